@@ -1,0 +1,37 @@
+PYTHON ?= python3.11
+VENV := .venv
+SOURCES := $(shell find schemas pipeline stages cli -type f -not -path '*/__pycache__/*' | sort)
+export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
+
+.PHONY: setup release test lint zoo pins FORCE
+
+setup: $(VENV)/.linked
+
+release: setup
+	dvc repro -k
+
+test: lint
+	pytest -n 2 --dist loadgroup
+
+lint: setup
+	ruff check .
+	ruff format --check .
+	mypy -p paritygate.schemas -p paritygate.pipeline -p paritygate.stages -p paritygate.cli
+	lint-imports
+
+$(VENV)/.installed: requirements/dev.txt
+	test -x $(VENV)/bin/pip || $(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet "$$(grep '^uv==' $<)"
+	$(VENV)/bin/uv pip install --python $(VENV) --compile-bytecode -r $<
+	touch $@
+
+# The editable install is a tree of links to single files, so it is made again when the list of files changes.
+$(VENV)/.sources: FORCE | $(VENV)/.installed
+	@echo '$(SOURCES)' | cmp -s - $@ || echo '$(SOURCES)' > $@
+
+$(VENV)/.linked: $(VENV)/.installed $(VENV)/.sources pyproject.toml
+	rm -rf build
+	$(VENV)/bin/uv pip install --quiet --python $(VENV) --no-deps --no-build-isolation --reinstall \
+		--config-settings editable_mode=strict --editable .
+	$(VENV)/bin/python -m compileall -q build
+	touch $@

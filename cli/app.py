@@ -1,0 +1,26 @@
+"""The `paritygate` command. Each command imports its library when it runs, so that starting is quick."""
+
+import os
+from importlib import import_module
+
+import typer
+
+from paritygate.pipeline.errors import exit_on_error
+
+COMMANDS = ["init", "check", "compare", "schema"]
+
+app = typer.Typer(
+    help="Convert PyTorch models to ncnn, MNN and RKNN, and release only what matches PyTorch. "
+    "Exit codes: 0 passed, 1 a gate failed, 2 wrong input or settings, 3 a tool failed.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for name in COMMANDS:
+    app.command(name.replace("_", "-"))(import_module(f"paritygate.cli.{name}").command)
+
+
+def main() -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the cores are for the child processes
+    with exit_on_error():
+        app()

@@ -1,0 +1,31 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def command(
+    checkpoint: Annotated[Path | None, typer.Argument(help="A checkpoint to write a starting entry for.")] = None,
+    calibration: Annotated[Path | None, typer.Option(help="Its calibration set.")] = None,
+    example: Annotated[bool, typer.Option("--example", help="Start with the ResNet-18 example.")] = False,
+) -> None:
+    """Make the current folder a project."""
+    from paritygate.pipeline.errors import UserError
+    from paritygate.pipeline.layout import PARAMS
+    from paritygate.pipeline.project import init
+    from paritygate.pipeline.project.example import require_extra
+    from paritygate.pipeline.project.starter import starting_params
+    from paritygate.pipeline.settings.load import FILL_IN
+
+    if example and (checkpoint or calibration):
+        raise UserError("--example brings its own checkpoint and photos. Give one or the other.")
+    if example:
+        require_extra()
+        files = init.example_files()
+    else:
+        keep = PARAMS.exists() and not checkpoint
+        files = {} if keep else {PARAMS: starting_params(checkpoint, calibration)}
+    written = init.init_project(files)
+    print(f"Wrote {', '.join(map(str, written))}." if written else "This folder is a project already.")
+    to_fill = FILL_IN.encode() in PARAMS.read_bytes()
+    print(f"Next: replace each {FILL_IN} in {PARAMS}, then run `dvc repro`." if to_fill else "Next: dvc repro")

@@ -1,0 +1,81 @@
+"""Named arrays, and a file of them that is written and read one sample at a time."""
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Arrays = dict[str, Array]
+T = TypeVar("T")
+_FOOTER_BYTES = 8
+
+
+class Lazy(Sequence[T]):
+    """A sequence whose items are made on demand, so that a set of any length costs the memory of one sample."""
+
+    def __init__(self, keys: Sequence[int], make: Callable[[int], T]) -> None:
+        self._keys, self._make = keys, make
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def __getitem__(self, position: Any) -> Any:
+        if isinstance(position, slice):
+            return Lazy(self._keys[position], self._make)
+        return self._make(self._keys[position])
+
+
+def select(samples: Sequence[T], indices: Sequence[int]) -> Sequence[T]:
+    return Lazy(indices, samples.__getitem__)
+
+
+def column(samples: Sequence[Arrays], name: str) -> Sequence[Array]:
+    if isinstance(samples, list):
+        return [sample[name] for sample in samples]
+    return Lazy(range(len(samples)), lambda index: samples[index][name])
+
+
+def write_samples(path: Path, samples: Iterable[Arrays]) -> Sequence[Arrays]:
+    """The format is the raw arrays, then a JSON index, then the index's offset."""
+    index = []
+    path.unlink(missing_ok=True)
+    with path.open("wb") as file:
+        for sample in samples:
+            entry = {}
+            for name, array in sample.items():
+                entry[name] = (file.tell(), array.dtype.str, array.shape)
+                file.write(array.tobytes())
+            index.append(entry)
+        end = file.tell()
+        file.write(json.dumps(index).encode() + end.to_bytes(_FOOTER_BYTES, "little"))
+    return read_samples(path)
+
+
+def read_samples(path: Path) -> Sequence[Arrays]:
+    with path.open("rb") as file:
+        file.seek(-_FOOTER_BYTES, 2)
+        file.seek(int.from_bytes(file.read(), "little"))
+        index = json.loads(file.read()[:-_FOOTER_BYTES])
+
+    def read(position: int) -> Arrays:
+        # Not a memory map: mapped pages would count towards the process's memory as the set is read.
+        return {
+            name: np.fromfile(path, dtype, int(np.prod(shape)), offset=offset).reshape(shape)
+            for name, (offset, dtype, shape) in index[position].items()
+        }
+
+    return Lazy(range(len(index)), read)
+
+
+def evenly(items: Sequence[T], count: int) -> list[T]:
+    """At most `count` items, spread over the whole sequence."""
+    count = min(count, len(items))
+    return [items[step * len(items) // count] for step in range(count)]
+
+
+def rms(array: Array) -> float:
+    return float(np.sqrt(np.mean(np.square(array, dtype=np.float64)))) if array.size else 0.0

@@ -1,0 +1,65 @@
+"""MNN."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from paritygate.pipeline.backends.base import Backend, Build, Calibration, Source, refuse_options
+from paritygate.pipeline.process.workspace import Workspace
+from paritygate.pipeline.settings.code import versions
+from paritygate.schemas.jobs import ConvertJob
+from paritygate.schemas.params import Target, Tools
+from paritygate.schemas.ports import Interface
+
+if TYPE_CHECKING:
+    from paritygate.pipeline.backends.session import Session
+
+_RESERVED = ["framework", "modelFile", "MNNModel", "fp16", "weightQuantBits", "keepInputFormat", "saveExternalData"]
+
+
+class Mnn(Backend):
+    name = "mnn"
+    runtime_package = "MNN"
+    files = ("model.mnn",)
+    precisions = ("fp32", "fp16", "int8", "int8-weights", "int4-weights")
+    methods = ("admm", "kl", "ema")
+    devices = ("opencl", "vulkan")
+    repairs = ("nan_guard", "exact_gelu", "modulo")
+
+    def tool_versions(self, tools: Tools) -> dict[str, str]:
+        return versions("MNN")
+
+    def check(self, target: Target) -> Iterator[str]:
+        yield from super().check(target)
+        yield from refuse_options(target, _RESERVED)
+
+    def build(
+        self, source: Source, job: ConvertJob, precision: str, folder: Path, calibration: Calibration | None = None
+    ) -> Build:
+        from paritygate.pipeline.backends.mnn.convert import convert
+        from paritygate.pipeline.repairs import apply_repairs
+
+        build, graph = Build(runtime_types(source.interface)), source.file
+        if precision == "fp16":
+            graph, build.repairs = apply_repairs(graph, ["round_fp16_weights"], source.workspace.scratch / "half.onnx")
+        convert(graph, *self.model_files(folder), precision, job.options, source.workspace)
+        return build
+
+    def open(
+        self, files: Sequence[Path], interface: Interface, precision: str, device: str, workspace: Workspace
+    ) -> "Session":
+        from paritygate.pipeline.backends.session import Session
+        from paritygate.pipeline.process.child import Child
+
+        child = Child("MNN", f"{__package__}.worker", workspace)
+        return Session.load(child, files, interface, device, precision=precision)
+
+
+def runtime_types(interface: Interface) -> Interface:
+    result = interface.model_copy(deep=True)
+    for port in result.inputs + result.outputs:
+        port.dtype = "int32" if port.dtype in ("int64", "bool") else port.dtype
+    return result
+
+
+BACKEND = Mnn()

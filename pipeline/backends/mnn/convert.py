@@ -1,0 +1,51 @@
+"""From ONNX to a .mnn file."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from paritygate.pipeline.backends.base import UnsupportedOperators
+from paritygate.pipeline.errors import ToolError
+from paritygate.pipeline.files import link
+from paritygate.pipeline.process.child import Child
+from paritygate.pipeline.process.workspace import Workspace
+
+EXACT_GELU = "useGeluApproximation"
+_STORAGE = {"fp16": ["--fp16"], "int8-weights": ["--weightQuantBits", "8"], "int4-weights": ["--weightQuantBits", "4"]}
+# At four bits a whole channel cannot share one scale.
+_INT4_DEFAULTS = {"weightQuantBlock": 32, "weightQuantAsymmetric": True}
+_UUID = re.compile(rb"(?<=\x24\0\0\0)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}(?=\0)")  # a string of 36 bytes
+_FIXED_UUID = b"00000000-0000-4000-8000-000000000000"
+
+
+def tools_child(workspace: Workspace) -> Child:
+    return Child("MNN's converter", f"{__package__}.tools_worker", workspace)
+
+
+def convert(graph: Path, destination: Path, precision: str, options: dict[str, Any], workspace: Workspace) -> None:
+    model, result = link(graph, workspace.scratch / "model.onnx"), workspace.scratch / "converted.mnn"
+    arguments = ["-f", "ONNX", "--modelFile", model.name, "--MNNModel", result.name, *_STORAGE.get(precision, [])]
+    defaults = {"bizCode": "paritygate", EXACT_GELU: 0} | (_INT4_DEFAULTS if precision == "int4-weights" else {})
+    arguments += [f"--{name}={_value(name, value)}" for name, value in (defaults | options).items()]
+    with tools_child(workspace) as child:
+        child.call("convert", arguments)
+        log = child.output()
+    if unsupported := re.search(r"These Op Not Support: (.*)", log):
+        raise UnsupportedOperators(re.findall(r"ONNX::(\w+)", unsupported[1]) or [unsupported[1].strip()])
+    deliver(result, destination, "MNN's converter", workspace)
+
+
+def deliver(result: Path, destination: Path, tool: str, workspace: Workspace) -> None:
+    """MNN's tools report success whatever happened, and stamp each file with a random UUID."""
+    if not result.exists() or not result.stat().st_size:
+        raise ToolError(f"{tool} reported success but wrote no model", workspace.log)
+    data = result.read_bytes()
+    result.unlink()
+    if found := _UUID.search(data):
+        data = data.replace(found[0], _FIXED_UUID)
+    destination.write_bytes(data)
+
+
+def _value(name: str, value: Any) -> str:
+    takes_number = name in (EXACT_GELU, "convertMatmulToConv", "alignDenormalizedValue")
+    return (str(int(value)) if takes_number else str(value).lower()) if isinstance(value, bool) else str(value)

@@ -1,0 +1,71 @@
+"""Runs a model with MNN. This text is also part of every MNN release's run.py."""
+
+from typing import Any
+
+import MNN
+import numpy as np
+
+from paritygate.pipeline.calibration.images import in_layout, is_pixels
+
+BACKEND_CODES = {"cpu": 0, "opencl": 3, "vulkan": 7}
+SESSION_INFO_BACKEND = 2
+
+
+class Model:
+    def __init__(self, spec: dict[str, Any], device: str = "cpu", threads: int = 0) -> None:
+        self.spec = spec
+        self.options = {"precision": "high" if spec["precision"] == "fp32" else "low", "memory": "normal"}
+        if device == "cpu":  # a desktop CPU has no fp16 arithmetic; asking for it would only differ between hosts
+            self.options["precision"] = "high"
+        self.config = {"backend": device.upper(), "numThread": threads or 4, **self.options}
+        if device != "cpu":  # MNN prints a line and runs on the CPU when it lacks a backend
+            interpreter = MNN.Interpreter(spec["files"][0])
+            used = interpreter.getSessionInfo(interpreter.createSession(self.config), SESSION_INFO_BACKEND)
+            if used != BACKEND_CODES[device]:
+                raise RuntimeError(f"this build of MNN has no {device} backend (PyPI's has none). Install one that has")
+        self.runtime = MNN.nn.create_runtime_manager((self.config,))
+        names = ([port["runtime_name"] for port in spec[side]] for side in ("inputs", "outputs"))
+        self.module = MNN.nn.load_module_from_file(
+            spec["files"][0], *names, runtime_manager=self.runtime, shape_mutable=True
+        )
+
+    def tensors(self, inputs: dict[str, Any]) -> list[Any]:
+        arrays = []
+        for port in self.spec["inputs"]:
+            array = inputs[port["name"]]
+            if is_pixels(array, port):
+                array = in_layout(np.stack([normalize(picture, port["pixels"]) for picture in array]), port)
+            arrays.append(np.ascontiguousarray(array, port["dtype"]))
+        return arrays
+
+    def run(self, inputs: dict[str, Any]) -> dict[str, Any]:
+        types = {"float32": MNN.expr.float, "int32": MNN.expr.int, "uint8": MNN.expr.uint8}
+        # NCHW here means "as it lies in memory", so it is right for an NHWC model too.
+        feed = [
+            MNN.expr.const(one, list(one.shape), MNN.expr.NCHW, types[one.dtype.name]) for one in self.tensors(inputs)
+        ]
+        results = self.module.forward(feed)
+        if len(results) != len(self.spec["outputs"]):
+            raise RuntimeError("the model gave no outputs for inputs of these shapes")
+        outputs = {}
+        for port, result in zip(self.spec["outputs"], results, strict=True):
+            plain = MNN.expr.convert(result, MNN.expr.NCHW)
+            outputs[port["name"]] = np.array(plain.read()).reshape(plain.shape)  # a copy: the next run overwrites it
+        return outputs
+
+
+def normalize(picture: Any, recipe: dict[str, Any]) -> Any:
+    """What an application does to RGB pixels with MNN's ImageProcess."""
+    gray = recipe["color"] == "gray"
+    process = MNN.CVImageProcess(
+        {
+            "sourceFormat": MNN.CV_ImageFormat_GRAY if gray else MNN.CV_ImageFormat_RGB,
+            "destFormat": getattr(MNN, f"CV_ImageFormat_{recipe['color'].upper()}"),
+            "mean": (*recipe["mean"], 0.0, 0.0, 0.0)[:4],
+            "normal": (*recipe["norm"], 1.0, 1.0, 1.0)[:4],
+        }
+    )
+    shape = (1, *picture.shape)
+    tensor = MNN.Tensor(shape, MNN.Halide_Type_Float, np.zeros(shape, np.float32), MNN.Tensor_DimensionType_Tensorflow)
+    process.convert(np.ascontiguousarray(picture), picture.shape[1], picture.shape[0], 0, tensor)
+    return np.array(tensor.getNumpyData()).reshape(picture.shape)

@@ -1,0 +1,57 @@
+"""Runs MNN, in a child process."""
+
+from typing import Any
+
+import MNN
+import numpy as np
+
+from paritygate.pipeline.arrays import Array, Arrays
+from paritygate.pipeline.backends.blobs import Blob, RunnerWorker
+from paritygate.pipeline.backends.mnn.runner import Model
+
+_TYPES = {"float32": MNN.Halide_Type_Float, "int32": MNN.Halide_Type_Int, "uint8": MNN.Halide_Type_Uint8}
+
+
+class Worker(RunnerWorker):
+    def load(self, spec: dict[str, Any], device: str, threads: int) -> dict[str, Any]:
+        self.model = Model(spec, device, threads)
+        return self.model.options
+
+    def names(self, path: str) -> tuple[list[str], list[str]]:
+        inputs, outputs = MNN.expr.get_inputs_and_outputs(MNN.expr.load_as_dict(path))
+        return list(inputs), list(outputs)
+
+    def trace(self, inputs: Arrays) -> tuple[list[Blob], Arrays]:
+        """Only the older Session interface has callbacks between operators."""
+        spec = self.model.spec
+        interpreter = MNN.Interpreter(spec["files"][0])
+        session = interpreter.createSession(self.model.config)
+        arrays = dict(zip((port["runtime_name"] for port in spec["inputs"]), self.model.tensors(inputs), strict=True))
+        for name, array in arrays.items():
+            interpreter.resizeTensor(interpreter.getSessionInput(session, name), array.shape)
+        interpreter.resizeSession(session)
+        for name, array in arrays.items():
+            interpreter.getSessionInput(session, name).copyFrom(_host_tensor(array))
+        blobs = [Blob(name, name, "Input", array) for name, array in arrays.items()]
+
+        def after(tensors: list[Any], info: Any) -> bool:
+            blobs.extend(Blob(info.getName(), info.getName(), info.getType(), _read(tensor)) for tensor in tensors)
+            return True
+
+        interpreter.runSessionWithCallBackInfo(session, lambda *_: True, after)
+        outputs = {
+            port["name"]: _read(interpreter.getSessionOutput(session, port["runtime_name"])) for port in spec["outputs"]
+        }
+        return blobs, outputs
+
+
+def _host_tensor(array: Array) -> Any:
+    return MNN.Tensor(array.shape, _TYPES[array.dtype.name], array, MNN.Tensor_DimensionType_Caffe)
+
+
+def _read(tensor: Any) -> Array:
+    shape = tensor.getShape()
+    is_integer = tensor.getDataType() == MNN.Halide_Type_Int
+    host = _host_tensor(np.zeros(shape or (1,), np.int32 if is_integer else np.float32))
+    tensor.copyToHostTensor(host)
+    return np.array(host.getNumpyData()).reshape(shape)

@@ -1,0 +1,67 @@
+"""ncnn, through pnnx."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from paritygate.pipeline.backends.base import Backend, Build, Calibration, Source, refuse_options
+from paritygate.pipeline.process.workspace import Workspace
+from paritygate.pipeline.settings.code import versions
+from paritygate.schemas.jobs import ConvertJob
+from paritygate.schemas.params import Target, Tools
+from paritygate.schemas.ports import Interface
+
+if TYPE_CHECKING:
+    from paritygate.pipeline.backends.session import Session
+
+
+class Ncnn(Backend):
+    name = "ncnn"
+    runtime_package = "ncnn"
+    files = ("model.param", "model.bin")
+    precisions = ("fp32", "fp16", "int8")
+    routes = ("simplified", "onnx", "torchscript")
+    methods = ("percentile", "kl", "max")
+    devices = ("vulkan",)
+    quantizes_every_tensor = False
+    repairs = (
+        "nan_guard",
+        "float_masks",
+        "small_tables",
+        "integer_power",
+        "ceil_mode_pooling",
+        "modulo",
+        "single_axis_reduction",
+    )
+
+    def tool_versions(self, tools: Tools) -> dict[str, str]:
+        return versions("pnnx", "ncnn")
+
+    def check(self, target: Target) -> Iterator[str]:
+        yield from super().check(target)
+        yield from refuse_options(target, ["fp16", "inputshape", "inputshape2", "ncnnparam", "ncnnbin", "ncnnpy"])
+
+    def build(
+        self, source: Source, job: ConvertJob, precision: str, folder: Path, calibration: Calibration | None = None
+    ) -> Build:
+        from paritygate.pipeline.backends.ncnn import formats, half, pnnx
+
+        layers, interface = pnnx.convert(source, job.options)
+        build = Build(interface)
+        if precision != "fp32":
+            half.round_weights(layers)
+            build.repairs.append(half.NAME)
+        formats.write_model(layers, *self.model_files(folder))
+        return build
+
+    def open(
+        self, files: Sequence[Path], interface: Interface, precision: str, device: str, workspace: Workspace
+    ) -> "Session":
+        from paritygate.pipeline.backends.session import Session
+        from paritygate.pipeline.process.child import Child
+
+        child = Child("ncnn", f"{__package__}.worker", workspace)
+        return Session.load(child, files, interface, device, precision=precision)
+
+
+BACKEND = Ncnn()

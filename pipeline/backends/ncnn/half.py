@@ -1,0 +1,15 @@
+"""fp16 weights. pnnx 20261020's own `fp16=1` zeroes every weight below 6.1e-5, so they are rounded here."""
+
+import numpy as np
+
+from paritygate.pipeline.backends.ncnn.formats import Layer
+
+NAME = "round_fp16_weights"
+
+
+def round_weights(layers: list[Layer]) -> None:
+    for layer in layers:
+        for weight in layer.weights:
+            # A weight beyond fp16's range, such as a mask's constant, stays float32: the format allows a mix.
+            if weight.tagged and weight.values.dtype == np.float32 and np.abs(weight.values).max(initial=0) <= 65504:
+                weight.values = weight.values.astype(np.float16)

@@ -1,0 +1,72 @@
+"""Running the pnnx binary. `pnnx.convert()` ignores its exit code and runs generated code."""
+
+import re
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from paritygate.pipeline.backends.base import Source, UnsupportedOperators
+from paritygate.pipeline.backends.ncnn.formats import Layer, read_param, read_weights
+from paritygate.pipeline.errors import ToolError
+from paritygate.pipeline.files import link
+from paritygate.pipeline.process.child import Child
+from paritygate.pipeline.process.spawn import run_program
+from paritygate.pipeline.settings.ports import sized
+from paritygate.schemas.params import Size
+from paritygate.schemas.ports import Interface
+
+NO_BATCH_AXIS = 233
+_TYPES = {"float32": "f32", "int64": "i64", "int32": "i32", "uint8": "u8", "bool": "bool"}
+
+
+def convert(source: Source, options: dict[str, Any]) -> tuple[list[Layer], Interface]:
+    """The model in fp32. pnnx runs once per source, however many precisions are made from it."""
+    scratch = source.workspace.scratch
+    param, weights, script = (scratch / name for name in ("model.ncnn.param", "model.ncnn.bin", "model_ncnn.py"))
+    with Child("ncnn", f"{__package__}.worker", source.workspace) as child:
+        if not script.exists():
+            run_program("pnnx", _command(source, options), source.workspace)
+        if not all(file.exists() for file in (param, weights, script)):
+            raise ToolError("pnnx reported success but wrote no model", source.workspace.log)
+        try:
+            layers = read_param(param)
+            # pnnx exits 0 with operators that ncnn lacks.
+            if unknown := child.call("unknown_types", list(dict.fromkeys(layer.type for layer in layers))):
+                raise UnsupportedOperators(unknown)
+            read_weights(weights, layers, child.call("weight_layout", param))
+        except (ValueError, KeyError) as error:
+            raise ToolError(f"pnnx wrote a broken model: {error}", source.workspace.log) from None
+    return layers, _interface(source.interface, script.read_text(encoding="utf-8"))
+
+
+def _command(source: Source, options: dict[str, Any]) -> list[str]:
+    spec = find_spec("pnnx")  # importing it would import torch
+    assert spec and spec.origin
+    model = link(source.file, source.workspace.scratch / f"model{source.file.suffix}")
+    command = [str(Path(spec.origin).with_name("pnnx")), model.name, "fp16=0"]
+    first = source.sizes[0]
+    # pnnx keeps dynamic what differs between two shapes, so the second differs in every dimension that can.
+    second = {
+        name: next((one[name] for one in source.sizes if one[name] != value), value) for name, value in first.items()
+    }
+    command.append(f"inputshape={_shapes(source.interface, first)}")
+    if second != first:
+        command.append(f"inputshape2={_shapes(source.interface, second)}")
+    return command + [f"{name}={int(value) if isinstance(value, bool) else value}" for name, value in options.items()]
+
+
+def _shapes(interface: Interface, size: Size) -> str:
+    return ",".join(f"{sized(port.shape, size)}{_TYPES[port.dtype]}".replace(" ", "") for port in interface.inputs)
+
+
+def _interface(source: Interface, script: str) -> Interface:
+    """Each tensor's batch axis is written only in the script that pnnx generates. It is read, never run."""
+    axes = dict(re.findall(r'ex\.input\("(\w+)".*batch_index=(\d+)', script))
+    axes |= dict(re.findall(r"\b(out\d+)\.numpy\(.*batch_index=(\d+)", script))
+    result = source.model_copy(deep=True)
+    for prefix, ports in ("in", result.inputs), ("out", result.outputs):
+        for position, port in enumerate(ports):
+            port.runtime_name = f"{prefix}{position}"
+            port.batch_index = int(axes.get(port.runtime_name, NO_BATCH_AXIS))
+            port.dtype = "int32" if prefix == "in" and port.dtype.startswith("int") else "float32"
+    return result

@@ -1,0 +1,62 @@
+"""Runs a model with ncnn. This text is also part of every ncnn release's run.py."""
+
+from typing import Any
+
+import ncnn
+import numpy as np
+
+from paritygate.pipeline.calibration.images import in_layout, is_pixels
+
+
+class Model:
+    def __init__(self, spec: dict[str, Any], device: str = "cpu", threads: int = 0) -> None:
+        self.spec, self.net = spec, ncnn.Net()
+        half = spec["precision"] != "fp32"
+        self.options = dict.fromkeys(["use_fp16_packed", "use_fp16_storage", "use_fp16_arithmetic"], half)
+        self.options |= dict.fromkeys(["use_bf16_packed", "use_bf16_storage"], False)
+        self.options["use_vulkan_compute"] = device == "vulkan"
+        for name, value in self.options.items():  # they take effect only if set before loading
+            setattr(self.net.opt, name, value)
+        if threads:
+            self.net.opt.num_threads = threads
+        if device == "vulkan" and not ncnn.get_gpu_count():
+            raise RuntimeError("there is no Vulkan device. Install a driver, such as Debian's mesa-vulkan-drivers")
+        param, weights = spec["files"]
+        if self.net.load_param(param) or self.net.load_model(weights):
+            raise RuntimeError("the model does not load")
+        if device == "vulkan" and not self.net.opt.use_vulkan_compute:
+            raise RuntimeError("it fell back from Vulkan to the CPU")
+        self.options = {name: getattr(self.net.opt, name) for name in self.options}
+
+    def extractor(self, inputs: dict[str, Any]) -> Any:
+        extractor = self.net.create_extractor()  # it caches its results, so each sample needs a new one
+        for port in self.spec["inputs"]:
+            array = inputs[port["name"]]
+            if is_pixels(array, port):
+                array = in_layout(np.stack([normalize(picture, port["pixels"]) for picture in array]), port)
+            array = np.ascontiguousarray(array, port["dtype"])  # a Mat ignores strides, and does not own its array
+            if extractor.input(port["runtime_name"], ncnn.Mat(array, batch_index=port["batch_index"]).clone()):
+                raise RuntimeError(f"the model has no input {port['runtime_name']}")
+        return extractor
+
+    def outputs(self, extractor: Any) -> dict[str, Any]:
+        outputs = {}
+        for port in self.spec["outputs"]:
+            failed, mat = extractor.extract(port["runtime_name"])
+            if failed or mat.empty():
+                raise RuntimeError(f"output {port['runtime_name']} cannot be computed")
+            array = np.array(mat.numpy(batch_index=port["batch_index"]))
+            outputs[port["name"]] = array if port["shape"] else array.squeeze()  # ncnn has no scalars
+        return outputs
+
+    def run(self, inputs: dict[str, Any]) -> dict[str, Any]:
+        return self.outputs(self.extractor(inputs))
+
+
+def normalize(picture: Any, recipe: dict[str, Any]) -> Any:
+    """The two calls that an application makes on RGB pixels."""
+    conversion = {"rgb": "PIXEL_RGB", "bgr": "PIXEL_RGB2BGR", "gray": "PIXEL_GRAY"}[recipe["color"]]
+    picture = np.ascontiguousarray(picture)
+    mat = ncnn.Mat.from_pixels(picture, getattr(ncnn.Mat.PixelType, conversion), picture.shape[1], picture.shape[0])
+    mat.substract_mean_normalize(recipe["mean"], recipe["norm"])
+    return np.array(mat).reshape(-1, *picture.shape[:2]).transpose(1, 2, 0)

@@ -1,0 +1,59 @@
+"""Runs ncnn, in a child process."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import ncnn
+import numpy as np
+
+from paritygate.pipeline.arrays import Arrays
+from paritygate.pipeline.backends.blobs import Blob, RunnerWorker
+from paritygate.pipeline.backends.ncnn.formats import read_param
+from paritygate.pipeline.backends.ncnn.runner import Model
+
+
+class _WeightCounter(ncnn.ModelBin):  # type: ignore[misc]
+    def __init__(self) -> None:
+        super().__init__()
+        self.requests: list[tuple[int, bool]] = []
+
+    def load(self, *arguments: int) -> Any:
+        *shape, kind = arguments
+        self.requests.append((math.prod(shape), kind == 0))
+        mat = ncnn.Mat(tuple(shape))
+        mat.fill(1.0)
+        return mat
+
+
+class Worker(RunnerWorker):
+    def load(self, spec: dict[str, Any], device: str, threads: int) -> dict[str, Any]:
+        self.model = Model(spec, device, threads)
+        return self.model.options
+
+    def unknown_types(self, types: list[str]) -> list[str]:
+        return [kind for kind in types if ncnn.layer_to_index(kind) < 0]
+
+    def weight_layout(self, param: Path) -> list[list[tuple[int, bool]]]:
+        """Asks each of ncnn's own layers what it would read, so that no table of layer types can go stale."""
+        net, layout = ncnn.Net(), []
+        net.opt.use_vulkan_compute = False
+        if net.load_param(str(param)):
+            raise RuntimeError("the model does not load")
+        for layer in net.layers():
+            counter = _WeightCounter()
+            layer.load_model(counter)
+            layout.append(counter.requests)
+        return layout
+
+    def trace(self, inputs: Arrays) -> tuple[list[Blob], Arrays]:
+        extractor = self.model.extractor(inputs)
+        extractor.set_light_mode(False)
+        blobs = []
+        for layer in read_param(Path(self.model.spec["files"][0])):
+            for name in layer.outputs:
+                failed, mat = extractor.extract(name)
+                if not failed and not mat.empty():
+                    value = np.array(mat.numpy(batch_index=0 if mat.n > 1 else 233))
+                    blobs.append(Blob(name, layer.name, layer.type, value, tuple(layer.inputs)))
+        return blobs, self.model.outputs(extractor)

@@ -1,0 +1,67 @@
+"""Runs ONNX Runtime, in a child process."""
+
+from functools import cached_property
+from typing import Any
+
+import onnxruntime
+
+from paritygate.pipeline.arrays import Arrays
+from paritygate.pipeline.backends.blobs import Blob
+from paritygate.pipeline.calibration.images import to_tensor
+
+
+class Worker:
+    def load(self, spec: dict[str, Any], device: str, threads: int) -> dict[str, Any]:
+        self._spec, self._threads = spec, threads
+        self._session = self._open(spec["files"][0], spec["optimize"])
+        return {"optimize": spec["optimize"]}
+
+    def _open(self, model: str | bytes, optimize: bool) -> Any:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = self._threads
+        options.add_session_config_entry("session.force_spinning_stop", "1")  # the parent needs the cores between runs
+        if not optimize:
+            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+    def _feed(self, session: Any, inputs: Arrays, extra: Arrays | None = None) -> Arrays:
+        feed = {port["runtime_name"]: to_tensor(inputs[port["name"]], port) for port in self._spec["inputs"]}
+        feed |= extra or {}
+        return {one.name: feed[one.name] for one in session.get_inputs()}  # an exporter drops unused inputs
+
+    def _run(self, session: Any, inputs: Arrays, extra: Arrays | None = None) -> Arrays:
+        names = [one.name for one in session.get_outputs()]
+        return dict(zip(names, session.run(None, self._feed(session, inputs, extra)), strict=True))
+
+    def _outputs(self, values: Arrays) -> Arrays:
+        return {port["name"]: values[port["runtime_name"]] for port in self._spec["outputs"]}
+
+    def run(self, inputs: Arrays) -> Arrays:
+        return self._outputs(self._run(self._session, inputs))
+
+    def rebind(self, interface: dict[str, Any]) -> None:
+        self._spec |= interface
+
+    @cached_property
+    def _exposed(self) -> tuple[Any, list[tuple[str, str, str, tuple[str, ...]]]]:
+        import onnx
+
+        model = onnx.load(self._spec["files"][0], format="protobuf")
+        graph = model.graph
+        varying = {one.name for one in graph.input} - {one.name for one in graph.initializer}
+        shown, made = {one.name for one in graph.output}, []
+        for node in graph.node:
+            branches = any(attribute.HasField("g") for attribute in node.attribute)
+            if (branches or varying.intersection(node.input)) and node.op_type != "Shape":
+                sources = tuple(name for name in node.input if name in varying)
+                made += [(name, node.name or name, node.op_type, sources) for name in node.output if name]
+                varying.update(node.output)
+        graph.output.extend(onnx.ValueInfoProto(name=name) for name, *_ in made if name not in shown)
+        return self._open(model.SerializeToString(), False), made
+
+    def trace(self, inputs: Arrays) -> tuple[list[Blob], Arrays]:
+        session, made = self._exposed
+        values = self._run(session, inputs)
+        blobs = [Blob(name, name, "Input", value, ()) for name, value in self._feed(session, inputs).items()]
+        blobs += [Blob(name, layer, kind, values[name], sources) for name, layer, kind, sources in made]
+        return [blob for blob in blobs if hasattr(blob.value, "dtype")], self._outputs(values)

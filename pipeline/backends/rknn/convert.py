@@ -1,0 +1,92 @@
+"""From ONNX to a .rknn file, and to a simulator that runs the same build."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from paritygate.pipeline.backends.base import Build, Calibration, Source, UnsupportedOperators
+from paritygate.pipeline.backends.rknn import crashing_rules
+from paritygate.pipeline.backends.rknn.environment import rknn_python
+from paritygate.pipeline.backends.session import Session
+from paritygate.pipeline.errors import ToolError, some
+from paritygate.pipeline.files import link
+from paritygate.pipeline.process.child import Child
+from paritygate.pipeline.process.workspace import Workspace
+from paritygate.schemas.jobs import ConvertJob
+from paritygate.schemas.params import App
+from paritygate.schemas.ports import Interface
+
+_CPU_LAYER = re.compile(r"^D RKNN: \[.*?\] \d+ +(\w+) +\S+ +CPU .*?(\S+) *$", re.MULTILINE)
+_UNSUPPORTED = re.compile(r"(?:No Op registered for|Unsupport(?:ed)? (?:CPU )?op:?|No lowering found.*type =) (\w+)")
+
+
+def toolkit_child(workspace: Workspace) -> Child:
+    return Child("rknn-toolkit2", f"{__package__}.worker", workspace, python=rknn_python(workspace.tools))
+
+
+def convert(
+    source: Source, job: ConvertJob, platform: str, destination: Path, calibration: Calibration | None
+) -> Build:
+    workspace, interface = source.workspace, device_interface(source.interface, job.app)
+    graph = link(source.file, workspace.scratch / "model.onnx")
+    config = {"target_platform": platform, **_normalization(interface), **job.options}
+    while True:
+        child = toolkit_child(workspace)
+        try:
+            with Session.starting(child):
+                child.call("build", graph.name, crashing_rules.configured(config, source.learnt), None)
+                child.call("simulate", interface.model_dump(), str(destination.absolute()))
+            break
+        except ToolError as error:
+            if not crashing_rules.learn(child.output(), source.learnt):
+                raise _explained(error, child.output(), workspace) from None
+    if not destination.is_file() or not destination.stat().st_size:
+        child.close()
+        raise ToolError("rknn-toolkit2 reported success but wrote no model", workspace.log)
+    session = Session(child, interface, "simulator", {"platform": platform})
+    return Build(interface, crashing_rules.repairs(source.learnt), _cpu_warnings(child.output()), session)
+
+
+def device_interface(source: Interface, app: Mapping[str, App]) -> Interface:
+    """Images go in as plain NHWC pixels, unless the application says that it normalises them itself."""
+    result = source.model_copy(deep=True)
+    for port in result.inputs:
+        if port.layout == "nchw":
+            port.shape, port.layout, port.source_layout = [port.shape[axis] for axis in (0, 2, 3, 1)], "nhwc", "nchw"
+        if port.pixels:
+            own = app.get(port.name, App())
+            port.pixels.built_in = _only(own.mean, 0) and _only(own.norm, 1)
+            port.dtype = "uint8" if port.pixels.built_in else port.dtype
+    return result
+
+
+def _only(values: list[float] | float, value: float) -> bool:
+    return set(values if isinstance(values, list) else [values]) == {value}
+
+
+def _normalization(interface: Interface) -> dict[str, Any]:
+    recipes = [port.pixels if port.pixels and port.pixels.built_in else None for port in interface.inputs]
+    if not any(recipes):
+        return {}
+    channels = [int(port.shape[-1 if port.layout else min(1, len(port.shape) - 1)]) for port in interface.inputs]
+    pairs = list(zip(recipes, channels, strict=True))
+    return {
+        "mean_values": [recipe.mean if recipe else [0] * count for recipe, count in pairs],
+        "std_values": [[1 / norm for norm in recipe.norm] if recipe else [1] * count for recipe, count in pairs],
+    }
+
+
+def _cpu_warnings(log: str) -> list[str]:
+    layers = [name for kind, name in _CPU_LAYER.findall(log) if kind not in ("InputOperator", "OutputOperator")]
+    layers = list(dict.fromkeys(layers))
+    return [f"RKNN places {len(layers)} operators on the CPU, which is slow: {some(layers, 12)}."] if layers else []
+
+
+def _explained(error: ToolError, log: str, workspace: Workspace) -> ToolError:
+    if operators := _UNSUPPORTED.findall(log):
+        return UnsupportedOperators(list(dict.fromkeys(operators)))
+    said = re.findall(
+        r"^E (?:RKNN: \[.*?\] |\w+: )(?!Traceback)(.{10,200})", re.sub(r"\x1b\[[0-9;]*m", "", log), re.MULTILINE
+    )
+    return ToolError(f"{error.reason}; it last said: {said[-1].strip()}", workspace.log) if said else error

@@ -1,0 +1,26 @@
+"""rknn-toolkit2 2.5's optimiser crashes in some of its rules. The log names the rule, and it can be switched off."""
+
+import re
+from typing import Any
+
+OPTION = "disable_rules"
+MAX_RULES = 8
+_ADVICE = re.compile(r"disable_rules=\[([^\]]*)\]")
+
+
+def learn(log: str, learnt: dict[str, list[str]]) -> bool:
+    """Whether the log names a rule that is not yet switched off."""
+    known = learnt.get(OPTION, [])
+    new = [rule for advice in _ADVICE.findall(log) for rule in re.findall(r"\w+", advice) if rule not in known]
+    if not new or len(known) >= MAX_RULES:
+        return False
+    learnt[OPTION] = known + list(dict.fromkeys(new))
+    return True
+
+
+def configured(config: dict[str, Any], learnt: dict[str, list[str]]) -> dict[str, Any]:
+    return config | {OPTION: [*config.get(OPTION, []), *learnt[OPTION]]} if OPTION in learnt else config
+
+
+def repairs(learnt: dict[str, list[str]]) -> list[str]:
+    return [f"disable_rule:{rule}" for rule in learnt.get(OPTION, [])]

@@ -1,0 +1,88 @@
+"""rknn-toolkit2 needs old numpy, onnx and protobuf, so it gets an environment of its own."""
+
+import hashlib
+import os
+import platform
+import shutil
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+from paritygate.pipeline.errors import ToolError
+from paritygate.pipeline.process.spawn import die_with_parent
+from paritygate.pipeline.progress import say
+from paritygate.schemas.params import Tools
+
+PYTHON_VARIABLE = "PARITYGATE_RKNN_PYTHON"
+CACHE_VARIABLE = "PARITYGATE_CACHE"
+REQUIREMENTS = Path(__file__).with_name("requirements.txt")
+_NEWEST_PYTHON = (3, 12)  # that the toolkit has wheels for
+
+
+def _chosen_python(tools: Tools) -> str | None:
+    chosen = os.environ.get(PYTHON_VARIABLE) or tools.rknn_python
+    if not chosen:
+        return None
+    path = Path(chosen).expanduser().absolute()  # not resolved: a virtual environment's python is a link
+    return str(path / "bin" / "python" if path.is_dir() else path)
+
+
+def _pins_digest() -> str:
+    return hashlib.sha256(REQUIREMENTS.read_bytes()).hexdigest()[:12]
+
+
+def toolkit_versions(tools: Tools) -> dict[str, str]:
+    if python := _chosen_python(tools):
+        return {"rknn-toolkit2": _installed_version(python)}
+    pins = dict(line.split()[0].split("==") for line in REQUIREMENTS.read_text(encoding="utf-8").splitlines())
+    return {"rknn-toolkit2": pins["rknn-toolkit2"], "rknn-environment": _pins_digest()}
+
+
+@cache
+def _installed_version(python: str) -> str:
+    program = "from importlib.metadata import version; print(version('rknn-toolkit2'))"
+    try:
+        return subprocess.run([python, "-Ic", program], capture_output=True, text=True, check=True).stdout.strip()
+    except (OSError, subprocess.CalledProcessError):
+        raise ToolError(
+            f"{python} is not a Python with rknn-toolkit2. Correct tools.rknn_python or {PYTHON_VARIABLE}, "
+            "or remove it and let paritygate make the environment."
+        ) from None
+
+
+def rknn_python(tools: Tools) -> str:
+    if python := _chosen_python(tools):
+        return python
+    if sys.platform != "linux":
+        raise ToolError("rknn-toolkit2 runs only on Linux. Build the RKNN targets there.")
+    from filelock import FileLock
+    from platformdirs import user_cache_path
+
+    version = "{}.{}".format(*min(sys.version_info[:2], _NEWEST_PYTHON))
+    root = Path(os.environ.get(CACHE_VARIABLE) or user_cache_path("paritygate")).absolute()
+    folder = root / f"rknn-{_pins_digest()}-py{version}-{platform.machine()}"
+    executable, finished = folder / "bin" / "python", folder / "finished"
+    if not (finished.exists() and executable.exists()):
+        say(f"  Setting up rknn-toolkit2 in {folder} (once; up to 3 GB of downloads)")
+        root.mkdir(parents=True, exist_ok=True)
+        with FileLock(f"{folder}.lock"):
+            if not (finished.exists() and executable.exists()):  # another run may have made it meanwhile
+                shutil.rmtree(folder, ignore_errors=True)  # what an interrupted run left
+                _uv("venv", "--python", sys.executable if sys.version_info[:2] <= _NEWEST_PYTHON else version, folder)
+                # --no-deps: the toolkit declares torch <= 2.4, yet gives identical outputs beside the pinned one.
+                _uv("pip", "install", "--python", executable, "--no-deps", "--compile-bytecode", "-r", REQUIREMENTS)
+                finished.touch()
+    return str(executable)
+
+
+def _uv(*arguments: str | Path) -> None:
+    from uv import find_uv_bin
+
+    quiet = [] if sys.stderr.isatty() else ["--quiet"]
+    command = [find_uv_bin(), *quiet, *arguments]
+    if subprocess.run(command, stdout=sys.stderr, preexec_fn=die_with_parent(), check=False).returncode:
+        raise ToolError(
+            "RKNN's environment could not be made; uv's message is above. Run again, "
+            "or point tools.rknn_python at an existing environment."
+        )

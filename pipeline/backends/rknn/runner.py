@@ -1,0 +1,46 @@
+"""Runs a model with RKNN. This text is also part of every RKNN release's run.py."""
+
+from typing import Any
+
+import numpy as np
+
+from paritygate.pipeline.calibration.images import is_pixels
+
+
+class Model:
+    def __init__(self, spec: dict[str, Any], device: str = "board", threads: int = 0, runtime: Any = None) -> None:
+        """On a board it loads the file with rknn-toolkit-lite2. The gate passes the toolkit's own `runtime`."""
+        self.spec, self.runtime = spec, runtime
+        if runtime is None:
+            from rknnlite.api import RKNNLite
+
+            self.runtime = RKNNLite()
+            if self.runtime.load_rknn(spec["files"][0]) or self.runtime.init_runtime():
+                raise RuntimeError("the model does not load on this board")
+
+    def run(self, inputs: dict[str, Any]) -> dict[str, Any]:
+        results = self.infer(inputs)
+        if len(results) != len(self.spec["outputs"]):
+            raise RuntimeError(f"the model gave {len(results)} outputs")
+        return {port["name"]: result for port, result in zip(self.spec["outputs"], results, strict=True)}
+
+    def infer(self, inputs: dict[str, Any]) -> list[Any]:
+        results = self.runtime.inference([as_input(inputs[port["name"]], port) for port in self.spec["inputs"]])
+        if results is None:
+            raise RuntimeError("inference failed")
+        return [np.array(result) for result in results]
+
+
+def as_input(array: Any, port: dict[str, Any]) -> Any:
+    """RKNN takes every four-axis input as NHWC, and applies the built-in mean and std to whatever it gets."""
+    recipe = port["pixels"]
+    if is_pixels(array, port):
+        array = array[..., ::-1] if recipe["color"] == "bgr" else array
+        if not recipe["built_in"]:
+            array = (array - np.float32(recipe["mean"])) * np.float32(recipe["norm"])
+        return np.ascontiguousarray(array)
+    if port["source_layout"] == "nchw":
+        array = array.transpose(0, 2, 3, 1)
+    if recipe and recipe["built_in"]:
+        return np.ascontiguousarray(array / np.float32(recipe["norm"]) + np.float32(recipe["mean"]), np.float32)
+    return np.ascontiguousarray(array, port["dtype"])

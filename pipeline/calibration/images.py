@@ -1,0 +1,73 @@
+"""From an image file to pixels, and from pixels to a tensor. This text is also part of every release's run.py."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+MAX_IMAGE_PIXELS = 250_000_000
+
+
+def open_image(path: Path, gray: bool = False) -> Any:
+    """An upright 8-bit Pillow image."""
+    from PIL import Image, ImageOps
+
+    Image.MAX_IMAGE_PIXELS = None  # Pillow's own limit is below what phone cameras take
+    with Image.open(path) as stored:
+        if stored.width * stored.height > MAX_IMAGE_PIXELS:
+            raise ValueError(f"it has more than the limit of {MAX_IMAGE_PIXELS:,} pixels")
+        image = ImageOps.exif_transpose(stored)
+    if image.mode.startswith("I"):  # Pillow would clip 16-bit values to white
+        image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
+    return image.convert("L" if gray else "RGB")
+
+
+def scale_pixels(pixels: Any, width: int, height: int, resize: dict[str, Any]) -> Any:
+    if resize["antialias"]:
+        from PIL import Image
+
+        method = Image.Resampling[resize["interpolation"].upper()]
+        return np.asarray(Image.fromarray(pixels).resize((width, height), method))
+    import cv2
+
+    names = {"nearest": "NEAREST", "bilinear": "LINEAR", "bicubic": "CUBIC", "lanczos": "LANCZOS4"}
+    return cv2.resize(pixels, (width, height), interpolation=getattr(cv2, f"INTER_{names[resize['interpolation']]}"))
+
+
+def fit_pixels(pixels: Any, width: int, height: int, resize: dict[str, Any], scale: Any = scale_pixels) -> Any:
+    """Stretch, crop or letterbox to height × width × channels."""
+    old_height, old_width = pixels.shape[:2]
+    if resize["mode"] == "stretch":
+        fitted = scale(pixels, width, height, resize)
+    elif resize["mode"] == "center_crop":
+        # Rounded as torchvision's Resize and CenterCrop round.
+        least_width, least_height = int(width / resize["crop_fraction"]), int(height / resize["crop_fraction"])
+        new_width = max(least_width, old_width * least_height // old_height)
+        new_height = max(least_height, old_height * least_width // old_width)
+        left, top = round((new_width - width) / 2), round((new_height - height) / 2)
+        fitted = scale(pixels, new_width, new_height, resize)[top : top + height, left : left + width]
+    else:
+        factor = min(width / old_width, height / old_height)
+        new_width, new_height = max(round(old_width * factor), 1), max(round(old_height * factor), 1)
+        centered = resize["align"] == "center"
+        left, top = ((width - new_width) // 2, (height - new_height) // 2) if centered else (0, 0)
+        fitted = np.full((height, width, *pixels.shape[2:]), resize["pad_value"], np.uint8)
+        fitted[top : top + new_height, left : left + new_width] = scale(pixels, new_width, new_height, resize)
+    return fitted.reshape(height, width, -1)
+
+
+def is_pixels(array: Any, port: dict[str, Any]) -> bool:
+    """An image input takes RGB or grey pixels, batch × height × width × channels, or else a ready tensor."""
+    return bool(port["pixels"]) and array.dtype == np.uint8
+
+
+def in_layout(channels_last: Any, port: dict[str, Any]) -> Any:
+    return np.ascontiguousarray(channels_last if port["layout"] == "nhwc" else channels_last.transpose(0, 3, 1, 2))
+
+
+def to_tensor(array: Any, port: dict[str, Any]) -> Any:
+    if is_pixels(array, port):
+        recipe = port["pixels"]
+        ordered = array[..., ::-1] if recipe["color"] == "bgr" else array
+        array = in_layout((ordered - np.float32(recipe["mean"])) * np.float32(recipe["norm"]), port)
+    return np.ascontiguousarray(array, port["dtype"])

@@ -1,0 +1,104 @@
+"""Exporting a model: first the reference's outputs, before any exporter has touched it, then the graphs."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from paritygate.pipeline.arrays import Arrays, evenly, rms, write_samples
+from paritygate.pipeline.backends.onnx import open_onnx
+from paritygate.pipeline.backends.session import Session
+from paritygate.pipeline.calibration.samples import Samples
+from paritygate.pipeline.checkpoints.forms import form_of
+from paritygate.pipeline.checkpoints.user_code import user_child
+from paritygate.pipeline.errors import UserError, some
+from paritygate.pipeline.layout import ModelPaths
+from paritygate.pipeline.process.workspace import MAX_THREADS, Workspace, cores
+from paritygate.pipeline.progress import working
+from paritygate.schemas.jobs import ExportJob
+from paritygate.schemas.ports import Interface, Port
+from paritygate.schemas.records import ExportRecord
+
+REPEAT_TOLERANCE = 1e-5
+# The last bits of torch's results depend on the thread count, and they end up in the release.
+_REFERENCE_THREADS = min(cores(), MAX_THREADS)
+
+
+def open_torch(job: ExportJob, inputs: list[Port], workspace: Workspace) -> Session:
+    child = user_child("PyTorch", "paritygate.pipeline.export.worker", workspace, job.env)
+    with Session.starting(child):
+        child.call("load", job, inputs, _REFERENCE_THREADS)
+    return Session(child, Interface(inputs=inputs, outputs=[]), "cpu", {})
+
+
+def export_model(job: ExportJob, samples: Samples, workspace: Workspace) -> ExportRecord:
+    form, paths = form_of(Path(job.checkpoint)), ModelPaths(job.model)
+    if form == "onnx":
+        return _from_onnx(job, samples, workspace)
+    with working(f"Loading {job.checkpoint}"):
+        session = open_torch(job, samples.index.inputs, workspace)
+    with session:
+        interface, unrepeatable = _record_reference(session, samples, paths)
+        if learning := session.child.call("changed_statistics"):
+            unrepeatable = f"running it changed {some(learning, 2)}"
+        example = samples.stored[0]
+        with working("Exporting to ONNX"):
+            onnx_path = paths.export.onnx.absolute()
+            exporter, opset = session.child.call("export", example, interface, workspace.scratch, onnx_path)
+            torchscript_error = session.child.call("save_traced", example, paths.traced)
+    return ExportRecord(
+        form=form,
+        exporter=exporter,
+        opset=opset,
+        interface=interface,
+        traced_sample=0,
+        torchscript_error=torchscript_error,
+        unrepeatable=unrepeatable,
+    )
+
+
+def _from_onnx(job: ExportJob, samples: Samples, workspace: Workspace) -> ExportRecord:
+    from paritygate.pipeline.export.onnx_source import adopt_onnx
+
+    paths = ModelPaths(job.model)
+    original, opset = adopt_onnx(job, samples.index.inputs, paths.export.onnx)
+    inputs = [port.model_copy(update={"runtime_name": original.pop(port.name)}) for port in samples.index.inputs]
+    outputs = [Port(name=name, runtime_name=own, shape=[], dtype="float32") for name, own in original.items()]
+    with open_onnx(Path(job.checkpoint), Interface(inputs=inputs, outputs=outputs), workspace) as session:
+        interface, unrepeatable = _record_reference(session, samples, paths)
+    return ExportRecord(
+        form="onnx",
+        exporter="none",
+        opset=opset,
+        interface=interface,
+        traced_sample=0,
+        torchscript_error="the checkpoint is an ONNX file",
+        unrepeatable=unrepeatable,
+    )
+
+
+def _record_reference(session: Session, samples: Samples, paths: ModelPaths) -> tuple[Interface, str | None]:
+    everything = range(len(samples.stored))
+    reference = write_samples(paths.reference, session.run_all(samples.stored, everything, "Running the reference"))
+    at_each_size = [reference[index] for index in samples.few(everything, 1)]
+    outputs = [_output_port(name, at_each_size) for name in reference[0]]
+    if clash := [port.name for port in outputs if port.name in samples.stored[0]]:
+        raise UserError(f"An input and an output are both named {some(clash)}. Rename the input in params.yaml.")
+    differences = (_difference(reference[index], session.run(samples.stored[index])) for index in evenly(everything, 2))
+    return Interface(inputs=samples.index.inputs, outputs=outputs), next(filter(None, differences), None)
+
+
+def _output_port(name: str, at_each_size: Sequence[Arrays]) -> Port:
+    lengths = zip(*(outputs[name].shape for outputs in at_each_size), strict=False)
+    shape: list[int | str] = [seen[0] if len(set(seen)) == 1 else f"{name}_{axis}" for axis, seen in enumerate(lengths)]
+    return Port(name=name, runtime_name=name, shape=shape, dtype=at_each_size[0][name].dtype.name)
+
+
+def _difference(first: Arrays, second: Arrays) -> str | None:
+    for name, array in first.items():
+        if array.shape != second[name].shape:
+            return f'a second run changed the shape of output "{name}"'
+        change = rms(array.astype(np.float64) - second[name]) / (rms(array) or 1)
+        if change > REPEAT_TOLERANCE:
+            return f'a second run changed output "{name}" by {change:.2g} of its size'
+    return None

@@ -1,0 +1,28 @@
+"""Runs onnxsim, in a child process."""
+
+import importlib
+import importlib.util
+import sys
+from pathlib import Path
+from typing import Any
+
+import onnx
+
+
+def _import_simplify() -> Any:
+    """onnxsim 0.8's __init__ imports torch and some two hundred research modules; `simplify` needs none of them."""
+    spec = importlib.util.find_spec("onnxsim")
+    assert spec is not None
+    sys.modules["onnxsim"] = importlib.util.module_from_spec(spec)
+    sys.modules.update(dict.fromkeys(["torch", "sympy", "z3"]))  # optional for it, and slow
+    return importlib.import_module("onnxsim.onnx_simplifier").simplify
+
+
+class Worker:
+    def simplify(self, source: Path, destination: Path) -> tuple[int, int]:
+        model = onnx.load(source)
+        simplified, _ = _import_simplify()(model)  # its own check feeds random inputs; the gate does better
+        del simplified.metadata_props[:]
+        simplified.metadata_props.extend(model.metadata_props)
+        onnx.save(simplified, destination)
+        return len(model.graph.node), len(simplified.graph.node)

@@ -1,0 +1,60 @@
+"""The default limits, and how a user's limits merge over them. docs/gate.md gives the reason for each number."""
+
+from paritygate.schemas.limits import Limits, OutputLimits
+
+_STRICT = {
+    "min_cosine": 0.9999,
+    "max_error": 0.0005,
+    "max_sample_error": 0.002,
+    "max_slice_error": 0.003,
+    "max_variation_error": 0.5,
+    "min_agreement": 1.0,
+    "tie_margin": 0.002,
+}
+_DEFAULTS = {
+    "export": _STRICT,
+    "simplify": _STRICT,
+    "fp32": _STRICT,
+    "float_build": _STRICT | {"max_error": 0.005, "max_sample_error": 0.02, "max_slice_error": 0.03},
+    "fp16": {
+        "min_cosine": 0.998,
+        "max_error": 0.04,
+        "max_sample_error": 0.06,
+        "max_slice_error": 0.15,
+        "max_variation_error": 0.5,
+        "min_agreement": 0.97,
+        "tie_margin": 0.02,
+    },
+    "int8": {
+        "min_cosine": 0.8,
+        "max_error": 0.4,
+        "max_sample_error": 0.85,
+        "max_slice_error": 0.9,
+        "max_variation_error": 0.6,
+        "min_agreement": 0.9,
+        "tie_margin": 0.05,
+    },
+}
+
+
+def gate_key(precision: str) -> str:
+    """The key under `gates` that holds a precision's limits. Weights-only builds are held to int8's."""
+    return precision if precision in _DEFAULTS else "int8"
+
+
+def merged_limits(key: str, *levels: Limits | None) -> Limits:
+    """Later levels win field by field, so a target's general limit also replaces a model's limit for one output."""
+    general = dict(_DEFAULTS[gate_key(key)])
+    outputs: dict[str, dict[str, float]] = {}
+    for level in filter(None, levels):
+        stated = level.model_dump(exclude_none=True, exclude={"outputs"})
+        general |= stated
+        outputs = {name: {k: v for k, v in own.items() if k not in stated} for name, own in outputs.items()}
+        for name, limits in level.outputs.items():
+            outputs[name] = outputs.get(name, {}) | limits.model_dump(exclude_none=True)
+    return Limits.model_validate(general | {"outputs": outputs})
+
+
+def limits_of(limits: Limits, output: str) -> dict[str, float]:
+    own = limits.outputs.get(output, OutputLimits()).model_dump(exclude_none=True)
+    return limits.model_dump(include=set(OutputLimits.model_fields)) | own

@@ -1,0 +1,51 @@
+"""Judging a whole pass over the samples, at every size, and summing passes up in a verdict."""
+
+from collections.abc import Mapping, Sequence
+
+from paritygate.pipeline.arrays import Arrays, select
+from paritygate.pipeline.gate.judge import Reference
+from paritygate.schemas.limits import Limits
+from paritygate.schemas.verdict import Run, Verdict
+
+
+def judge_run(
+    references: Sequence[Reference],
+    candidate: Sequence[Arrays],
+    indices: Sequence[int],
+    limits: Limits,
+    *,
+    name: str = "model",
+    ran_on: str = "cpu",
+    options: Mapping[str, str | int | bool] | None = None,
+) -> Run:
+    run = Run(name=name, passed=False, ran_on=ran_on, options=dict(options or {}))
+    if len(candidate) != len(indices):
+        run.problems = references[0].problems(candidate, indices)
+        return run
+    for reference in references:
+        members = set(reference.indices)
+        if positions := [position for position, index in enumerate(indices) if index in members]:
+            problems, outputs = reference.judge(select(candidate, positions), select(indices, positions), limits)
+            run.problems += [f"{problem} at {reference.size}" if reference.size else problem for problem in problems]
+            run.outputs += outputs
+    checks = [check for output in run.outputs for check in output.checks]
+    run.passed = bool(checks) and not run.problems and all(check.passed for check in checks)
+    return run
+
+
+def worst_error(run: Run) -> float:
+    return float("inf") if run.problems else max(output.error for output in run.outputs)
+
+
+def verdict_of(subject: str, precision: str, runs: list[Run]) -> Verdict:
+    """The first run is the model's own; its figures head the verdict."""
+    outputs = runs[0].outputs
+    return Verdict(
+        passed=all(run.passed for run in runs),
+        subject=subject,
+        precision=precision,
+        worst_cosine=min((output.worst_cosine for output in outputs), default=None),
+        error=max((output.error for output in outputs), default=None),
+        ran_on=", ".join(dict.fromkeys(run.ran_on for run in runs)),
+        runs=runs,
+    )

@@ -1,0 +1,94 @@
+"""Starting a vendor's process: a minimal environment, output to the log, and an end with its parent's."""
+
+import ctypes
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from paritygate.pipeline.errors import ToolError
+from paritygate.pipeline.process.workspace import Workspace
+
+# Nothing else is inherited: RKNN copies uninitialised memory into its files, so a secret could end up in a release.
+_INHERITED = ("PATH", "HOME", "LD_LIBRARY_PATH", "XDG_RUNTIME_DIR", "VK_DRIVER_FILES", "VK_ICD_FILENAMES")
+OFFLINE = {
+    "ORT_DISABLE_TELEMETRY": "1",  # onnxruntime 1.32 reports to Microsoft by default, on Linux too
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "YOLO_OFFLINE": "1",
+    "YOLO_AUTOINSTALL": "false",
+}
+_PR_SET_PDEATHSIG = 1
+
+
+def die_with_parent() -> Callable[[], object] | None:
+    """A `preexec_fn` with which even `kill -9` of the parent leaves no process behind."""
+    if sys.platform != "linux":
+        return None
+    prctl = ctypes.CDLL(None).prctl
+    return lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def spawn(
+    command: Sequence[str],
+    workspace: Workspace,
+    *,
+    env: Mapping[str, str] | None = None,
+    cwd: Path | None = None,
+    pass_fds: Sequence[int] = (),
+) -> "subprocess.Popen[bytes]":
+    environment = {name: os.environ[name] for name in _INHERITED if name in os.environ} | OFFLINE
+    environment |= {
+        "TMPDIR": str(workspace.scratch),
+        "OMP_NUM_THREADS": str(workspace.threads),
+        "OPENBLAS_NUM_THREADS": "1",
+        "PYTHONUTF8": "1",
+        "PYTHONUNBUFFERED": "1",
+        "PYTHONHASHSEED": "0",
+        "TQDM_DISABLE": "1",
+        "CUDA_VISIBLE_DEVICES": "",
+    }
+    with workspace.log.open("ab") as log:
+        return subprocess.Popen(
+            command,
+            cwd=cwd or workspace.scratch,
+            env=environment | dict(env or {}),
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            pass_fds=pass_fds,
+            start_new_session=True,
+            preexec_fn=die_with_parent(),
+        )
+
+
+def stop(process: "subprocess.Popen[bytes]") -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
+
+
+def ended(tool: str, code: int, workspace: Workspace) -> ToolError:
+    how = f"crashed ({signal.Signals(-code).name})" if code < 0 else f"stopped with exit code {code}"
+    return ToolError(f"{tool} {how}", workspace.log)
+
+
+def timed_out(tool: str, workspace: Workspace) -> ToolError:
+    return ToolError(
+        f"{tool} gave no answer in {workspace.tools.timeout:g} s and was stopped; "
+        "if the model needs longer, raise tools.timeout in params.yaml",
+        workspace.log,
+    )
+
+
+def run_program(tool: str, command: Sequence[str], workspace: Workspace) -> None:
+    process = spawn(command, workspace)
+    try:
+        if code := process.wait(workspace.tools.timeout):
+            raise ended(tool, code, workspace)
+    except subprocess.TimeoutExpired:
+        raise timed_out(tool, workspace) from None
+    finally:
+        stop(process)

@@ -1,0 +1,45 @@
+"""Progress on standard error: a live line in a terminal, plain lines in a CI log."""
+
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TypeVar
+
+T = TypeVar("T")
+LOG_LINE_SECONDS = 10
+
+
+def say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def working(description: str) -> Iterator[None]:
+    if not sys.stderr.isatty():
+        say(f"  {description}")
+        yield
+        return
+    from rich.console import Console
+    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+    columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True) as progress:
+        progress.add_task(description)
+        yield
+
+
+def counted(items: Sequence[T], description: str) -> Iterator[T]:
+    if sys.stderr.isatty():
+        from rich.console import Console
+        from rich.markup import escape
+        from rich.progress import track
+
+        yield from track(items, escape(description), console=Console(stderr=True), transient=True)
+        return
+    last = time.monotonic()
+    for done, item in enumerate(items):
+        if time.monotonic() - last > LOG_LINE_SECONDS:
+            say(f"  {description}: {done} of {len(items)}")
+            last = time.monotonic()
+        yield item

@@ -1,0 +1,53 @@
+"""`paritygate check`: all that `plan` checks, every sample read once, and what a fresh clone would lack."""
+
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+from paritygate.pipeline.calibration.build import check_samples
+from paritygate.pipeline.errors import some
+from paritygate.pipeline.files import files_under
+from paritygate.pipeline.layout import job_file
+from paritygate.pipeline.process.workspace import outside_workspace
+from paritygate.pipeline.project.dvc_graph import dvc_repo
+from paritygate.pipeline.settings.load import load_params
+from paritygate.pipeline.settings.plan import Planner
+from paritygate.schemas.jobs import CalibrateJob
+
+
+def check_project() -> Iterator[str]:
+    planner = Planner(load_params())
+    jobs = planner.all_jobs()
+    inputs = {Path(name) for job in jobs.values() for name in job.sources}
+    for name, model in planner.params.models.items():
+        job = jobs[job_file("calibrate", name)]
+        assert isinstance(job, CalibrateJob)
+        if all(Path(path).exists() for path in filter(None, [model.calibration, model.validation])):
+            with outside_workspace("check") as workspace:
+                samples = f"{check_samples(job, workspace)} samples"
+        else:
+            samples = "samples still to be made by another stage"
+        yield f"✓ {name}: {samples}; targets: {some(list(planner.targets[name])) or 'none'}"
+        inputs |= {Path(model.checkpoint), Path(model.calibration)}
+    yield from (f"Warning: {warning}" for warning in _project_warnings(sorted(inputs)))
+
+
+def _project_warnings(inputs: list[Path]) -> Iterator[str]:
+    if not Path(".dvc").is_dir() or not Path("dvc.yaml").is_file():
+        yield "this folder has no pipeline yet. Run `paritygate init`."
+        return
+    with dvc_repo() as repo:
+        cached = [Path(out.fs_path) for out in repo.index.outs if out.use_cache]
+        for setting in "analytics", "check_update":
+            if repo.config["core"].get(setting, True):
+                yield f"DVC goes online while core.{setting} is on. Run `dvc config core.{setting} false`."
+    listed = subprocess.run(["git", "ls-files", "-z"], capture_output=True, text=True, check=False).stdout
+    tracked = {Path(name).absolute() for name in listed.split("\0")}
+
+    def travels(file: Path) -> bool:
+        return file.absolute() in tracked or any(file.absolute().is_relative_to(out) for out in cached)
+
+    lacking = [path for path in inputs if path.exists() and not all(map(travels, files_under(path)))]
+    if lacking:
+        names = some([str(path) for path in lacking])
+        yield f"a fresh clone would lack {names}. Track each with `git add`, or with `dvc add` if it is large."

@@ -1,0 +1,27 @@
+"""DVC can be told to walk past a failed gate, so each stage checks for itself that its inputs passed."""
+
+from pathlib import Path
+
+from paritygate.pipeline.errors import GateError
+from paritygate.pipeline.files import files_under, read_json, sha256, write_json
+from paritygate.pipeline.layout import Step
+from paritygate.schemas.records import Receipt
+
+
+def write_receipt(receipt: Path, *covered: Path) -> None:
+    write_json(receipt, Receipt(files={file.as_posix(): sha256(file) for file in files_under(*covered)}))
+
+
+def require_current(receipt: Path) -> None:
+    if not receipt.exists():
+        raise GateError(f"{receipt.parent} is not finished. Run `dvc repro`.")
+    for name, digest in read_json(receipt, Receipt).files.items():
+        if not Path(name).is_file() or sha256(Path(name)) != digest:
+            raise GateError(f"{receipt.parent} is out of date: {name} has changed since. Run `dvc repro`.")
+
+
+def require_passed(*steps: Step) -> None:
+    for step in steps:
+        if not step.stamp.exists():
+            raise GateError(f"{step.folder} has not passed its gate, so nothing is made from it.")
+        require_current(step.stamp)

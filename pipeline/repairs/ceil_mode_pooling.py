@@ -1,0 +1,39 @@
+"""ncnn 20261020 divides the border windows of a `ceil_mode` average pool by the wrong count.
+
+The same pool is written as explicit padding, a plain pool, and a constant that corrects each window's divisor.
+"""
+
+import numpy as np
+import onnx_ir as ir
+
+from paritygate.pipeline.arrays import Array
+from paritygate.pipeline.graphs import Edit, attribute, operand, rewrite, static_shape
+
+
+def apply(model: ir.Model) -> bool:
+    return rewrite(model, ["AveragePool"], _explicit)
+
+
+def _explicit(node: ir.Node, edit: Edit) -> ir.Value | None:
+    shape, kernel = static_shape(operand(node, 0)), list(attribute(node, "kernel_shape"))
+    rank = len(kernel)
+    pads, strides = list(attribute(node, "pads", [0] * 2 * rank)), list(attribute(node, "strides", [1] * rank))
+    if not attribute(node, "ceil_mode") or shape is None or not any(pads):
+        return None
+    counts_padding = bool(attribute(node, "count_include_pad"))
+    ends, correction = [], np.ones([1, 1] + [1] * rank, np.float32)
+    for axis, length in enumerate(shape[2:]):
+        end, divisors = _windows(length, kernel[axis], strides[axis], pads[axis], pads[axis + rank], counts_padding)
+        ends.append(end)
+        correction = correction * (kernel[axis] / divisors).reshape([-1] + [1] * (rank - axis - 1))
+    padded = edit.add("Pad", operand(node, 0), np.array([0, 0, *pads[:rank], 0, 0, *ends], np.int64))
+    pooled = edit.add("AveragePool", padded, kernel_shape=kernel, strides=strides, count_include_pad=1)
+    return edit.add("Mul", pooled, correction.astype(np.float32))
+
+
+def _windows(length: int, kernel: int, stride: int, before: int, after: int, counts_padding: bool) -> tuple[int, Array]:
+    """The padding that completes the last window, and how many cells PyTorch averages in each window."""
+    starts = np.arange(-(-(length + before + after - kernel) // stride) + 1) * stride - before
+    starts = starts[starts < length]  # a window may not start in the padding after the data
+    low, high = (-before, length + after) if counts_padding else (0, length)
+    return max(int(starts[-1]) + kernel - length, 0), np.minimum(starts + kernel, high) - np.maximum(starts, low)

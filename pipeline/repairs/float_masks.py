@@ -1,0 +1,125 @@
+"""ncnn has no integer or boolean arithmetic. What a model computes from such inputs is done in float, on 0 and 1.
+
+An input that is only a mask becomes a float input. Token ids stay integers, for the embedding.
+"""
+
+import numpy as np
+import onnx_ir as ir
+
+from paritygate.pipeline.graphs import Edit, attribute, clean, constant, nodes, operand, static_shape
+
+FLOAT = ir.DataType.FLOAT
+MASKED = 1e4  # in place of infinity, which 0 would turn into NaN; it fits fp16 and still vanishes in a softmax
+_MOVES = {"Reshape", "Unsqueeze", "Squeeze", "Flatten", "Expand", "Transpose", "Slice", "Identity", "Tile", "ReduceSum"}
+_ARITHMETIC = {"And": "Mul", "Or": "Max", "Add": "Add", "Sub": "Sub", "Mul": "Mul"}
+_ZERO, _ONE = np.array(0, np.float32), np.array(1, np.float32)
+
+
+class _NotLowerable(Exception):
+    pass
+
+
+def apply(model: ir.Model) -> bool:
+    lowering, changed = _Lowering(model), False
+    for node in nodes(model, "Cast", "Where"):
+        if operand(node, 0) in lowering.derived and node.outputs[0].dtype == FLOAT:
+            edit = Edit(node)
+            try:
+                first = lowering.as_float(operand(node, 0), edit)
+            except _NotLowerable:
+                continue
+            edit.replace_with(first if node.op_type == "Cast" else _select(first, node, edit))
+            changed = True
+    if changed:
+        clean(model)
+        for value in model.graph.inputs:
+            _feed_as_float(value)
+    return changed
+
+
+def _select(condition: ir.Value, node: ir.Node, edit: Edit) -> ir.Value:
+    terms = []
+    for position, share in (1, condition), (2, edit.add("Sub", _ONE, condition)):
+        fixed = constant(node.inputs[position])
+        if fixed is None or fixed.size > 1 or fixed.any():
+            branch = operand(node, position) if fixed is None else np.asarray(fixed.clip(-MASKED, MASKED))
+            terms.append(edit.add("Mul", share, branch))
+    return edit.add("Add", *terms) if len(terms) == 2 else terms[0] if terms else edit.add("Mul", condition, _ZERO)
+
+
+class _Lowering:
+    def __init__(self, model: ir.Model) -> None:
+        self._made: dict[ir.Value, ir.Value] = {}
+        self.derived = {value for value in model.graph.inputs if value.dtype != FLOAT}
+        for node in model.graph:
+            if node.op_type != "Shape" and self.derived.intersection(node.inputs):
+                # A mask that was cast to float and back, as in `(1.0 - mask).bool()`, is still a mask.
+                self.derived.update(value for value in node.outputs if value.dtype != FLOAT or node.op_type != "Gather")
+        self.derived = {value for value in self.derived if value.dtype != FLOAT}
+
+    def as_float(self, value: ir.Value, edit: Edit) -> ir.Value:
+        if value.dtype == FLOAT:
+            return value
+        if value not in self._made:
+            self._made[value] = self._lower(value, edit)
+        return self._made[value]
+
+    def _lower(self, value: ir.Value, edit: Edit) -> ir.Value:
+        if (fixed := constant(value)) is not None:
+            return edit.weight(fixed.astype(np.float32))
+        node = value.producer()
+        if node is None or value not in self.derived:
+            return edit.add("Cast", value, to=FLOAT.value)
+        kind, first = node.op_type, operand(node, 0)
+        if kind == "Cast" and (value.dtype == ir.DataType.BOOL or first.dtype != FLOAT):
+            source = self.as_float(first, edit)
+            return _nonzero(source, edit) if value.dtype == ir.DataType.BOOL != first.dtype else source
+        if kind in _MOVES:
+            return edit.add(kind, self.as_float(first, edit), *node.inputs[1:], **node.attributes)
+        if kind in ("Gather", "GatherND") and (shape := _only_reshapes(node)):
+            return edit.add("Reshape", self.as_float(first, edit), np.array(shape, np.int64))
+        if kind == "Not":
+            return edit.add("Sub", _ONE, self.as_float(first, edit))
+        if kind in _ARITHMETIC:
+            return edit.add(_ARITHMETIC[kind], self.as_float(first, edit), self.as_float(operand(node, 1), edit))
+        if kind in ("Equal", "Greater", "Less") and first.dtype != FLOAT:
+            left, right = self.as_float(first, edit), self.as_float(operand(node, 1), edit)
+            difference = edit.add("Sub", *((right, left) if kind == "Less" else (left, right)))
+            if kind == "Equal":
+                return edit.add("Sub", _ONE, _nonzero(difference, edit))
+            return edit.add("Clip", difference, _ZERO, _ONE)
+        raise _NotLowerable
+
+
+def _nonzero(whole_numbers: ir.Value, edit: Edit) -> ir.Value:
+    return edit.add("Clip", edit.add("Abs", whole_numbers), _ZERO, _ONE)
+
+
+def _only_reshapes(node: ir.Node) -> list[int] | None:
+    """The shape of an indexing that takes every value once, in order, as transformers' mask builder does."""
+    before, after, indices = static_shape(operand(node, 0)), static_shape(node.outputs[0]), constant(node.inputs[1])
+    if before is None or indices is None or attribute(node, "batch_dims"):
+        return None
+    places = np.arange(np.prod(before)).reshape(before)
+    if node.op_type == "Gather":
+        taken = places.take(indices, attribute(node, "axis", 0))
+    else:
+        taken = places[tuple(np.moveaxis(indices, -1, 0))]
+    return after if np.array_equal(taken.ravel(), places.ravel()) else None
+
+
+def _feed_as_float(value: ir.Value) -> None:
+    users = [node for node in value.consumers() if node.op_type != "Shape"]
+    casts = [node for node in users if node.op_type == "Cast" and attribute(node, "to") == FLOAT.value]
+    tables = [table for node in users if node.op_type == "Gather" and (table := constant(node.inputs[0])) is not None]
+    if value.dtype == FLOAT or not casts:
+        return
+    if len(casts) == len(users):
+        value.dtype = FLOAT
+        for cast in casts:
+            Edit(cast).replace_with(value)
+    elif tables:  # ids that are a mask too, as in `ids != 0`: an embedding is ncnn's only way from integer to float
+        for cast in casts:
+            edit = Edit(cast)
+            numbers = edit.add("Gather", np.arange(len(tables[0]), dtype=np.float32)[:, None], value)
+            edit.replace_with(edit.add("Squeeze", numbers, np.array([-1], np.int64)))

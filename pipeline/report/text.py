@@ -1,0 +1,78 @@
+"""A verdict in words."""
+
+from collections.abc import Iterator
+
+from paritygate.schemas.verdict import Cause, Check, Run, Verdict
+
+CHECK_NAMES = {
+    "min_cosine": "worst cosine",
+    "max_error": "error",
+    "max_sample_error": "worst sample's error",
+    "max_slice_error": "worst slice's error",
+    "max_variation_error": "error in the variation between samples",
+    "min_agreement": "agreement",
+}
+MAX_OUTPUTS_SHOWN = 4
+
+
+def number(value: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:.6f}" if 0.99 < value <= 1 else f"{value:.3g}"
+
+
+def describe_check(check: Check) -> str:
+    where = f" ({check.where})" if check.where else ""
+    return f"{CHECK_NAMES[check.name]} {number(check.value)}, limit {check.name}: {check.limit:g}{where}"
+
+
+def describe_place(cause: Cause) -> str:
+    node = cause.node if cause.node != cause.layer else None
+    parts = [cause.layer, node and f"ONNX node {node}", cause.module and f"module {cause.module}"]
+    return ", ".join(filter(None, parts))
+
+
+def describe_verdict(verdict: Verdict) -> str:
+    if verdict.passed:
+        figures = f"worst cosine {number(verdict.worst_cosine)}, error {number(verdict.error)}"
+        lines = [f"✓ {verdict.subject}: {figures} ({verdict.ran_on})"]
+    else:
+        lines = list(_failure(verdict))
+    for effect in verdict.resize_effects:
+        if effect.limit is not None and effect.error > effect.limit:
+            lines.append(
+                f"  {effect.resizer}'s resize: error {number(effect.error)}, limit max_resize_error: {effect.limit:g}"
+            )
+    for position, cause in enumerate(verdict.causes):
+        lines.append(f"  {'Also: ' if position else 'Cause:'} [{cause.kind}] {cause.message}")
+        if cause.layer and not position:
+            lines.append(f"  Layer: {describe_place(cause)}")
+        if cause.fix:
+            lines.append(f"  Fix:   {cause.fix}")
+    lines += [f"  Warning: {warning}" for warning in verdict.warnings]
+    if not verdict.passed:
+        lines += [f"  Note:  {note}" for note in verdict.notes]
+    # File and layer names are the user's or a model's; they must not steer the terminal.
+    return "\n".join("".join(c if c.isprintable() else "?" for c in line) for line in lines)
+
+
+def _failure(verdict: Verdict) -> Iterator[str]:
+    failed = [run for run in verdict.runs if not run.passed]
+    if verdict.refused:
+        yield f"✗ {verdict.subject}: these samples cannot show a fault. {verdict.refused}"
+    elif not failed:
+        yield f"✗ {verdict.subject} failed"
+    for run in failed:
+        yield from _failed_run(verdict.subject if run.name == "model" else f"{verdict.subject} ({run.name})", run)
+
+
+def _failed_run(subject: str, run: Run) -> Iterator[str]:
+    yield from (f"✗ {subject}: {problem}" for problem in run.problems[:MAX_OUTPUTS_SHOWN])
+    outputs = [output for output in run.outputs if not all(check.passed for check in output.checks)]
+    for output in outputs[:MAX_OUTPUTS_SHOWN]:
+        at = f" at {output.size}" if output.size else ""
+        count = f" ({output.failed_samples} of {output.samples} samples)" if output.failed_samples else ""
+        yield f'✗ {subject}: output "{output.name}"{at} differs from the reference{count}'
+        yield from (f"  {describe_check(check)}" for check in output.checks if not check.passed)
+    if len(outputs) > MAX_OUTPUTS_SHOWN:
+        yield f"✗ {subject}: {len(outputs) - MAX_OUTPUTS_SHOWN} more outputs differ"

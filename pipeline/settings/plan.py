@@ -1,0 +1,167 @@
+"""From params.yaml to one job per stage. A job holds all that its stage depends on and DVC cannot see."""
+
+import os
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+
+from paritygate.pipeline.backends import backend_named
+from paritygate.pipeline.calibration.listing import is_list_file, listed_files, set_files
+from paritygate.pipeline.checkpoints.forms import external_data_files, form_of
+from paritygate.pipeline.errors import UserError
+from paritygate.pipeline.gate.limits import gate_key, merged_limits
+from paritygate.pipeline.layout import job_file
+from paritygate.pipeline.settings.code import code_files, function_sources, versions
+from paritygate.pipeline.settings.hash_cache import FileFacts
+from paritygate.pipeline.settings.validate import validate
+from paritygate.schemas import jobs
+from paritygate.schemas.limits import Limits
+from paritygate.schemas.params import Model, Output, Params, Preprocess, Quantize, Target
+
+
+class Planner:
+    def __init__(self, params: Params) -> None:
+        validate(params)
+        self.params, self.facts = params, FileFacts()
+        self.targets: dict[str, dict[str, Target]] = {name: {} for name in params.models}
+        for name, target in params.targets.items():
+            self.targets[target.model][name] = target
+
+    def all_jobs(self) -> dict[Path, jobs.Job]:
+        return {path: job for name in self.params.models for path, job in self.model_jobs(name).items()}
+
+    def model_jobs(self, name: str) -> dict[Path, jobs.Job]:
+        model = self.params.models[name]
+        planned: dict[Path, jobs.Job] = {
+            job_file("calibrate", name): self._calibrate(name, model),
+            job_file("export", name): self._export(name, model),
+            job_file("gate_export", name): self._onnx_gate(name, "export"),
+            job_file("simplify", name): jobs.Job(model=name, tools=_tools("onnx", "onnxsim", "onnxruntime")),
+            job_file("gate_simplify", name): self._onnx_gate(name, "simplify"),
+        }
+        for target_name, target in self.targets[name].items():
+            planned |= self._target(target_name, target)
+        planned[job_file("release", name)] = jobs.ReleaseJob(
+            model=name,
+            tools=_tools(),
+            settings=model.model_dump(mode="json", exclude_defaults=True),
+            targets={
+                key: one.model_dump(mode="json", exclude_defaults=True) for key, one in self.targets[name].items()
+            },
+            test_vectors=model.test_vectors,
+        )
+        return planned
+
+    def limits(self, model: str, key: str, own: Limits | None = None) -> Limits:
+        levels = [self.params.gates, self.params.models[model].gates]
+        return merged_limits(key, *(getattr(gates, gate_key(key)) for gates in levels if gates), own)
+
+    def _calibrate(self, name: str, model: Model) -> jobs.CalibrateJob:
+        files: list[Path] = []
+        for key, path in ("calibration", model.calibration), ("validation", model.validation):
+            if path and self._present(f"models.{name}.{key}", path):
+                if is_list_file(Path(path)):
+                    listed = listed_files(Path(path), len(model.inputs))
+                    files += [file for file in listed if self._present(path, str(file))]
+                if key == "validation":  # an optional key cannot be a dependency in dvc.yaml
+                    files += set_files(Path(path))
+        own = {
+            f"inputs.{key}.preprocess": one.preprocess
+            for key, one in model.inputs.items()
+            if isinstance(one.preprocess, str)
+        }
+        code, packages = self._code(name, model, own)
+        if any(
+            isinstance(one.preprocess, Preprocess) and not one.preprocess.antialias for one in model.inputs.values()
+        ):
+            packages |= versions("opencv-python-headless")
+        return jobs.CalibrateJob(
+            model=name,
+            tools=_tools("pillow") | packages,
+            sources=self.facts.hashes(files + (code if own else [])),
+            code=model.code if own else [],
+            **model.model_dump(include={"calibration", "validation", "max_samples", "inputs", "sizes"}),
+        )
+
+    def _export(self, name: str, model: Model) -> jobs.ExportJob:
+        files, packages = self._code(name, model, {"build": model.build, "prepare": model.prepare})
+        checkpoint = Path(model.checkpoint)
+        if self._present(f"models.{name}.checkpoint", model.checkpoint) and form_of(checkpoint) == "onnx":
+            files += map(Path, self.facts.get(checkpoint, external_data_files))
+        copied = {"checkpoint", "build", "build_args", "prepare", "code", "weights_key", "trust_pickle", "export"}
+        return jobs.ExportJob(
+            model=name,
+            tools=_tools("torch", "onnx", "onnxscript", "onnxruntime") | packages,
+            sources=self.facts.hashes(files),
+            env={key: str(value) for key, value in model.env.items()},
+            outputs=list(model.outputs),
+            **model.model_dump(include=copied),
+        )
+
+    def _code(self, name: str, model: Model, functions: Mapping[str, str | None]) -> tuple[list[Path], dict[str, str]]:
+        files = code_files([root for root in model.code if self._present(f"models.{name}.code", root)])
+        packages: dict[str, str] = {}
+        for key, function in functions.items():
+            if function:
+                own_files, own_packages = function_sources(f"models.{name}.{key}", function, model.code)
+                files += own_files
+                packages |= own_packages
+        return files, packages
+
+    def _kinds(self, model: str) -> dict[str, Output]:
+        return {name: output or Output() for name, output in self.params.models[model].outputs.items()}
+
+    def _onnx_gate(self, name: str, key: str) -> jobs.GateJob:
+        tools = _tools("onnxruntime")
+        return jobs.GateJob(model=name, tools=tools, kinds=self._kinds(name), limits=self.limits(name, key))
+
+    def _target(self, name: str, target: Target) -> Iterator[tuple[Path, jobs.Job]]:
+        backend, sizes = backend_named(target.backend), self.params.models[target.model].sizes
+        tools = _tools() | backend.tool_versions(self.params.tools)
+        yield (
+            job_file("convert", name),
+            jobs.ConvertJob(
+                tools=tools,
+                target=name,
+                size=target.size or (sizes[0] if len(sizes) == 1 and not backend.dynamic_shapes else None),
+                quantize=target.quantize or Quantize(),
+                app={} if backend.runs_saved_files else target.app,
+                **target.model_dump(include={"model", "backend", "precision", "platform", "route", "options"}),
+            ),
+        )
+        float_key = "float_build" if backend.float_precision == "fp32" else backend.float_precision
+        yield (
+            job_file("gate_target", name),
+            jobs.TargetGateJob(
+                model=target.model,
+                tools=tools,
+                target=name,
+                kinds=self._kinds(target.model),
+                limits=self.limits(target.model, target.precision, target.gate),
+                float_limits=self.limits(target.model, float_key),
+                app=target.app,
+                devices=target.devices,
+            ),
+        )
+
+    def _present(self, key: str, name: str) -> bool:
+        """Whether a path exists. One that does not is an error, unless another stage is yet to make it."""
+        if os.path.exists(name):
+            return True
+        path = Path(os.path.abspath(name))
+        if any(path.is_relative_to(output) for output in self._stage_outputs):
+            return False
+        fix = "Correct the path, which starts from the project's folder, or fetch it with `dvc pull`."
+        if "\\" in name:
+            fix = "Write the path with forward slashes."
+        raise UserError(f"{key}: {name} does not exist, and no stage makes it. {fix}")
+
+    @cached_property
+    def _stage_outputs(self) -> list[Path]:
+        from paritygate.pipeline.project.dvc_graph import stage_outputs  # slow, so only when a path is missing
+
+        return stage_outputs()
+
+
+def _tools(*names: str) -> dict[str, str]:
+    return versions("paritygate", *names)

@@ -1,0 +1,57 @@
+"""From a model's `inputs` to ports: the layout, and the one recipe as constants for 0-255 pixels."""
+
+from collections.abc import Mapping
+
+from paritygate.schemas.params import App, Input, Layout, Preprocess
+from paritygate.schemas.ports import Interface, Pixels, Port, Resize
+
+_CHANNEL_COUNTS = (1, 3, 4)
+
+
+def layout_of(settings: Input) -> Layout | None:
+    if len(settings.shape) != 4:
+        return None
+    channels_last = settings.shape[3] in _CHANNEL_COUNTS and settings.shape[1] not in _CHANNEL_COUNTS
+    return settings.layout or ("nhwc" if channels_last else "nchw")
+
+
+def channels_of(settings: Input) -> int | str:
+    return settings.shape[3 if layout_of(settings) == "nhwc" else 1]
+
+
+def per_channel(values: list[float] | float, channels: int) -> list[float]:
+    listed = values if isinstance(values, list) else [values]
+    return listed * channels if len(listed) == 1 else listed
+
+
+def input_port(name: str, settings: Input) -> Port:
+    port = Port(name=name, runtime_name=name, shape=settings.shape, dtype=settings.dtype, layout=layout_of(settings))
+    if isinstance(recipe := settings.preprocess, Preprocess):
+        channels = int(channels_of(settings))
+        port.pixels = Pixels(
+            color="gray" if channels == 1 else recipe.color,
+            mean=[float(f"{mean * recipe.divide:.9g}") for mean in per_channel(recipe.mean, channels)],
+            norm=[float(f"{1 / (std * recipe.divide):.9g}") for std in per_channel(recipe.std, channels)],
+            resize=Resize(mode=recipe.resize, **recipe.model_dump(include=set(Resize.model_fields))),
+        )
+    return port
+
+
+def sized(shape: list[int | str], size: Mapping[str, int]) -> list[int]:
+    return [size[length] if isinstance(length, str) else length for length in shape]
+
+
+def describe_size(size: Mapping[str, int]) -> str | None:
+    return ", ".join(f"{name}={length}" for name, length in size.items()) or None
+
+
+def as_application(interface: Interface, app: Mapping[str, App]) -> Interface:
+    """The interface as the user's application drives it."""
+    result = interface.model_copy(deep=True)
+    for port in result.inputs:
+        if port.pixels and (own := app.get(port.name)):
+            channels = len(port.pixels.mean)
+            port.pixels.color = own.color if channels > 1 else "gray"
+            if not port.pixels.built_in:
+                port.pixels.mean, port.pixels.norm = per_channel(own.mean, channels), per_channel(own.norm, channels)
+    return result

@@ -1,0 +1,36 @@
+"""The limits of a gate, as written in params.yaml. docs/gate.md gives the defaults and their reasons."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from paritygate.schemas._base import Schema
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Error = Annotated[float, Field(ge=0)]
+
+
+class OutputLimits(Schema):
+    min_cosine: Share | None = Field(None, description="Lowest cosine similarity of any sample.")
+    max_error: Error | None = Field(None, description="RMS error ÷ the reference's spread across samples.")
+    max_sample_error: Error | None = Field(None, description="The same on the worst sample.")
+    max_slice_error: Error | None = Field(None, description="The same on the worst channel or column.")
+    max_variation_error: Error | None = Field(None, description="Error in how the output changes between samples.")
+    min_agreement: Share | None = Field(None, description="Share of the reference's decisions that must survive.")
+    tie_margin: Share | None = Field(None, description="How close a decision must be to count as a tie.")
+
+
+class Limits(OutputLimits):
+    max_resize_error: Error | None = Field(
+        None, description="Error that the runtime's own image resizing may cause. Unset: reported, never blocking."
+    )
+    outputs: dict[str, OutputLimits] = Field({}, description="Limits for single outputs, by name.")
+
+
+class Gates(Schema):
+    export: Limits | None = None
+    simplify: Limits | None = None
+    fp32: Limits | None = None
+    fp16: Limits | None = None
+    int8: Limits | None = None
+    float_build: Limits | None = Field(None, description="The fp32 build from which an fp16 or int8 target is made.")

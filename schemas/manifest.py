@@ -1,0 +1,67 @@
+"""A release's manifest.json, format version 1. It holds no time, host name or absolute path."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from paritygate.schemas._base import Schema
+from paritygate.schemas.limits import Limits
+from paritygate.schemas.params import Output
+from paritygate.schemas.ports import Port
+from paritygate.schemas.verdict import Verdict
+
+
+class Attempt(Schema):
+    route: str
+    outcome: str
+
+
+class Quantization(Schema):
+    method: str
+    keep_float: list[str]
+    samples: int
+
+
+class ReleasedGraph(Schema):
+    file: str
+    exporter: str
+    opset: int
+    inputs: list[Port]
+    outputs: list[Port]
+    export_gate: Verdict
+    simplify_gate: Verdict
+
+
+class ReleasedTarget(Schema):
+    backend: str
+    precision: str
+    platform: str | None
+    settings: dict[str, Any]
+    files: list[str] = Field(description="The model itself; the rest of the folder is the bundle around it.")
+    route: str
+    attempts: list[Attempt]
+    repairs: list[str]
+    quantization: Quantization | None
+    inputs: list[Port]
+    outputs: list[Port]
+    tools: dict[str, str]
+    ran_on: list[str]
+    shipped_bytes_ran: bool = Field(description="false where only a simulator ran the build in memory.")
+    reproducible: Literal["bytes", "outputs"] = Field(description="What a second build repeats exactly.")
+    test_vectors: int
+    limits: Limits
+    gate: Verdict
+
+
+class Manifest(Schema):
+    version: Literal[1] = 1
+    model: str
+    checkpoint_sha256: str
+    calibration_sha256: str = Field(description="Of the decoded samples that the gates ran.")
+    inputs_sha256: str = Field(description="Of all settings, code, data and tool versions; `verify --current` uses it.")
+    settings: dict[str, Any]
+    tools: dict[str, str]
+    output_kinds: dict[str, Output]
+    onnx: ReleasedGraph
+    targets: dict[str, ReleasedTarget]
+    files: dict[str, str] = Field(description="SHA-256 by path, for every file but this one and SHA256SUMS.")

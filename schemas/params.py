@@ -1,0 +1,121 @@
+"""params.yaml, format version 1."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, StringConstraints
+
+from paritygate.schemas._base import Schema
+from paritygate.schemas.limits import Gates, Limits
+
+NAME_PATTERN = r"^[A-Za-z][A-Za-z0-9_.-]*$"
+CALLABLE_PATTERN = r"^.+:[A-Za-z_][\w.]*$"
+
+Name = Annotated[str, StringConstraints(pattern=NAME_PATTERN, max_length=100)]
+Text = Annotated[str, StringConstraints(min_length=1)]
+Function = Annotated[str, StringConstraints(pattern=CALLABLE_PATTERN)]
+Count = Annotated[int, Field(gt=0, strict=True)]
+Positive = Annotated[float, Field(gt=0)]
+Dimension = Count | Annotated[str, StringConstraints(pattern=r"^[A-Za-z_]\w*$")]
+Size = dict[str, Count]
+Color = Literal["rgb", "bgr", "gray"]
+Layout = Literal["nchw", "nhwc"]
+DType = Literal["float32", "int64", "int32", "uint8", "bool"]
+Precision = Literal["fp32", "fp16", "int8", "int8-weights", "int4-weights"]
+Route = Literal["simplified", "onnx", "torchscript"]
+OutputKind = Literal["tensor", "classes", "labels", "embedding", "mask", "sequence", "detections"]
+
+
+class Preprocess(Schema):
+    """How an image file becomes an input: resize, then (pixel / divide - mean) / std."""
+
+    color: Color = Field("rgb", description="The channel order that the model takes; mean and std follow it.")
+    resize: Literal["stretch", "center_crop", "letterbox"] = "stretch"
+    interpolation: Literal["nearest", "bilinear", "bicubic", "lanczos"] = "bilinear"
+    antialias: bool = Field(True, description="true resizes with Pillow, false with OpenCV.")
+    crop_fraction: Annotated[float, Field(gt=0, le=1)] = Field(1.0, description="center_crop: the share that is kept.")
+    pad_value: Annotated[int, Field(ge=0, le=255)] = Field(114, description="letterbox: the padding's grey level.")
+    align: Literal["center", "top_left"] = Field("center", description="letterbox: where the picture goes.")
+    divide: Positive = 255.0
+    mean: list[float] | float = 0.0
+    std: list[Positive] | Positive = 1.0
+
+
+class Input(Schema):
+    shape: list[Dimension] = Field(min_length=1, description="With the batch axis. A name is a dynamic dimension.")
+    dtype: DType = "float32"
+    layout: Layout | None = Field(None, description="For images. Unset: nhwc if only the last axis fits channels.")
+    preprocess: Preprocess | Function | None = Field(None, description="A recipe, or path.py:function of your own.")
+
+
+class Output(Schema):
+    kind: OutputKind = Field("tensor", description="Which decisions the gate compares.")
+    axis: int | None = Field(None, description="The axis of the classes, or of a detection's values.")
+    threshold: float | None = Field(None, description="labels, mask, detections: the score that counts as a yes.")
+    boxes: tuple[int, int] | None = Field(None, description="detections: [first, past last] of the box values.")
+    scores: tuple[int, int] | None = Field(None, description="detections: [first, past last] of the scores.")
+    box_format: Literal["cxcywh", "xyxy"] = "cxcywh"
+
+
+class Export(Schema):
+    exporter: Literal["auto", "torchscript", "dynamo"] = "auto"
+    opset: Annotated[int, Field(ge=7, le=30)] | Literal["auto"] = "auto"
+
+
+class Model(Schema):
+    checkpoint: Text = Field(description="A PyTorch, safetensors or ONNX file.")
+    build: Function | None = Field(None, description="module:callable or path.py:callable that makes the network.")
+    build_args: dict[str, Any] = {}
+    prepare: Function | None = Field(None, description="Takes the loaded module and returns the one to export.")
+    code: list[Text] = Field([], description="Import roots of your code. Changes in them rerun the export.")
+    env: dict[str, str | int | float] = Field({}, description="Variables for the process that loads the model.")
+    weights_key: Text | None = Field(None, description="Which entry, where the file holds several sets of weights.")
+    trust_pickle: bool = Field(False, description="Allow the checkpoint to run pickled code.")
+    calibration: Text = Field(description="A folder of images or arrays, a stacked .npy or .npz, or a list file.")
+    validation: Text | None = Field(None, description="A separate set for the gates, in the same forms.")
+    max_samples: Annotated[int, Field(ge=2)] | None = Field(None, description="A seeded cap on each set.")
+    inputs: dict[Text, Input] = Field(min_length=1, description="In the order of forward()'s arguments.")
+    outputs: dict[Text, Output | None] = Field({}, description="In the order returned.")
+    sizes: list[Size] = Field([], description="Values of the dynamic dimensions; every one is gated.")
+    export: Export = Field(default_factory=Export)
+    gates: Gates | None = None
+    test_vectors: bool = Field(True, description="Ship a few of your samples in the release, for `verify`.")
+
+
+class Quantize(Schema):
+    method: Text | None = Field(None, description="The backend's calibration method.")
+    keep_float: list[Text] = Field([], description="ONNX nodes that stay in float. `paritygate tune` writes it.")
+
+
+class App(Schema):
+    """What the application does to 0-255 pixels: (pixel - mean) * norm."""
+
+    color: Color = "rgb"
+    mean: list[float] | float = 0.0
+    norm: list[Positive] | Positive = 1.0
+
+
+class Target(Schema):
+    model: Name
+    backend: Text = Field(description="ncnn, mnn or rknn.")
+    precision: Precision
+    platform: Text | None = Field(None, description="rknn: the chip, such as rk3588.")
+    size: Size | None = Field(None, description="Fixes the model's dynamic dimensions for this target.")
+    route: Literal["auto"] | Route = "auto"
+    options: dict[str, Any] = Field({}, description="The converter's own options.")
+    quantize: Quantize | None = None
+    app: dict[str, App] = Field({}, description="Your application's constants, gated in place of the derived ones.")
+    devices: list[Text] = Field([], description="Further devices to gate on: vulkan, opencl, board or board:ID.")
+    gate: Limits | None = None
+
+
+class Tools(Schema):
+    timeout: Positive = Field(1800.0, description="Seconds that one call into a converter or runtime may take.")
+    rknn_python: Text | None = Field(None, description="The Python of an existing rknn-toolkit2 environment.")
+
+
+class Params(Schema):
+    version: Literal[1] = 1
+    models: dict[Name, Model] = Field(min_length=1)
+    targets: dict[Name, Target]
+    gates: Gates | None = None
+    tools: Tools = Field(default_factory=Tools)

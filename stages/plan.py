@@ -1,0 +1,23 @@
+"""Check the settings, and write one job per stage."""
+
+import shutil
+
+from paritygate.pipeline import layout
+from paritygate.pipeline.files import fresh_folder, write_json
+from paritygate.pipeline.settings.load import load_params
+from paritygate.pipeline.settings.plan import Planner
+
+
+def run() -> None:
+    planner = Planner(load_params())
+    jobs = planner.all_jobs()
+    fresh_folder(layout.PLAN)
+    for path, job in jobs.items():
+        write_json(path, job)
+    write_json(layout.TOOLS, planner.params.tools)
+    planner.facts.save()
+    for model, targets in planner.targets.items():
+        folder = layout.ModelPaths(model).targets
+        folder.mkdir(parents=True, exist_ok=True)
+        for removed in (entry for entry in folder.iterdir() if entry.is_dir() and entry.name not in targets):
+            shutil.rmtree(removed)
