@@ -1,5 +1,7 @@
 PYTHON ?= python3.11
 VENV := .venv
+RKNN_PINS := pipeline/backends/rknn/requirements.txt
+RKNN_VERSION := 2.5.0
 SOURCES := $(shell find schemas pipeline stages cli -type f -not -path '*/__pycache__/*' | sort)
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
@@ -35,3 +37,16 @@ $(VENV)/.linked: $(VENV)/.installed $(VENV)/.sources pyproject.toml
 		--config-settings editable_mode=strict --editable .
 	$(VENV)/bin/python -m compileall -q build
 	touch $@
+
+# Other people's model code, for the zoo only. It is kept out of .venv, since Ultralytics is AGPL.
+.venv-zoo/.installed: requirements/zoo.txt | $(VENV)/.installed
+	$(VENV)/bin/uv pip install --python $(VENV) --target .venv-zoo --no-deps --compile-bytecode -r $<
+	touch $@
+
+zoo: setup .venv-zoo/.installed
+	python -m benchmarks.zoo $(ZOO)
+
+pins: setup
+	uv pip compile --quiet --no-header --no-annotate --python-version 3.11 --all-extras pyproject.toml -o requirements/dev.txt
+	uv pip compile --quiet --no-header --no-annotate --python-version 3.11 --universal requirements/rknn.in > $(RKNN_PINS)
+	echo rknn-toolkit2==$(RKNN_VERSION) >> $(RKNN_PINS)

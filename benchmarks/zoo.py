@@ -1,0 +1,49 @@
+"""Runs nine kinds of model through the real pipeline, and prints a model × target table. `make zoo [ZOO=names]`."""
+
+import re
+import sys
+from pathlib import Path
+
+from benchmarks.projects import project, run
+from paritygate.pipeline.report.text import describe_check
+from paritygate.schemas import Verdict
+from paritygate.schemas.records import Conversion
+
+MODELS = ["reid", "tagger", "yolact", "minilm", "yolo11n", "dinov2", "ocr_det", "ocr_rec", "resnet50"]
+TARGETS = ["ncnn", "mnn", "rk3588"]
+
+
+def cell(folder: Path, model: str, target: str, log: str) -> str:
+    step = folder / "artifacts" / model / "targets" / f"{model}-{target}"
+    if not (step / "verdict.json").exists():
+        said = re.search(rf"✗ {model}-{target}: (.*(\n  .*)*)", log) or re.search(r"✗ (.*)", log)
+        return f"**fails**: {' '.join(said[1].split()) if said else 'see repro.log'}"
+    verdict = Verdict.model_validate_json((step / "verdict.json").read_bytes())
+    if not verdict.passed:
+        checks = [
+            check for one in verdict.runs for output in one.outputs for check in output.checks if not check.passed
+        ]
+        reasons = [cause.message for cause in verdict.causes] + [describe_check(check) for check in checks]
+        return f"**blocked**: {(reasons or verdict.runs[0].problems)[0]}"
+    conversion = Conversion.model_validate_json((step / "output/record.json").read_bytes())
+    used = [name for name in conversion.repairs if name != "round_fp16_weights"]
+    used += [f"route {conversion.route}"] if conversion.route != "simplified" else []
+    return f"pass, {verdict.error:.2g}" + (f" ({', '.join(used)})" if used else "")
+
+
+def main(models: list[str]) -> None:
+    print("| model | " + " | ".join(TARGETS) + " |\n|" + "---|" * (len(TARGETS) + 1))
+    cells, beside = [], ""
+    for model in models:
+        folder = project(model)
+        log = run(folder, "dvc", "repro", "-k", check=False).stdout
+        (folder / "repro.log").write_text(log, encoding="utf-8")
+        cells += [cell(folder, model, target, log) for target in TARGETS]
+        print(f"| {model} | {' | '.join(cells[-len(TARGETS) :])} |", flush=True)
+        if model == "yolact":
+            beside = f" With deformable convolution on ncnn: {cell(folder, 'yolact-dcn', 'ncnn', log)}."
+    print(f"\n{sum(text.startswith('pass') for text in cells)} of {len(cells)} pass at fp16.{beside}")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] or MODELS)
