@@ -6,7 +6,18 @@ from importlib import import_module
 
 from paritygate.pipeline.errors import UserError, exit_on_error
 
-STAGES = ["plan", "calibrate", "export", "gate_export", "simplify", "gate_simplify", "convert", "gate_target", "release", "example"]
+STAGES = [
+    "plan",
+    "calibrate",
+    "export",
+    "gate_export",
+    "simplify",
+    "gate_simplify",
+    "convert",
+    "gate_target",
+    "release",
+    "example",
+]
 
 
 def main() -> None:

@@ -14,7 +14,8 @@ def _import_simplify() -> Any:
     spec = importlib.util.find_spec("onnxsim")
     assert spec is not None
     sys.modules["onnxsim"] = importlib.util.module_from_spec(spec)
-    sys.modules.update(dict.fromkeys(["torch", "sympy", "z3"]))  # optional for it, and slow
+    absent: dict[str, Any] = dict.fromkeys(["torch", "sympy", "z3"])  # optional for it, and slow
+    sys.modules.update(absent)
     return importlib.import_module("onnxsim.onnx_simplifier").simplify
 
 

@@ -42,5 +42,5 @@ def finish_graph(model: ir.Model, destination: Path, shapes: Mapping[str, list[i
         taken.add(name)
     for value in [*model.graph.inputs, *model.graph.outputs]:
         if value.name in shapes:
-            value.shape = ir.Shape(shapes[value.name])
+            value.shape = ir.Shape(shapes[str(value.name)])
     save_graph(infer_shapes(model), destination)

@@ -104,7 +104,7 @@ class Reference:
         labels = select(self.labels, indices)
         found = measure(expected, got, profile, settings.kind in _ONE_SCALE_KINDS)
         cosines, errors = np.array(found.cosines), np.array(found.sample_errors)
-        values = {"min_cosine": (cosines.min(), labels[int(cosines.argmin())])}
+        values: dict[str, tuple[float, str | None]] = {"min_cosine": (cosines.min(), labels[int(cosines.argmin())])}
         if not profile.discrete:  # the distance between two class numbers means nothing
             values |= {
                 "max_error": (found.error, None),

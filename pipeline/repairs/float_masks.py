@@ -50,12 +50,12 @@ def _select(condition: ir.Value, node: ir.Node, edit: Edit) -> ir.Value:
 class _Lowering:
     def __init__(self, model: ir.Model) -> None:
         self._made: dict[ir.Value, ir.Value] = {}
-        self.derived = {value for value in model.graph.inputs if value.dtype != FLOAT}
+        reached = {value for value in model.graph.inputs if value.dtype != FLOAT}
         for node in model.graph:
-            if node.op_type != "Shape" and self.derived.intersection(node.inputs):
+            if node.op_type != "Shape" and reached.intersection(node.inputs):
                 # A mask that was cast to float and back, as in `(1.0 - mask).bool()`, is still a mask.
-                self.derived.update(value for value in node.outputs if value.dtype != FLOAT or node.op_type != "Gather")
-        self.derived = {value for value in self.derived if value.dtype != FLOAT}
+                reached.update(value for value in node.outputs if value.dtype != FLOAT or node.op_type != "Gather")
+        self.derived = {value for value in reached if value.dtype != FLOAT}
 
     def as_float(self, value: ir.Value, edit: Edit) -> ir.Value:
         if value.dtype == FLOAT:

@@ -1,4 +1,4 @@
-"""MNN 3.6's `--fp16` truncates, which shrinks every weight a little. Weights that are rounded first lose nothing more."""
+"""MNN 3.6's `--fp16` truncates, which shrinks every weight a little. Weights rounded first lose nothing more."""
 
 import numpy as np
 import onnx_ir as ir

@@ -1,4 +1,4 @@
-"""pnnx 20261020 runs the graph on integers of its own, and crashes when they overrun a table such as BERT's token types."""
+"""pnnx 20261020 runs the graph on integers of its own, and crashes when they overrun a small embedding table."""
 
 import numpy as np
 import onnx_ir as ir

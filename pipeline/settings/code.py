@@ -83,8 +83,12 @@ def _installed(key: str, module: str) -> tuple[list[Path], dict[str, str]]:
     top = module.partition(".")[0]
     if not top.isidentifier() or find_spec(top) is None:
         raise UserError(f"{key}: there is no module `{top}`. Install it, or add the folder that holds it to `code`.")
-    names = [top] if _version(top) else metadata.packages_distributions().get(top, [])
-    return [], versions(*names)
+    return [], module_versions(top)
+
+
+def module_versions(module: str) -> dict[str, str]:
+    """Of whichever distributions provide it: `cv2` comes under four names."""
+    return versions(*([module] if _version(module) else metadata.packages_distributions().get(module, [])))
 
 
 def _module_files(module: str, roots: Sequence[Path]) -> Iterator[Path]:

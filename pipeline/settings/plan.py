@@ -11,7 +11,7 @@ from paritygate.pipeline.checkpoints.forms import external_data_files, form_of
 from paritygate.pipeline.errors import UserError
 from paritygate.pipeline.gate.limits import gate_key, merged_limits
 from paritygate.pipeline.layout import job_file
-from paritygate.pipeline.settings.code import code_files, function_sources, versions
+from paritygate.pipeline.settings.code import code_files, function_sources, module_versions, versions
 from paritygate.pipeline.settings.hash_cache import FileFacts
 from paritygate.pipeline.settings.validate import validate
 from paritygate.schemas import jobs
@@ -74,7 +74,7 @@ class Planner:
         if any(
             isinstance(one.preprocess, Preprocess) and not one.preprocess.antialias for one in model.inputs.values()
         ):
-            packages |= versions("opencv-python-headless")
+            packages |= module_versions("cv2")
         return jobs.CalibrateJob(
             model=name,
             tools=_tools("pillow") | packages,

@@ -42,7 +42,7 @@ class Mnn(Backend):
         build, graph = Build(runtime_types(source.interface)), source.file
         if precision == "fp16":
             graph, build.repairs = apply_repairs(graph, ["round_fp16_weights"], source.workspace.scratch / "half.onnx")
-        convert(graph, *self.model_files(folder), precision, job.options, source.workspace)
+        convert(graph, folder / self.files[0], precision, job.options, source.workspace)
         return build
 
     def open(

@@ -1,0 +1,175 @@
+"""Small networks with the structure of real ones. Each test project gets this file as its model.py."""
+
+import torch
+from torch import nn
+from torch.nn import functional as F
+
+
+def block(inputs, outputs, stride=1, groups=1):
+    convolution = nn.Conv2d(inputs, outputs, 3, stride, 1, groups=groups, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU())
+
+
+class Classifier(nn.Module):
+    def __init__(self, classes=10):
+        super().__init__()
+        self.stem, self.body, self.depthwise = block(3, 16, 2), block(16, 16), block(16, 16, 2, groups=16)
+        self.neck, self.head = block(16, 24, 2), nn.Linear(24 * 4 * 4, classes)
+
+    def features(self, image):
+        early = self.stem(image)
+        return self.neck(self.depthwise(early + self.body(early)))
+
+    def forward(self, image):
+        return self.head(self.features(image).flatten(1))
+
+
+class Branching(Classifier):
+    def forward(self, image):
+        return super().forward(image if image.mean() > 0 else -image)
+
+
+class Dropping(Classifier):
+    def forward(self, image):
+        return self.head(F.dropout(self.features(image).flatten(1), 0.3))
+
+
+class Tagger(Classifier):
+    """NHWC in, with ConvNeXt's LayerNorm and GELU."""
+
+    def __init__(self):
+        super().__init__(30)
+        self.norm, self.mix = nn.LayerNorm(24), nn.Linear(24, 24)
+
+    def forward(self, image):
+        features = self.features(image.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+        return (6 * self.head(F.gelu(self.mix(self.norm(features))).flatten(1))).sigmoid()
+
+
+class Reid(Classifier):
+    """With OSNet's channel gate."""
+
+    def __init__(self):
+        super().__init__(32)
+        self.gate = nn.Conv2d(24, 24, 1)
+
+    def forward(self, image):
+        features = self.features(image)
+        return self.head((features * self.gate(F.adaptive_avg_pool2d(features, 1)).sigmoid()).flatten(1))
+
+
+class Segmenter(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.stem, self.head = block(3, 8, 2), nn.Conv2d(8, 5, 1)
+        self.up = nn.Upsample(scale_factor=2, mode="bilinear")
+
+    def forward(self, image):
+        return self.up(self.head(self.stem(image)))
+
+
+class Yolact(nn.Module):
+    def __init__(self, deformable=False):
+        super().__init__()
+        self.stem = nn.Sequential(block(3, 8, 2), block(8, 8, 2))
+        self.heads = nn.ModuleList(nn.Conv2d(8, values, 3, padding=1) for values in (4, 6, 4, 3))
+        self.offsets = nn.Conv2d(8, 18, 1) if deformable else None
+        if deformable:
+            from torchvision.ops import DeformConv2d
+
+            self.deform = DeformConv2d(8, 8, 3, padding=1)
+
+    def forward(self, image):
+        features = self.stem(image)
+        if self.offsets is not None:
+            features = self.deform(features, self.offsets(features))
+        boxes, scores, coefficients = (head(features).permute(0, 2, 3, 1).flatten(1, 2) for head in self.heads[:3])
+        return boxes, (4 * scores).softmax(-1), coefficients.tanh(), self.heads[3](features).relu()
+
+
+class Detector(nn.Module):
+    """Pixel boxes and 0-1 scores in one output, as in YOLO's head."""
+
+    def __init__(self):
+        super().__init__()
+        self.stem = nn.Sequential(block(3, 16, 2), block(16, 16, 2))
+        self.boxes, self.scores = nn.Conv2d(16, 4, 1), nn.Conv2d(16, 3, 1)
+
+    def forward(self, image):
+        features = self.stem(image)
+        boxes, scores = self.boxes(features).sigmoid() * 640, (self.scores(features) * 5 - 3).sigmoid()
+        return torch.cat([boxes.flatten(2), scores.flatten(2)], 1)
+
+
+class Bert(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.words, self.types, self.norm = nn.Embedding(50, 16), nn.Embedding(2, 16), nn.LayerNorm(16)
+        self.projections, self.out = nn.Linear(16, 48), nn.Linear(16, 16)
+
+    def forward(self, ids, mask, types):
+        hidden = self.norm(self.words(ids) + self.types(types))
+        query, key, value = (
+            part.reshape(1, -1, 2, 8).transpose(1, 2) for part in self.projections(hidden).chunk(3, -1)
+        )
+        attended = F.scaled_dot_product_attention(query, key, value, mask.bool()[:, None, None, :])
+        hidden = hidden + F.gelu(self.out(attended.transpose(1, 2).flatten(2)))
+        weights = mask.unsqueeze(-1).float()
+        return (hidden * weights).sum(1) / weights.sum(1)
+
+
+class Eleven(nn.Module):
+    """Eleven same-shaped outputs, the last computed first."""
+
+    def __init__(self):
+        super().__init__()
+        self.heads = nn.ModuleList(nn.Conv2d(5, 3, 3, padding=1) for _ in range(11))
+
+    def forward(self, values):
+        return tuple(reversed([head(values) for head in self.heads]))
+
+
+class Awkward(nn.Module):
+    """One output for each operator that a converter gets silently wrong."""
+
+    def forward(self, values):
+        return {
+            "sum": values.sum(1),
+            "mean": values.mean(2),
+            "cube": values**3,
+            "pool": F.avg_pool2d(values, 3, 2, 1, ceil_mode=True),
+            "fmod": torch.fmod(values, 0.7),
+            "remainder": torch.remainder(values, 0.7),
+            "gelu": F.gelu(values),
+        }
+
+
+class Sorting(nn.Module):
+    def forward(self, values):
+        return values.cumsum(1).sort(-1).values
+
+
+class Faint(nn.Module):
+    """Weights below fp16's smallest normal number, on large activations."""
+
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = nn.Conv2d(3, 8, 3), nn.Conv2d(8, 4, 3)
+        self.first.weight.data *= 2000
+        self.second.weight.data /= 2500
+
+    def forward(self, image):
+        return self.second(self.first(image).relu())
+
+
+class Squaring(nn.Module):
+    """A hand-written normalisation whose squares pass 65504."""
+
+    def __init__(self):
+        super().__init__()
+        self.wide = nn.Conv2d(3, 8, 3, 4)
+        self.wide.weight.data *= 600
+
+    def forward(self, image):
+        hidden = self.wide(image)
+        return hidden / ((hidden * hidden).mean((2, 3), keepdim=True) + 1).sqrt()

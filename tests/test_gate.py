@@ -1,0 +1,91 @@
+"""The gate on plain arrays."""
+
+import csv
+import json
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from paritygate.pipeline.gate.limits import merged_limits
+from paritygate.pipeline.gate.runs import judge_run
+from paritygate.pipeline.gate.saved import saved_reference
+from paritygate.pipeline.gating.compare import compare_files
+from paritygate.schemas.params import Output
+from tests.project import SHARED
+
+LOGITS = np.random.default_rng(0).normal(size=(32, 50)) + 8
+
+
+def failures(expected, got, precision="fp16", **kind):
+    reference = saved_reference([{"y": one} for one in expected], {"y": Output(**kind)})
+    run = judge_run([reference], [{"y": one} for one in got], reference.indices, merged_limits(precision))
+    return run.problems + [check.name for output in run.outputs for check in output.checks if not check.passed]
+
+
+@given(st.integers(0, 1000), st.floats(1e-3, 1e3), st.sampled_from([(7,), (3, 9), (2, 5, 5)]))
+def test_rounding_passes_and_a_shuffle_fails_at_any_scale(seed, scale, shape):
+    expected = np.random.default_rng(seed).normal(size=(16, *shape)) * scale
+    assert not failures(expected, expected.astype(np.float32), "fp32")
+    assert failures(expected, np.roll(expected, 1, axis=0), "int8")
+
+
+@pytest.mark.parametrize("got", [LOGITS * 2, LOGITS + 1, LOGITS[[0] * 32]], ids=["doubled", "shifted", "constant"])
+def test_faults_that_cosine_misses(got):
+    assert "max_error" in failures(LOGITS, got, "int8") and "min_cosine" not in failures(LOGITS, got, "int8")
+
+
+def test_nothing_is_flattened_and_nan_never_passes():
+    assert "has shape" in failures(LOGITS, LOGITS[:, None])[0]
+    assert "NaN" in failures(LOGITS, np.where(LOGITS.max() == LOGITS, np.nan, LOGITS))[0]
+    assert "31 samples" in failures(LOGITS, LOGITS[1:])[0]
+
+
+def test_large_boxes_cannot_hide_dead_scores():
+    detections = np.random.default_rng(0).random((16, 6, 40)) * np.array([640] * 4 + [1, 1])[:, None]
+    dead = detections * np.array([1] * 4 + [0, 0])[:, None]
+    assert failures(detections, dead, "int8", kind="detections") == ["max_slice_error", "min_agreement"]
+
+
+def test_empty_samples_and_dead_dimensions_raise_no_alarm():
+    random = np.random.default_rng(0)
+    masks = random.random((16, 1, 1, 20, 20)) * (np.arange(16) % 2)[:, None, None, None, None] + 1e-9
+    assert not failures(masks, masks + random.normal(size=masks.shape) * 1e-4, kind="mask", threshold=0.3)
+    embeddings = random.random((16, 64)) * (np.arange(64) % 4 > 0)
+    assert not failures(embeddings, embeddings + random.normal(size=(16, 64)) * 1e-3, kind="embedding")
+
+
+@pytest.mark.parametrize("kind", ["classes", "labels", "embedding", "mask", "sequence"])
+def test_each_kind_notices_changed_decisions(kind):
+    random = np.random.default_rng(0)
+    expected = random.normal(size=(32, 1, 6, 4, 4))
+    assert "min_agreement" in failures(expected, expected + random.normal(size=expected.shape), kind=kind)
+    assert not failures(expected, expected.astype(np.float16), kind=kind)
+
+
+def test_a_near_tie_does_not_count():
+    expected = LOGITS.copy()
+    expected[:, :2] = [12.001, 12]
+    assert not failures(expected, expected[:, [1, 0, *range(2, 50)]], kind="classes")
+
+
+def test_compare_gives_exit_codes_and_starts_without_torch(project):
+    for name, array in {"ref": LOGITS, "bad": LOGITS * 2, "one": LOGITS[:1]}.items():
+        np.savez(project / f"{name}.npz", logits=array)
+    command = [sys.executable, "-X", "importtime", "-c", "from paritygate.cli.app import main; main()", "compare"]
+    same = project.run(*command, "ref.npz", "ref.npz", "--precision", "fp32", "--json").ok()
+    assert json.loads(same.out)["passed"] and "torch" not in same.err
+    for files, code in {("ref", "bad"): 1, ("one", "one"): 2, ("ref", "absent"): 2}.items():
+        assert project.cli("compare", *(f"{name}.npz" for name in files), "--precision", "fp16").code == code
+
+
+@pytest.mark.skipif(not (SHARED / "gate-corpus").exists(), reason="the measured corpus is not beside the checkout")
+def test_the_measured_corpus():
+    corpus = SHARED / "gate-corpus"
+    with (corpus / "cases.csv").open() as file:
+        for case in csv.DictReader(file):
+            folder = corpus / case["model"]
+            verdict = compare_files(folder / "reference.npz", folder / f"{case['case']}.npz", case["precision"])
+            assert verdict.passed == (case["expect"] == "pass"), case
