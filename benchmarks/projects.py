@@ -7,10 +7,12 @@ import sys
 import tempfile
 from pathlib import Path
 
+from paritygate.pipeline.arrays import evenly
 from paritygate.pipeline.process.spawn import OFFLINE
+from paritygate.pipeline.project.example import write_photos
+from tests.project import ROOT, SHARED, Project, image_input
 
-ROOT = Path(__file__).resolve().parent.parent
-SHARED = ROOT.parent / "shared"
+os.environ.update(OFFLINE)
 WORK = Path(os.environ.get("PARITYGATE_BENCHMARKS", Path(tempfile.gettempdir()) / "paritygate-benchmarks"))
 _HELPERS = [ROOT / "examples", ROOT / "benchmarks/zoo_models", ROOT / ".venv-zoo"]
 ENVIRONMENT = (
@@ -42,3 +44,26 @@ def project(name: str, template: str | None = None) -> Path:
         run(folder, sys.executable, "make_inputs.py")
         run(folder, "paritygate", "init")
     return folder
+
+
+def resnet_project(network: str, name: str, photos: int, chosen: dict | None = None) -> Project:
+    """A pretrained ResNet as the model `net`, on the measuring photos if they are beside the checkout."""
+    from huggingface_hub import hf_hub_download
+
+    shutil.rmtree(WORK / name, ignore_errors=True)
+    made = Project(WORK / name)
+    shutil.copyfile(hf_hub_download(f"timm/{network}.a1_in1k", "model.safetensors"), made / "net.safetensors")
+    if (SHARED / "photos").is_dir():
+        (made / "photos").mkdir()
+        for photo in evenly(sorted((SHARED / "photos").glob("*.jpg")), photos):
+            shutil.copy(photo, made / "photos")
+    else:
+        write_photos(made / "photos", max(photos // 32, 1))
+    model = {"checkpoint": "net.safetensors", "build": "timm:create_model", "build_args": {"model_name": network}}
+    model |= {
+        "calibration": "photos",
+        "inputs": image_input((1, 3, 224, 224)),
+        "outputs": {"logits": {"kind": "classes"}},
+    }
+    made.write_params({"models": {"net": model}, "targets": chosen or {}})
+    return made

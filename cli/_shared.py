@@ -1,10 +1,12 @@
 """Options and endings that several commands have."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, NoReturn
 
 import typer
 
 if TYPE_CHECKING:
+    from paritygate.pipeline.settings.plan import Planner
     from paritygate.schemas.verdict import Verdict
 
 Precision = Annotated[
@@ -14,8 +16,22 @@ Precision = Annotated[
 Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")]
 
 
-def finish(verdict: "Verdict", as_json: bool) -> NoReturn:
+def finish(verdict: "Verdict", as_json: bool, report: Path | None = None) -> NoReturn:
     from paritygate.pipeline.report.text import describe_verdict
 
     print(verdict.model_dump_json(indent=1) if as_json else describe_verdict(verdict))
+    if report and not as_json:
+        print(f"  Report: {report}")
     raise typer.Exit(0 if verdict.passed else 2 if verdict.refused else 1)
+
+
+def planned(section: Literal["models", "targets"], name: str) -> "Planner":
+    """The project's settings, which must have that model or target."""
+    from paritygate.pipeline.errors import UserError
+    from paritygate.pipeline.settings.load import choose_from, load_params
+    from paritygate.pipeline.settings.plan import Planner
+
+    planner = Planner(load_params())
+    if name not in (known := getattr(planner.params, section)):
+        raise UserError(f"params.yaml has no `{name}` under {section}. {choose_from(name, known)}")
+    return planner

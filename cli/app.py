@@ -7,7 +7,7 @@ import typer
 
 from paritygate.pipeline.errors import exit_on_error
 
-COMMANDS = ["init", "check", "compare", "schema"]
+COMMANDS = ["init", "check", "build", "report", "compare", "audit", "preprocessors", "tune", "verify", "schema"]
 
 app = typer.Typer(
     help="Convert PyTorch models to ncnn, MNN and RKNN, and release only what matches PyTorch. "

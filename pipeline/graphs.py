@@ -74,18 +74,6 @@ def static_shape(value: ir.Value) -> list[int] | None:
     return [int(length) for length in value.shape] if known else None  # type: ignore[arg-type,union-attr]
 
 
-def module_of(node_name: str | None) -> str | None:
-    """`/layer1/layer1.0/conv1/Conv` was made by the module `layer1.0.conv1`."""
-    if not node_name or not node_name.startswith("/"):
-        return None
-    path: list[str] = []
-    for scope in node_name.split("/")[1:-1]:
-        parts = scope.split(".")
-        repeated = next((count for count in range(len(parts) - 1, 0, -1) if path[-count:] == parts[:count]), 0)
-        path += parts[repeated:]
-    return ".".join(path) or None
-
-
 class Edit:
     """Builds the nodes that replace one node. They take its name, so that a diagnosis still finds its module."""
 

@@ -3,6 +3,7 @@
 Shared folders start with an underscore, which a model's name cannot.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,6 +23,12 @@ RESERVED_NAMES = {"readme.md", REPORT.name, SUMMARY.name, JUNIT.name}
 
 def job_file(stage: str, key: str) -> Path:
     return PLAN / stage / f"{key}.json"
+
+
+def job_files(model: str, targets: Iterable[str]) -> list[Path]:
+    own = ["calibrate", "export", "gate_export", "simplify", "gate_simplify", "release"]
+    of_targets = [job_file(stage, target) for target in targets for stage in ("convert", "gate_target")]
+    return [job_file(stage, model) for stage in own] + of_targets
 
 
 @dataclass(frozen=True)
@@ -71,12 +78,16 @@ class Step:
         return self.gate / "receipt.json"
 
     @property
+    def bundle(self) -> Path:
+        return self.gate / "bundle"
+
+    @property
     def results(self) -> Path:
         return self.gate / "results.bin"
 
     @property
     def plot(self) -> Path:
-        return self.gate / "errors.csv"
+        return self.folder / "errors.csv"
 
     @property
     def diagnosis(self) -> Path:
@@ -109,6 +120,10 @@ class ModelPaths:
     @property
     def reference(self) -> Path:
         return self.export.output / "reference.bin"
+
+    @property
+    def ranges(self) -> Path:
+        return self.export.folder / "ranges.json"
 
     @property
     def traced(self) -> Path:

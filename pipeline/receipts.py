@@ -25,3 +25,11 @@ def require_passed(*steps: Step) -> None:
         if not step.stamp.exists():
             raise GateError(f"{step.folder} has not passed its gate, so nothing is made from it.")
         require_current(step.stamp)
+
+
+def records_are_current(receipt: Path) -> bool:
+    """A quick look for a report: only the small JSON files, which hold the hashes of the rest."""
+    if not receipt.exists():
+        return False
+    records = {Path(name): one for name, one in read_json(receipt, Receipt).files.items() if name.endswith(".json")}
+    return all(path.is_file() and sha256(path) == digest for path, digest in records.items())

@@ -57,9 +57,9 @@ class TargetGateJob(GateJob):
     float_limits: Limits
     app: dict[str, App]
     devices: list[str]
+    test_vectors: bool
 
 
 class ReleaseJob(Job):
     settings: dict[str, Any]
     targets: dict[str, dict[str, Any]]
-    test_vectors: bool

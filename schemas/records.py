@@ -31,7 +31,6 @@ class ExportRecord(Schema):
     exporter: str
     opset: int
     interface: Interface
-    traced_sample: int
     torchscript_error: str | None
     unrepeatable: str | None  # how a second run of the reference differed
 
@@ -56,3 +55,10 @@ class Conversion(Schema):
     notes: list[str]
     float_build: Recording | None
     simulation: Recording | None
+
+
+class Ranges(Schema):
+    """The largest magnitude by ONNX node, where it is beyond fp16's range."""
+
+    constants: dict[str, float]
+    activations: dict[str, float]

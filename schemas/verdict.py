@@ -68,10 +68,10 @@ class LayerFigures(Schema):
     first_wrong: bool = False
 
 
-class ResizeEffect(Schema):
+class ImageEffect(Schema):
     """What the runtime's own decoder and resize would change, measured apart from the conversion."""
 
-    resizer: str
+    step: str
     samples: int
     pixel_difference: float = Field(description="Mean absolute difference, in levels of 255.")
     error: float
@@ -93,5 +93,5 @@ class Verdict(Schema):
     warnings: list[str] = []
     notes: list[str] = []
     runs: list[Run] = []
-    resize_effects: list[ResizeEffect] = []
+    image_effects: list[ImageEffect] = []
     layers: list[LayerFigures] = []

@@ -13,4 +13,9 @@ def run(model: str) -> None:
     job = read_json(job_path, GateJob)
 
     with stage_workspace(f"gate_export@{model}") as workspace:
-        run_gate(paths.export, job_path, lambda: gate_graph(job, paths.export, workspace), [paths.calibrate.output])
+        run_gate(
+            paths.export,
+            job_path,
+            lambda: gate_graph(job, paths.export, workspace),
+            [paths.calibrate.output, paths.ranges],
+        )

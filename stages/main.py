@@ -4,26 +4,27 @@ import os
 import sys
 from importlib import import_module
 
-from paritygate.pipeline.errors import UserError, exit_on_error
+from paritygate.pipeline.errors import ParitygateError, UserError, exit_on_error
 
-STAGES = [
-    "plan",
-    "calibrate",
-    "export",
-    "gate_export",
-    "simplify",
-    "gate_simplify",
-    "convert",
-    "gate_target",
-    "release",
-    "example",
-]
+PLAIN_STAGES = ["plan", "example"]
+KEYED_STAGES = ["calibrate", "export", "gate_export", "simplify", "gate_simplify", "convert", "gate_target", "release"]
 
 
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the cores are for the child processes
     with exit_on_error():
         stage, *key = sys.argv[1:] or [""]
-        if stage not in STAGES or len(key) != (stage not in ("plan", "example")):
+        if stage not in (KEYED_STAGES if key else PLAIN_STAGES) or len(key) > 1:
             raise UserError("paritygate-stage is called by dvc.yaml. Run `dvc repro`, or see `paritygate --help`.")
+        run_stage(stage, *key)
+
+
+def run_stage(stage: str, *key: str) -> None:
+    try:
         import_module(f"paritygate.stages.{stage}").run(*key)
+    except ParitygateError:
+        if key:
+            from paritygate.pipeline.report.write import refresh_reports
+
+            refresh_reports(stage, *key)
+        raise

@@ -1,10 +1,11 @@
 """Release a model whose gates have all passed."""
 
 from paritygate.pipeline.files import read_json
-from paritygate.pipeline.layout import ModelPaths, job_file
+from paritygate.pipeline.layout import REPORT, ModelPaths, job_file
 from paritygate.pipeline.process.workspace import stage_workspace
 from paritygate.pipeline.release.assemble import assemble
 from paritygate.pipeline.report.table import print_release
+from paritygate.pipeline.report.write import refresh_reports
 from paritygate.schemas.jobs import ReleaseJob
 
 
@@ -13,3 +14,5 @@ def run(model: str) -> None:
     with stage_workspace(f"release@{model}") as workspace:
         manifest = assemble(job, workspace.scratch)
     print_release(manifest, ModelPaths(model).release)
+    refresh_reports("release", model)
+    print(f"  Report: {REPORT}")

@@ -142,15 +142,19 @@ def remove_operator(op_type, position):
     return fault
 
 
-def per_input_statistics(position):
-    """What a BatchNorm in train mode does to a batch of one."""
+def per_input_statistics(position, norm):
+    """What the BatchNorm `norm`, which is fused into that convolution, does in train mode to a batch of one."""
 
     def fault(model):
+        scale, bias = (one.detach().numpy() for one in (norm.weight, norm.bias))
         value = nth(model, "Conv", position).outputs[0]
-        ones = np.ones(value.shape[1], np.float32)
-        after(model, value, lambda add, x: add("InstanceNormalization", x, ones, 0 * ones))
+        after(model, value, lambda add, x: add("InstanceNormalization", x, scale, bias, epsilon=1e-5))
 
     return fault
+
+
+def together(*several):
+    return lambda model: [fault(model) for fault in several]
 
 
 def overflow(op_type, position):

@@ -129,10 +129,17 @@ class Eleven(nn.Module):
         return tuple(reversed([head(values) for head in self.heads]))
 
 
-class Awkward(nn.Module):
+class Scaling(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.gain = nn.Parameter(torch.tensor([1.5]))
+
+
+class Awkward(Scaling):
     """One output for each operator that a converter gets silently wrong."""
 
     def forward(self, values):
+        values = values * self.gain
         return {
             "sum": values.sum(1),
             "mean": values.mean(2),
@@ -144,7 +151,7 @@ class Awkward(nn.Module):
         }
 
 
-class Sorting(nn.Module):
+class Sorting(Scaling):
     def forward(self, values):
         return values.cumsum(1).sort(-1).values
 

@@ -10,7 +10,6 @@ import sys
 import textwrap
 from dataclasses import dataclass
 from functools import cache
-from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -21,6 +20,7 @@ from ruamel.yaml import YAML
 from paritygate.pipeline.process.spawn import OFFLINE
 from paritygate.pipeline.project.example import write_photos
 from paritygate.schemas import Manifest, Verdict
+from paritygate.stages.main import run_stage
 
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"
@@ -164,7 +164,7 @@ class Project:
     def stage(self, name, *key):
         """One stage in this process, which spares DVC's start where the test is not about DVC."""
         with contextlib.chdir(self.folder):
-            import_module(f"paritygate.stages.{name}").run(*key)
+            run_stage(name, *key)
 
     def export(self):
         self.stage("plan")

@@ -47,8 +47,8 @@ def test_only_what_changed_runs_again(built):
 
     upgrade = """
         from paritygate.pipeline.settings import code
-        real = code._version
-        code._version = lambda name: "99" if name == "MNN" else real(name)
+        real = code.installed_version
+        code.installed_version = lambda name: "99" if name == "MNN" else real(name)
     """
     again = {f"{stage}@{name}" for stage in ("convert", "gate_target") for name in ("mnn", "extra")}
     assert built.repro(fault=upgrade).ok().stages == {"plan", *again, "release@net"}

@@ -1,7 +1,7 @@
 """The one interface behind which every backend sits. `plan` imports it, so it stays light."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,6 +15,7 @@ from paritygate.schemas.ports import Interface
 
 if TYPE_CHECKING:
     from paritygate.pipeline.arrays import Arrays
+    from paritygate.pipeline.backends.adopting import Adoption
     from paritygate.pipeline.backends.session import Session
 
 
@@ -41,7 +42,8 @@ class Source:
 class Calibration:
     samples: "Sequence[Arrays]"
     method: str
-    keep_float: list[str]
+    keep_float: list[str]  # nodes of `graph`
+    graph: Path
 
 
 @dataclass
@@ -64,6 +66,7 @@ class Backend(ABC):
     dynamic_shapes = True
     runs_saved_files = True
     repeats_bytes = True
+    slow_to_convert = False  # a parallel build starts such targets first
     quantizes_every_tensor = True  # and not only the inputs of convolutions and matrix products
     runtime_package: str
 
@@ -78,12 +81,23 @@ class Backend(ABC):
 
     @abstractmethod
     def open(
-        self, files: Sequence[Path], interface: Interface, precision: str, device: str, workspace: Workspace
+        self,
+        files: Sequence[Path],
+        interface: Interface,
+        precision: str,
+        device: str,
+        workspace: Workspace,
+        platform: str | None = None,
     ) -> "Session": ...
 
-    def adopt(self, file: Path, wanted: Interface, workspace: Workspace) -> tuple[list[Path], Interface] | None:
-        """The files and ports of a model that was converted elsewhere; None if the file is not this backend's."""
-        return None
+    def adopt(self, adoption: "Adoption", precision: str) -> Callable[[], "Session"]:
+        """How to open a file that was converted elsewhere. Every backend that runs saved files has this."""
+        raise NotImplementedError
+
+    @property
+    def worker(self) -> str:
+        """The module that runs in the child process. Beside it, runner.py is the heart of a release's run.py."""
+        return f"{__package__}.{self.name}.worker"
 
     def prepare(self, tools: Tools) -> None:  # noqa: B027
         """Set up whatever the converter needs, before any route is tried."""

@@ -85,7 +85,12 @@ def _item(row: list[Path], names: list[str]) -> Item:
         name: partial(_read_array, file, name, len(names)) if file.suffix.lower() in listing.ARRAY_SUFFIXES else file
         for name, file in zip(names, row, strict=True)
     }
-    return Item(row[0].as_posix(), sources)
+    return Item(_label(row[0]), sources)
+
+
+def _label(path: Path) -> str:
+    """Labels end up in the manifest, which holds no absolute path."""
+    return "/".join(path.parts[1:][-2:]) if path.is_absolute() else path.as_posix()
 
 
 def _read_array(path: Path, name: str, inputs: int) -> Array:
@@ -110,6 +115,6 @@ def _stacked_items(path: Path, names: list[str], files: ExitStack) -> list[Item]
     if max(counts) > listing.MAX_SAMPLES:
         raise listing.too_many(path)
     return [
-        Item(f"{path.as_posix()}[{index}]", {name: partial(stack.__getitem__, index) for name, stack in stacks.items()})
+        Item(f"{_label(path)}[{index}]", {name: partial(stack.__getitem__, index) for name, stack in stacks.items()})
         for index in range(max(counts))
     ]

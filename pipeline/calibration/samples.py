@@ -14,6 +14,7 @@ from paritygate.schemas.records import SampleIndex
 
 SAMPLES_FILE = "samples.bin"
 INDEX_FILE = "index.json"
+MAX_TO_QUANTIZE = 500  # ranges have settled long before, and the vendors' quantisers hold every sample at once
 
 
 class Samples:
@@ -45,7 +46,8 @@ class Samples:
         """The samples to quantise on, the others to gate on, and a sentence that says how they were chosen."""
         indices, entries = self._at(size), self.index.entries
         if any(not entry.gated for entry in entries):
-            quantize, gate = [index for index in indices if entries[index].calibrates], self.gated(size)
+            quantize = evenly([index for index in indices if entries[index].calibrates], MAX_TO_QUANTIZE)
+            gate = self.gated(size)
             return (
                 quantize,
                 gate,
@@ -54,7 +56,7 @@ class Samples:
         held_out: set[str] = set()  # by label, so that a photo is on the same side at every size
         for position in range(len(self.index.sizes)):
             labels = list(dict.fromkeys(entry.label for entry in entries if entry.size == position))
-            held_out.update(random.Random(0).sample(labels, (len(labels) + 1) // 2))
+            held_out.update(random.Random(0).sample(labels, max((len(labels) + 1) // 2, len(labels) - MAX_TO_QUANTIZE)))
         quantize = [index for index in indices if self.labels[index] not in held_out]
         gate = [index for index in indices if self.labels[index] in held_out]
         return quantize, gate, f"Seeded split: quantised on {len(quantize)} samples, gated on the other {len(gate)}."

@@ -1,5 +1,6 @@
 """Loading a state dict strictly. Every later stage would agree with a half-loaded reference."""
 
+import hashlib
 import re
 from collections import Counter
 from collections.abc import Mapping
@@ -67,5 +68,12 @@ def _problems(module: torch.nn.Module, stored: Weights, outside: list[str]) -> l
         for name, tensor in stored.items()
         if name in expected and not torch.nn.parameter.is_lazy(expected[name]) and tensor.shape != expected[name].shape
     ]
+    if missing and not outside and _contents(expected, missing) == _contents(stored, extra):
+        missing = extra = []  # `build` loaded this very file under new names, as transformers' from_pretrained does
     groups = {"Missing from the file": missing, "Not in the model": extra, "Shapes differ": misshapen}
     return [f"{title}: {some(names)}" for title, names in groups.items() if names]
+
+
+def _contents(weights: Weights, names: list[str]) -> list[bytes]:
+    tensors = [weights[name] for name in names if not torch.nn.parameter.is_lazy(weights[name])]
+    return sorted(hashlib.sha256(tensor.detach().float().numpy().tobytes()).digest() for tensor in tensors)

@@ -1,6 +1,5 @@
 """Converting for one target: find a route that is right in float, and only then lower the precision."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,11 +8,12 @@ from paritygate.pipeline.backends import backend_named
 from paritygate.pipeline.backends.base import Build, Calibration, Source, UnsupportedOperators
 from paritygate.pipeline.backends.session import Session
 from paritygate.pipeline.convert.routes import name_nodes, prepare_source
-from paritygate.pipeline.errors import ToolError, UserError
+from paritygate.pipeline.errors import ToolError, UserError, some
 from paritygate.pipeline.exported import Exported
 from paritygate.pipeline.files import fresh_folder
 from paritygate.pipeline.gate.limits import merged_limits
 from paritygate.pipeline.gate.runs import judge_run, worst_error
+from paritygate.pipeline.graphs import load_graph
 from paritygate.pipeline.process.workspace import Workspace
 from paritygate.pipeline.progress import say, working
 from paritygate.pipeline.settings.ports import as_application
@@ -46,12 +46,12 @@ class Converter:
     def convert(self) -> Conversion:
         job, samples, step = self.job, self.model.samples, self.model.paths.target(self.job.target)
         gate_samples, calibration, notes, warnings = samples.gated(job.size), None, [], []
+        chosen = self.choose_route()
         if job.precision == "int8":
             quantize_samples, gate_samples, note = samples.quantization_split(job.size)
-            calibration, notes = self.calibration(quantize_samples), [note]
+            calibration, notes = self.calibration(chosen.source.route), [note]
             if len(quantize_samples) < FEW_TO_QUANTIZE:
                 warnings.append(f"Only {len(quantize_samples)} samples set the int8 ranges. Use 100 or more.")
-        chosen = self.choose_route()
         float_build = simulation = None
         if job.precision == self.backend.float_precision:
             build = chosen.build
@@ -85,11 +85,18 @@ class Converter:
             simulation=simulation,
         )
 
-    def calibration(self, indices: Sequence[int]) -> Calibration:
-        if not indices:
-            raise UserError(f"models.{self.job.model}.calibration has no sample to quantise on. Add more samples.")
-        method = self.job.quantize.method or self.backend.methods[0]
-        return Calibration(select(self.model.samples.stored, indices), method, self.job.quantize.keep_float)
+    def calibration(self, route: str) -> Calibration:
+        job, graph = self.job, self.model.paths.graph(route)
+        if not (indices := self.model.samples.quantization_split(job.size)[0]):
+            raise UserError(f"models.{job.model}.calibration has no sample to quantise on. Add more samples.")
+        nodes = [str(node.name) for node in load_graph(graph).graph] if job.quantize.keep_float else []
+        if unknown := [name for name in job.quantize.keep_float if name not in nodes]:
+            raise UserError(
+                f"targets.{job.target}.quantize.keep_float: {graph} has no node {some(unknown)}. "
+                f"Correct the names, or run `paritygate tune {job.target}`."
+            )
+        method = job.quantize.method or self.backend.methods[0]
+        return Calibration(select(self.model.samples.stored, indices), method, job.quantize.keep_float, graph)
 
     def choose_route(self) -> FloatBuild:
         """The first route that is right. If none is, the least wrong one goes on, for the gate to judge and explain."""
@@ -152,7 +159,6 @@ class Converter:
         workspace = self.workspace.inside(f"rebuild-{precision}")
         source = prepare_source(self.model, self.backend, done.route, self.job.size, workspace)
         source.learnt.update(done.options)
-        quantize_samples = self.model.samples.quantization_split(self.job.size)[0]
-        calibration = self.calibration(quantize_samples) if precision == "int8" else None
+        calibration = self.calibration(done.route) if precision == "int8" else None
         folder = fresh_folder(workspace.scratch / "build")
         return self.session(self.backend.build(source, self.job, precision, folder, calibration), folder, precision)

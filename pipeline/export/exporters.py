@@ -4,6 +4,7 @@ import traceback
 from collections.abc import Sequence
 from pathlib import Path
 
+import onnx
 import torch
 
 from paritygate.pipeline.errors import ToolError
@@ -32,11 +33,19 @@ def export_onnx(
     for exporter, opset in dict.fromkeys(attempts):
         try:
             (_dynamo if exporter == "dynamo" else _torchscript)(module, example, inputs, outputs, opset, path)
+            _require_known_operators(path, opset)
             return exporter, opset
         except Exception as error:
             traceback.print_exc()
             failures.append(f"{exporter} at opset {opset}: {root_reason(error)}")
     raise ToolError("no exporter can export the model. " + "; ".join(failures))
+
+
+def _require_known_operators(path: Path, opset: int) -> None:
+    """torch 2.14's dynamo exporter writes DeformConv into an opset that does not have it."""
+    for node in onnx.load(path, load_external_data=False).graph.node:
+        if not node.domain and not onnx.defs.has(node.op_type, opset):
+            raise ValueError(f"{node.op_type} needs a later opset")
 
 
 def root_reason(error: BaseException) -> str:

@@ -51,7 +51,6 @@ def export_model(job: ExportJob, samples: Samples, workspace: Workspace) -> Expo
         exporter=exporter,
         opset=opset,
         interface=interface,
-        traced_sample=0,
         torchscript_error=torchscript_error,
         unrepeatable=unrepeatable,
     )
@@ -71,7 +70,6 @@ def _from_onnx(job: ExportJob, samples: Samples, workspace: Workspace) -> Export
         exporter="none",
         opset=opset,
         interface=interface,
-        traced_sample=0,
         torchscript_error="the checkpoint is an ONNX file",
         unrepeatable=unrepeatable,
     )

@@ -6,12 +6,14 @@ from pathlib import Path
 import torch
 
 from paritygate.pipeline.arrays import Array, Arrays
+from paritygate.pipeline.backends.blobs import Blob
 from paritygate.pipeline.calibration.images import to_tensor
 from paritygate.pipeline.checkpoints.load import load_module
 from paritygate.pipeline.checkpoints.user_code import blaming_user
 from paritygate.pipeline.export.exporters import export_onnx, root_reason
 from paritygate.pipeline.export.flat import SCOPE, Flat
 from paritygate.pipeline.export.tidy import tidy_export
+from paritygate.pipeline.export.watching import OwnStatistics, Watcher
 from paritygate.schemas.jobs import ExportJob
 from paritygate.schemas.ports import Interface, Port
 
@@ -33,6 +35,24 @@ class Worker:
         shapes = ", ".join(f"{port.name} {port.shape} {port.dtype}" for port in self._inputs)
         with blaming_user(f"The model fails on its `inputs` ({shapes})"):
             return {name: _array(tensor) for name, tensor in self._module.named(*self._arguments(inputs)).items()}
+
+    def _watched(self, inputs: Arrays) -> tuple[Watcher, Arrays]:
+        arguments = self._arguments(inputs)
+        with Watcher({port.name: tensor for port, tensor in zip(self._inputs, arguments, strict=True)}) as watcher:
+            outputs = self._module.named(*arguments)
+        return watcher, {name: _array(tensor) for name, tensor in outputs.items()}
+
+    def trace(self, inputs: Arrays) -> tuple[list[Blob], Arrays]:
+        watcher, outputs = self._watched(inputs)
+        return watcher.blobs + [Blob(name, name, "Output", value) for name, value in outputs.items()], outputs
+
+    def escapes(self, inputs: Arrays) -> list[tuple[str, str]]:
+        return self._watched(inputs)[0].escapes
+
+    def run_on_own_statistics(self, inputs: Arrays) -> Arrays:
+        """As BatchNorm runs in train mode, but learning nothing."""
+        with OwnStatistics():
+            return self.run(inputs)
 
     def changed_statistics(self) -> list[str]:
         """A BatchNorm that was traced in train mode repeats its outputs, but gives itself away by learning."""

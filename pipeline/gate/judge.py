@@ -38,6 +38,11 @@ class Reference:
         with np.errstate(invalid="ignore"):  # `refusal` reports values that are not finite
             return {name: Profile.of(column(samples, name)) for name in samples[0]}
 
+    def positions_in(self, indices: Sequence[int]) -> list[int]:
+        """Where this size's samples stand among `indices`."""
+        members = set(self.indices)
+        return [position for position, index in enumerate(indices) if index in members]
+
     def refusal(self) -> str | None:
         """Why these samples could not show a fault, if so."""
         at = f" at {self.size}" if self.size else ""

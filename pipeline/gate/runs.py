@@ -23,8 +23,7 @@ def judge_run(
         run.problems = references[0].problems(candidate, indices)
         return run
     for reference in references:
-        members = set(reference.indices)
-        if positions := [position for position, index in enumerate(indices) if index in members]:
+        if positions := reference.positions_in(indices):
             problems, outputs = reference.judge(select(candidate, positions), select(indices, positions), limits)
             run.problems += [f"{problem} at {reference.size}" if reference.size else problem for problem in problems]
             run.outputs += outputs

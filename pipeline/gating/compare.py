@@ -32,6 +32,10 @@ def compare_files(
         return Verdict(passed=False, subject=got_file.name, precision=precision, refused=refused)
     run = judge_run([reference], got, reference.indices, merged, ran_on="elsewhere")
     verdict = verdict_of(got_file.name, precision, [run])
+    if not verdict.passed:
+        from paritygate.pipeline.diagnosis.run import diagnose
+
+        diagnose(verdict, [reference], got, reference.indices, merged, precision)
     return verdict
 
 

@@ -2,15 +2,25 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from paritygate.pipeline.arrays import Arrays, read_samples, select, write_samples
 from paritygate.pipeline.backends.session import Session
 from paritygate.pipeline.exported import Exported
+from paritygate.pipeline.files import read_json
 from paritygate.pipeline.gate.judge import Reference, rounded
 from paritygate.pipeline.gate.runs import judge_run, verdict_of
+from paritygate.pipeline.layout import job_file
+from paritygate.pipeline.process.workspace import Workspace
+from paritygate.pipeline.progress import working
+from paritygate.schemas.jobs import ExportJob
 from paritygate.schemas.limits import Limits
 from paritygate.schemas.verdict import Run, Verdict
+
+if TYPE_CHECKING:
+    from paritygate.pipeline.diagnosis.lab import Lab
 
 
 @dataclass
@@ -29,6 +39,7 @@ class Trial:
     precision: str
     model: Exported
     references: list[Reference]
+    workspace: Workspace
     passes: list[Pass] = field(default_factory=list)
 
     def refusal(self) -> Verdict | None:
@@ -37,14 +48,17 @@ class Trial:
 
     def run(
         self, name: str, open_session: Callable[[], Session], indices: Sequence[int], limits: Limits, results: Path
-    ) -> None:
-        with open_session() as session:
+    ) -> Session:
+        """The session is left open, for the caller to use further and close."""
+        session = open_session()
+        with Session.starting(session.child):
             stream = session.run_all(self.model.samples.stored, indices, f"Running {self.subject}")
             outputs = write_samples(results, stream)
-        run = judge_run(
-            self.references, outputs, indices, limits, name=name, ran_on=session.ran_on, options=session.options
-        )
+            run = judge_run(
+                self.references, outputs, indices, limits, name=name, ran_on=session.ran_on, options=session.options
+            )
         self.passes.append(Pass(run, outputs, indices, limits, self.precision, open_session))
+        return session
 
     def verdict(self, previous: Path | None = None) -> Verdict:
         verdict = verdict_of(self.subject, self.precision, [one.run for one in self.passes])
@@ -52,13 +66,38 @@ class Trial:
             verdict.error_from_previous = self._distance_from(read_samples(previous))
         return verdict
 
+    def failed(self) -> Pass | None:
+        """The pass to diagnose. A wrong float build comes first, so that it is not blamed on quantisation."""
+        failed = [one for one in self.passes if not one.run.passed]
+        return min(failed, key=lambda one: one.run.name != "float_build", default=None)
+
+    def explain(self, verdict: Verdict, graph: Path | None, **equipment: Any) -> None:
+        """`graph` is one that has passed its gate; `equipment` is further fields of the Lab."""
+        if failed := self.failed():
+            from paritygate.pipeline.diagnosis.run import diagnose
+
+            lab = partial(self._lab, failed, graph, equipment)
+            with working("Looking for the cause"):
+                diagnose(verdict, self.references, failed.outputs, failed.indices, failed.limits, failed.precision, lab)
+
+    def _lab(self, failed: Pass, graph: Path | None, equipment: dict[str, Any]) -> "Lab":
+        from paritygate.pipeline.diagnosis.lab import Lab
+        from paritygate.pipeline.export.run import open_torch
+
+        model, torch = self.model, None
+        if model.record.form != "onnx":
+            job = read_json(job_file("export", model.name), ExportJob)
+            torch = partial(open_torch, job, model.record.interface.inputs, self.workspace)
+        return Lab(
+            self.workspace, model.record.interface, model.samples.stored, graph, failed.reopen, torch, **equipment
+        )
+
     def _distance_from(self, previous: Sequence[Arrays]) -> float:
         """`previous` holds the stage before's outputs for every gated sample."""
         first, errors = self.passes[0], [0.0]
         place = {index: position for position, index in enumerate(self.model.samples.gated())}
         for reference in self.references:
-            members = set(reference.indices)
-            positions = [position for position, index in enumerate(first.indices) if index in members]
+            positions = reference.positions_in(first.indices)
             before = select(previous, [place[first.indices[position]] for position in positions])
             errors.append(reference.distance(before, select(first.outputs, positions)))
         return rounded(max(errors))

@@ -2,42 +2,46 @@
 
 import shutil
 from pathlib import Path
+from typing import Any
 
 from paritygate.pipeline.backends import backend_named
+from paritygate.pipeline.bundle.vectors import FOLDER as VECTORS
 from paritygate.pipeline.calibration.samples import SAMPLES_FILE
 from paritygate.pipeline.errors import GateError
-from paritygate.pipeline.files import files_under, read_json, sha256, write_json
-from paritygate.pipeline.layout import ModelPaths, Step, job_file
+from paritygate.pipeline.files import files_under, read_json, sha256, write_json, write_text
+from paritygate.pipeline.layout import ModelPaths, Step, job_file, job_files
 from paritygate.pipeline.receipts import require_current, require_passed
+from paritygate.pipeline.release.contents import MANIFEST, SUMS, sums_text
+from paritygate.pipeline.release.inputs import inputs_digest
+from paritygate.pipeline.report.text import as_markdown, number
+from paritygate.pipeline.templates import render
 from paritygate.schemas import jobs
 from paritygate.schemas.manifest import Manifest, ReleasedGraph, ReleasedTarget
 from paritygate.schemas.records import Conversion, ExportRecord
 from paritygate.schemas.verdict import Verdict
 
-MANIFEST = "manifest.json"
 ONNX = "onnx/model.onnx"
+_README = Path(__file__).with_name("templates") / "README.md.j2"
 
 
 def assemble(job: jobs.ReleaseJob, scratch: Path) -> Manifest:
-    paths = ModelPaths(job.model)
+    paths, staged = ModelPaths(job.model), scratch / "release"
     require_current(paths.calibrate.receipt)
     for step in paths.export, paths.simplify, *map(paths.target, job.targets):
         require_passed(step)
         require_current(step.receipt)
         require_current(step.gate_receipt)
-    staged = scratch / "release"
-    _copy(paths.simplify.onnx, staged / ONNX)
-    export, record = (
-        read_json(job_file("export", job.model), jobs.ExportJob),
-        read_json(paths.export.record, ExportRecord),
-    )
+    (staged / ONNX).parent.mkdir(parents=True)
+    shutil.copyfile(paths.simplify.onnx, staged / ONNX)
+    export = read_json(job_file("export", job.model), jobs.ExportJob)
     simplify = read_json(job_file("simplify", job.model), jobs.Job)
+    record = read_json(paths.export.record, ExportRecord)
     manifest = Manifest(
         model=job.model,
         checkpoint_sha256=sha256(Path(export.checkpoint)),
         calibration_sha256=sha256(paths.calibrate.output / SAMPLES_FILE),
-        inputs_sha256="",
-        settings=job.settings,
+        inputs_sha256=inputs_digest({path: path.read_text("utf-8") for path in job_files(job.model, job.targets)}),
+        settings=_shareable(job.settings),
         tools=dict(sorted((export.tools | simplify.tools).items())),
         output_kinds=read_json(job_file("gate_export", job.model), jobs.GateJob).kinds,
         onnx=ReleasedGraph(
@@ -52,12 +56,23 @@ def assemble(job: jobs.ReleaseJob, scratch: Path) -> Manifest:
         targets={name: _add_target(job, name, staged) for name in job.targets},
         files={},
     )
+    write_text(staged / "README.md", render(_README, {"markdown": as_markdown, "number": number}, manifest=manifest))
     manifest.files = {file.relative_to(staged).as_posix(): sha256(file) for file in files_under(staged)}
     write_json(staged / MANIFEST, manifest)
+    write_text(staged / SUMS, sums_text(staged, manifest))
     if paths.release.exists():
         paths.release.rename(scratch / "previous")
     staged.rename(paths.release)
     return manifest
+
+
+def _shareable(value: Any, key: str = "") -> Any:
+    """Settings with no absolute path, and without the values under `env`, which may be secrets."""
+    if isinstance(value, dict):
+        return sorted(value) if key == "env" else {name: _shareable(item, name) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_shareable(item, key) for item in value]
+    return Path(value).name if isinstance(value, str) and key != "keep_float" and value.startswith("/") else value
 
 
 def _passed_verdict(step: Step) -> Verdict:
@@ -67,30 +82,21 @@ def _passed_verdict(step: Step) -> Verdict:
     return verdict
 
 
-def _copy(source: Path, destination: Path) -> None:
-    destination.parent.mkdir(parents=True, exist_ok=True)
-    shutil.copyfile(source, destination)
-
-
 def _add_target(job: jobs.ReleaseJob, name: str, staged: Path) -> ReleasedTarget:
     step = ModelPaths(job.model).target(name)
-    built, gated = (
-        read_json(job_file("convert", name), jobs.ConvertJob),
-        read_json(job_file("gate_target", name), jobs.TargetGateJob),
-    )
-    backend, conversion, verdict = (
-        backend_named(built.backend),
-        read_json(step.record, Conversion),
-        _passed_verdict(step),
-    )
+    built = read_json(job_file("convert", name), jobs.ConvertJob)
+    gated = read_json(job_file("gate_target", name), jobs.TargetGateJob)
+    backend, conversion = backend_named(built.backend), read_json(step.record, Conversion)
+    verdict = _passed_verdict(step)
+    shutil.copytree(step.bundle, staged / name, copy_function=shutil.copyfile)
     for file in backend.model_files(step.output):
-        _copy(file, staged / name / file.name)
+        shutil.copyfile(file, staged / name / file.name)
     ran_on = list(dict.fromkeys(run.ran_on for run in verdict.runs))
     return ReleasedTarget(
         backend=built.backend,
         precision=built.precision,
         platform=built.platform,
-        settings=job.targets[name],
+        settings=_shareable(job.targets[name]),
         files=[f"{name}/{file}" for file in backend.files],
         route=conversion.route,
         attempts=conversion.attempts,
@@ -102,7 +108,7 @@ def _add_target(job: jobs.ReleaseJob, name: str, staged: Path) -> ReleasedTarget
         ran_on=ran_on,
         shipped_bytes_ran=ran_on != ["simulator"],
         reproducible="bytes" if backend.repeats_bytes else "outputs",
-        test_vectors=0,
+        test_vectors=len(list((step.bundle / VECTORS).glob("*"))),
         limits=gated.limits,
         gate=verdict,
     )

@@ -6,8 +6,9 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from paritygate.pipeline.report.text import number
+from paritygate.pipeline.report.text import number, printable
 from paritygate.schemas.manifest import Manifest
+from paritygate.schemas.verification import PreprocessorComparison
 
 
 def megabytes(*files: Path) -> str:
@@ -28,3 +29,23 @@ def print_release(manifest: Manifest, folder: Path) -> None:
     console = Console(markup=False, highlight=False)
     console.print(f"✓ Released {manifest.model} in {folder}")
     console.print(table)
+
+
+def print_comparison(result: PreprocessorComparison) -> None:
+    console = Console(markup=False, highlight=False)
+    verdict = "are the same" if not result.differences else "agree in colour and scale" if result.passed else "differ"
+    console.print(
+        f"{'✓' if result.passed else '✗'} {result.first} and {result.second} {verdict} on {result.samples} photos"
+    )
+    if not result.differences:
+        return
+    table = Table(
+        "step", "levels apart", "at most", "output error", "decisions kept", box=box.SIMPLE_HEAD, pad_edge=False
+    )
+    for one in result.differences:
+        figures = map(number, (one.pixel_difference, one.largest_pixel_difference, one.error))
+        table.add_row(one.step, *figures, "-" if one.agreement is None else f"{one.agreement:.0%}")
+    console.print(table)
+    for one in result.differences:
+        print(printable(f"{one.step}: {one.description}. On {one.worst_sample}:"))
+        print(f"  {one.answers[0]}\n  {one.answers[1]}")

@@ -1,8 +1,13 @@
 """A verdict in words."""
 
+import re
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from paritygate.schemas.verdict import Cause, Check, Run, Verdict
+
+if TYPE_CHECKING:
+    from paritygate.schemas.verification import Verification
 
 CHECK_NAMES = {
     "min_cosine": "worst cosine",
@@ -12,6 +17,7 @@ CHECK_NAMES = {
     "max_variation_error": "error in the variation between samples",
     "min_agreement": "agreement",
 }
+RUN_NAMES = {"model": "the model", "float_build": "the float build", "test_vectors": "run.py with the test vectors"}
 MAX_OUTPUTS_SHOWN = 4
 
 
@@ -38,11 +44,6 @@ def describe_verdict(verdict: Verdict) -> str:
         lines = [f"✓ {verdict.subject}: {figures} ({verdict.ran_on})"]
     else:
         lines = list(_failure(verdict))
-    for effect in verdict.resize_effects:
-        if effect.limit is not None and effect.error > effect.limit:
-            lines.append(
-                f"  {effect.resizer}'s resize: error {number(effect.error)}, limit max_resize_error: {effect.limit:g}"
-            )
     for position, cause in enumerate(verdict.causes):
         lines.append(f"  {'Also: ' if position else 'Cause:'} [{cause.kind}] {cause.message}")
         if cause.layer and not position:
@@ -52,8 +53,24 @@ def describe_verdict(verdict: Verdict) -> str:
     lines += [f"  Warning: {warning}" for warning in verdict.warnings]
     if not verdict.passed:
         lines += [f"  Note:  {note}" for note in verdict.notes]
-    # File and layer names are the user's or a model's; they must not steer the terminal.
-    return "\n".join("".join(c if c.isprintable() else "?" for c in line) for line in lines)
+    return "\n".join(map(printable, lines))
+
+
+def describe_verification(result: "Verification") -> str:
+    lines = [printable(f"✗ {problem}") for problem in result.problems]
+    lines = lines or [printable(f"✓ {result.model}: every file is as the manifest says")]
+    for name, one in result.targets.items():
+        lines.append(describe_verdict(one.verdict) if one.verdict else printable(f"- {name}: not run: {one.reason}"))
+    return "\n".join(lines)
+
+
+def printable(line: str) -> str:
+    """File and layer names are the user's or a model's; they must not steer the terminal."""
+    return "".join(character if character.isprintable() else "?" for character in line)
+
+
+def as_markdown(line: object) -> str:
+    return re.sub(r"([\\`*_\[\]<>|&~!#$@])", r"\\\1", printable(str(line)))
 
 
 def _failure(verdict: Verdict) -> Iterator[str]:
@@ -62,7 +79,8 @@ def _failure(verdict: Verdict) -> Iterator[str]:
         yield f"✗ {verdict.subject}: these samples cannot show a fault. {verdict.refused}"
     elif not failed:
         yield f"✗ {verdict.subject} failed"
-    for run in failed:
+    # A wrong float build makes the model wrong too, and saying both would bury the cause.
+    for run in [run for run in failed if run.name != "float_build"] or failed:
         yield from _failed_run(verdict.subject if run.name == "model" else f"{verdict.subject} ({run.name})", run)
 
 

@@ -29,13 +29,13 @@ def import_roots(function: str, code: Sequence[str]) -> list[Path]:
 
 def versions(*distributions: str) -> dict[str, str]:
     for name in distributions:
-        if _version(name) is None:
+        if installed_version(name) is None:
             raise ToolError(f"{name} is not installed. Run `pip install {name}` in this environment.")
-    return {name: str(_version(name)) for name in distributions}
+    return {name: str(installed_version(name)) for name in distributions}
 
 
 @cache
-def _version(distribution: str) -> str | None:
+def installed_version(distribution: str) -> str | None:
     try:
         return metadata.version(distribution)
     except metadata.PackageNotFoundError:
@@ -74,7 +74,7 @@ def function_sources(key: str, function: str, code: Sequence[str]) -> tuple[list
             local = list(_module_files(module, list(file.parents)[level - 1 : level] if level else roots))
             pending += local
             top = module.partition(".")[0]
-            if not local and not level and top not in sys.stdlib_module_names and (version := _version(top)):
+            if not local and not level and top not in sys.stdlib_module_names and (version := installed_version(top)):
                 packages[top] = version
     return sorted(files), dict(sorted(packages.items()))
 
@@ -88,7 +88,7 @@ def _installed(key: str, module: str) -> tuple[list[Path], dict[str, str]]:
 
 def module_versions(module: str) -> dict[str, str]:
     """Of whichever distributions provide it: `cv2` comes under four names."""
-    return versions(*([module] if _version(module) else metadata.packages_distributions().get(module, [])))
+    return versions(*([module] if installed_version(module) else metadata.packages_distributions().get(module, [])))
 
 
 def _module_files(module: str, roots: Sequence[Path]) -> Iterator[Path]:

@@ -48,7 +48,6 @@ class Planner:
             targets={
                 key: one.model_dump(mode="json", exclude_defaults=True) for key, one in self.targets[name].items()
             },
-            test_vectors=model.test_vectors,
         )
         return planned
 
@@ -108,12 +107,12 @@ class Planner:
                 packages |= own_packages
         return files, packages
 
-    def _kinds(self, model: str) -> dict[str, Output]:
+    def kinds(self, model: str) -> dict[str, Output]:
         return {name: output or Output() for name, output in self.params.models[model].outputs.items()}
 
     def _onnx_gate(self, name: str, key: str) -> jobs.GateJob:
         tools = _tools("onnxruntime")
-        return jobs.GateJob(model=name, tools=tools, kinds=self._kinds(name), limits=self.limits(name, key))
+        return jobs.GateJob(model=name, tools=tools, kinds=self.kinds(name), limits=self.limits(name, key))
 
     def _target(self, name: str, target: Target) -> Iterator[tuple[Path, jobs.Job]]:
         backend, sizes = backend_named(target.backend), self.params.models[target.model].sizes
@@ -136,11 +135,12 @@ class Planner:
                 model=target.model,
                 tools=tools,
                 target=name,
-                kinds=self._kinds(target.model),
+                kinds=self.kinds(target.model),
                 limits=self.limits(target.model, target.precision, target.gate),
                 float_limits=self.limits(target.model, float_key),
                 app=target.app,
                 devices=target.devices,
+                test_vectors=self.params.models[target.model].test_vectors,
             ),
         )
 

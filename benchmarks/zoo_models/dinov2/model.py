@@ -1,6 +1,6 @@
 import torch
-from transformers import Dinov2Config, Dinov2Model
+from transformers import AutoModel
 
 
 def dinov2() -> torch.nn.Module:
-    return Dinov2Model(Dinov2Config.from_json_file("config.json"))
+    return AutoModel.from_pretrained(".")

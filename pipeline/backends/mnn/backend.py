@@ -1,10 +1,11 @@
 """MNN."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from paritygate.pipeline.backends.base import Backend, Build, Calibration, Source, refuse_options
+from paritygate.pipeline.errors import UserError
 from paritygate.pipeline.process.workspace import Workspace
 from paritygate.pipeline.settings.code import versions
 from paritygate.schemas.jobs import ConvertJob
@@ -12,6 +13,7 @@ from paritygate.schemas.params import Target, Tools
 from paritygate.schemas.ports import Interface
 
 if TYPE_CHECKING:
+    from paritygate.pipeline.backends.adopting import Adoption
     from paritygate.pipeline.backends.session import Session
 
 _RESERVED = ["framework", "modelFile", "MNNModel", "fp16", "weightQuantBits", "keepInputFormat", "saveExternalData"]
@@ -37,22 +39,47 @@ class Mnn(Backend):
         self, source: Source, job: ConvertJob, precision: str, folder: Path, calibration: Calibration | None = None
     ) -> Build:
         from paritygate.pipeline.backends.mnn.convert import convert
+        from paritygate.pipeline.backends.mnn.int8 import quantize
         from paritygate.pipeline.repairs import apply_repairs
 
         build, graph = Build(runtime_types(source.interface)), source.file
         if precision == "fp16":
             graph, build.repairs = apply_repairs(graph, ["round_fp16_weights"], source.workspace.scratch / "half.onnx")
-        convert(graph, folder / self.files[0], precision, job.options, source.workspace)
+        if calibration:
+            convert(graph, unquantized := source.workspace.scratch / "float.mnn", "fp32", job.options, source.workspace)
+            quantize(source, unquantized, folder / self.files[0], calibration)
+        else:
+            convert(graph, folder / self.files[0], precision, job.options, source.workspace)
         return build
 
     def open(
-        self, files: Sequence[Path], interface: Interface, precision: str, device: str, workspace: Workspace
+        self,
+        files: Sequence[Path],
+        interface: Interface,
+        precision: str,
+        device: str,
+        workspace: Workspace,
+        platform: str | None = None,
     ) -> "Session":
         from paritygate.pipeline.backends.session import Session
         from paritygate.pipeline.process.child import Child
 
-        child = Child("MNN", f"{__package__}.worker", workspace)
+        child = Child("MNN", self.worker, workspace)
         return Session.load(child, files, interface, device, precision=precision)
+
+    def adopt(self, adoption: "Adoption", precision: str) -> Callable[[], "Session"]:
+        from paritygate.pipeline.backends.adopting import in_natural_order, require_shapes
+        from paritygate.pipeline.process.child import Child
+
+        with Child("MNN", self.worker, adoption.workspace) as child:
+            shapes, outputs = child.call("ports", str(adoption.file.absolute()))
+        if not outputs:
+            raise UserError(f"{adoption.file} is not a whole MNN model. Convert or copy it again.")
+        probing = runtime_types(adoption.probing(in_natural_order(shapes), in_natural_order(outputs)))
+        require_shapes(probing, shapes)
+        with self.open([adoption.file], probing, precision, "cpu", adoption.workspace) as session:
+            interface = adoption.paired(probing, session.run(adoption.sample))
+        return lambda: self.open([adoption.file], interface, precision, "cpu", adoption.workspace)
 
 
 def runtime_types(interface: Interface) -> Interface:

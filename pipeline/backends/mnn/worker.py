@@ -17,9 +17,22 @@ class Worker(RunnerWorker):
         self.model = Model(spec, device, threads)
         return self.model.options
 
-    def names(self, path: str) -> tuple[list[str], list[str]]:
+    def ports(self, path: str) -> tuple[dict[str, list[int]], list[str]]:
         inputs, outputs = MNN.expr.get_inputs_and_outputs(MNN.expr.load_as_dict(path))
-        return list(inputs), list(outputs)
+        return {name: list(value.shape or ()) for name, value in inputs.items()}, list(outputs)
+
+    def scale(self, pixels: Array, width: int, height: int) -> Array:
+        """ImageProcess with the matrix that MNN's own examples set."""
+        old_height, old_width, channels = pixels.shape
+        form = MNN.CV_ImageFormat_RGB if channels == 3 else MNN.CV_ImageFormat_GRAY
+        process = MNN.CVImageProcess({"sourceFormat": form, "destFormat": form, "filterType": MNN.CV_Filter_BILINEAL})
+        matrix = MNN.CVMatrix()
+        matrix.setScale((old_width - 1) / max(width - 1, 1), (old_height - 1) / max(height - 1, 1))
+        process.setMatrix(matrix)
+        shape = (1, height, width, channels)
+        tensor = MNN.Tensor(shape, MNN.Halide_Type_Float, np.zeros(shape, "f"), MNN.Tensor_DimensionType_Tensorflow)
+        process.convert(np.ascontiguousarray(pixels), old_width, old_height, 0, tensor)
+        return np.array(tensor.getNumpyData()).reshape(shape[1:]).round().astype(np.uint8)
 
     def trace(self, inputs: Arrays) -> tuple[list[Blob], Arrays]:
         """Only the older Session interface has callbacks between operators."""

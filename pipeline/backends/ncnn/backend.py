@@ -1,6 +1,7 @@
 """ncnn, through pnnx."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,6 +13,7 @@ from paritygate.schemas.params import Target, Tools
 from paritygate.schemas.ports import Interface
 
 if TYPE_CHECKING:
+    from paritygate.pipeline.backends.adopting import Adoption
     from paritygate.pipeline.backends.session import Session
 
 
@@ -44,10 +46,13 @@ class Ncnn(Backend):
     def build(
         self, source: Source, job: ConvertJob, precision: str, folder: Path, calibration: Calibration | None = None
     ) -> Build:
-        from paritygate.pipeline.backends.ncnn import formats, half, pnnx
+        from paritygate.pipeline.backends.ncnn import formats, half, int8, pnnx
 
         layers, interface = pnnx.convert(source, job.options)
         build = Build(interface)
+        if calibration:
+            open_float = partial(self.open, interface=interface, precision="fp32", device="cpu")
+            int8.quantize(layers, source, calibration, partial(open_float, workspace=source.workspace))
         if precision != "fp32":
             half.round_weights(layers)
             build.repairs.append(half.NAME)
@@ -55,13 +60,26 @@ class Ncnn(Backend):
         return build
 
     def open(
-        self, files: Sequence[Path], interface: Interface, precision: str, device: str, workspace: Workspace
+        self,
+        files: Sequence[Path],
+        interface: Interface,
+        precision: str,
+        device: str,
+        workspace: Workspace,
+        platform: str | None = None,
     ) -> "Session":
         from paritygate.pipeline.backends.session import Session
         from paritygate.pipeline.process.child import Child
 
-        child = Child("ncnn", f"{__package__}.worker", workspace)
+        child = Child("ncnn", self.worker, workspace)
         return Session.load(child, files, interface, device, precision=precision)
+
+    def adopt(self, adoption: "Adoption", precision: str) -> Callable[[], "Session"]:
+        from paritygate.pipeline.backends.ncnn.adopt import adopt
+
+        return adopt(
+            adoption, lambda files, interface: self.open(files, interface, precision, "cpu", adoption.workspace)
+        )
 
 
 BACKEND = Ncnn()

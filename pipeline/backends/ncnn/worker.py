@@ -1,14 +1,17 @@
 """Runs ncnn, in a child process."""
 
 import math
+from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import ncnn
 import numpy as np
 
-from paritygate.pipeline.arrays import Arrays
+from paritygate.pipeline.arrays import Array, Arrays
 from paritygate.pipeline.backends.blobs import Blob, RunnerWorker
+from paritygate.pipeline.backends.ncnn.clipping import BINS
 from paritygate.pipeline.backends.ncnn.formats import read_param
 from paritygate.pipeline.backends.ncnn.runner import Model
 
@@ -29,7 +32,15 @@ class _WeightCounter(ncnn.ModelBin):  # type: ignore[misc]
 class Worker(RunnerWorker):
     def load(self, spec: dict[str, Any], device: str, threads: int) -> dict[str, Any]:
         self.model = Model(spec, device, threads)
+        self._peaks: dict[str, float] = defaultdict(float)
+        self._histograms: dict[str, Array] = defaultdict(lambda: np.zeros(BINS, np.int64))
         return self.model.options
+
+    def scale(self, pixels: Array, width: int, height: int) -> Array:
+        old_height, old_width, channels = pixels.shape
+        form = ncnn.Mat.PixelType.PIXEL_RGB if channels == 3 else ncnn.Mat.PixelType.PIXEL_GRAY
+        mat = ncnn.Mat.from_pixels_resize(np.ascontiguousarray(pixels), form, old_width, old_height, width, height)
+        return np.array(mat).reshape(channels, height, width).transpose(1, 2, 0).astype(np.uint8)
 
     def unknown_types(self, types: list[str]) -> list[str]:
         return [kind for kind in types if ncnn.layer_to_index(kind) < 0]
@@ -45,6 +56,25 @@ class Worker(RunnerWorker):
             layer.load_model(counter)
             layout.append(counter.requests)
         return layout
+
+    def _magnitudes(self, inputs: Arrays, names: list[str]) -> Iterator[tuple[str, Array]]:
+        extractor = self.model.extractor(inputs)
+        extractor.set_light_mode(False)
+        for name in names:
+            mat = extractor.extract(name)[1]
+            yield name, np.abs(mat.numpy(batch_index=0))
+
+    def find_peaks(self, inputs: Arrays, names: list[str]) -> None:
+        for name, values in self._magnitudes(inputs, names):
+            self._peaks[name] = max(self._peaks[name], float(values.max()))
+
+    def count_magnitudes(self, inputs: Arrays, names: list[str]) -> None:
+        for name, values in self._magnitudes(inputs, names):
+            bins = (values[values > 0] * (BINS / (self._peaks[name] or 1))).astype(np.int32)  # zero is exact anyway
+            self._histograms[name] += np.bincount(bins.clip(0, BINS - 1), minlength=BINS)
+
+    def statistics(self) -> dict[str, tuple[Array, float]]:
+        return {name: (self._histograms[name], peak) for name, peak in self._peaks.items()}
 
     def trace(self, inputs: Arrays) -> tuple[list[Blob], Arrays]:
         extractor = self.model.extractor(inputs)

@@ -13,7 +13,15 @@ from paritygate.pipeline.calibration.images import to_tensor
 class Worker:
     def load(self, spec: dict[str, Any], device: str, threads: int) -> dict[str, Any]:
         self._spec, self._threads = spec, threads
-        self._session = self._open(spec["files"][0], spec["optimize"])
+        model, self._scan = spec["files"][0], None
+        if spec["scan_ranges"]:
+            import onnx
+
+            from paritygate.pipeline.backends.onnx.ranges import RangeScan
+
+            self._scan = RangeScan(tapped := onnx.load(model, format="protobuf"))
+            model = tapped.SerializeToString()
+        self._session = self._open(model, spec["optimize"])
         return {"optimize": spec["optimize"]}
 
     def _open(self, model: str | bytes, optimize: bool) -> Any:
@@ -24,20 +32,31 @@ class Worker:
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
-    def _feed(self, session: Any, inputs: Arrays, extra: Arrays | None = None) -> Arrays:
+    def _feed(self, session: Any, inputs: Arrays) -> Arrays:
         feed = {port["runtime_name"]: to_tensor(inputs[port["name"]], port) for port in self._spec["inputs"]}
-        feed |= extra or {}
         return {one.name: feed[one.name] for one in session.get_inputs()}  # an exporter drops unused inputs
 
-    def _run(self, session: Any, inputs: Arrays, extra: Arrays | None = None) -> Arrays:
+    def _run(self, session: Any, inputs: Arrays) -> Arrays:
         names = [one.name for one in session.get_outputs()]
-        return dict(zip(names, session.run(None, self._feed(session, inputs, extra)), strict=True))
+        return dict(zip(names, session.run(None, self._feed(session, inputs)), strict=True))
 
     def _outputs(self, values: Arrays) -> Arrays:
         return {port["name"]: values[port["runtime_name"]] for port in self._spec["outputs"]}
 
     def run(self, inputs: Arrays) -> Arrays:
-        return self._outputs(self._run(self._session, inputs))
+        values = self._run(self._session, inputs)
+        if self._scan:
+            self._scan.add(values)
+        return self._outputs(values)
+
+    def ports(self) -> tuple[dict[str, tuple[list[Any], str]], list[str]]:
+        types = {"tensor(float)": "float32", "tensor(double)": "float64"}
+        inputs = {one.name: (one.shape, types.get(one.type, one.type[7:-1])) for one in self._session.get_inputs()}
+        return inputs, [one.name for one in self._session.get_outputs()]
+
+    def beyond_fp16(self) -> dict[str, dict[str, float]]:
+        assert self._scan
+        return self._scan.beyond()
 
     def rebind(self, interface: dict[str, Any]) -> None:
         self._spec |= interface

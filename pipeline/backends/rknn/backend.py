@@ -32,6 +32,7 @@ class Rknn(Backend):
     dynamic_shapes = False
     runs_saved_files = False
     repeats_bytes = False
+    slow_to_convert = True
     repairs = ("opset_19", "nan_guard", "channels_last_input")
 
     def tool_versions(self, tools: Tools) -> dict[str, str]:
@@ -62,9 +63,20 @@ class Rknn(Backend):
         return convert(source, job, platform, folder / self.files[0], calibration)
 
     def open(
-        self, files: Sequence[Path], interface: Interface, precision: str, device: str, workspace: Workspace
+        self,
+        files: Sequence[Path],
+        interface: Interface,
+        precision: str,
+        device: str,
+        workspace: Workspace,
+        platform: str | None = None,
     ) -> "Session":
-        raise ToolError("RKNN's simulator cannot run a saved file")
+        from paritygate.pipeline.backends.rknn.convert import toolkit_child
+        from paritygate.pipeline.backends.session import Session
+
+        if not device.startswith("board"):
+            raise ToolError("RKNN's simulator cannot run a saved file; it needs a board")
+        return Session.load(toolkit_child(workspace), files, interface, device, platform=platform)
 
 
 BACKEND = Rknn()

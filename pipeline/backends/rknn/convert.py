@@ -8,6 +8,8 @@ from typing import Any
 from paritygate.pipeline.backends.base import Build, Calibration, Source, UnsupportedOperators
 from paritygate.pipeline.backends.rknn import crashing_rules
 from paritygate.pipeline.backends.rknn.environment import rknn_python
+from paritygate.pipeline.backends.rknn.int8 import float_tensors, write_dataset
+from paritygate.pipeline.backends.rknn.simulator import Simulator
 from paritygate.pipeline.backends.session import Session
 from paritygate.pipeline.errors import ToolError, some
 from paritygate.pipeline.files import link
@@ -31,11 +33,15 @@ def convert(
     workspace, interface = source.workspace, device_interface(source.interface, job.app)
     graph = link(source.file, workspace.scratch / "model.onnx")
     config = {"target_platform": platform, **_normalization(interface), **job.options}
+    dataset, in_float = None, []
+    if calibration:
+        config["quantized_algorithm"] = calibration.method
+        dataset, in_float = write_dataset(source, interface, calibration), float_tensors(source, calibration)
     while True:
         child = toolkit_child(workspace)
         try:
             with Session.starting(child):
-                child.call("build", graph.name, crashing_rules.configured(config, source.learnt), None)
+                child.call("build", graph.name, crashing_rules.configured(config, source.learnt), dataset, in_float)
                 child.call("simulate", interface.model_dump(), str(destination.absolute()))
             break
         except ToolError as error:
@@ -44,7 +50,14 @@ def convert(
     if not destination.is_file() or not destination.stat().st_size:
         child.close()
         raise ToolError("rknn-toolkit2 reported success but wrote no model", workspace.log)
-    session = Session(child, interface, "simulator", {"platform": platform})
+    session = Simulator(child, interface, "simulator", {"platform": platform})
+
+    def build_again(changed: Source) -> Session:
+        again = convert(changed, job, platform, changed.workspace.scratch / destination.name, calibration).session
+        assert again
+        return again
+
+    session.source, session.build_again = source, build_again
     return Build(interface, crashing_rules.repairs(source.learnt), _cpu_warnings(child.output()), session)
 
 

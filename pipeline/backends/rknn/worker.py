@@ -1,10 +1,14 @@
 """Runs rknn-toolkit2, in its own environment, through its documented API only."""
 
+import re
+from pathlib import Path
 from typing import Any
 
 from rknn.api import RKNN
+from ruamel.yaml import YAML
 
-from paritygate.pipeline.backends.blobs import RunnerWorker
+from paritygate.pipeline.arrays import Arrays
+from paritygate.pipeline.backends.blobs import Blob, RunnerWorker
 from paritygate.pipeline.backends.rknn.runner import Model
 
 
@@ -14,14 +18,45 @@ def _require(step: str, status: int | None) -> None:
 
 
 class Worker(RunnerWorker):
-    def build(self, graph: str, config: dict[str, Any], dataset: str | None) -> None:
+    def build(self, graph: str, config: dict[str, Any], dataset: str | None, in_float: list[str]) -> None:
         self._toolkit = RKNN(verbose=True)  # only then does it print which operators run on the CPU
         _require("config", self._toolkit.config(**config))
         _require("load_onnx", self._toolkit.load_onnx(graph))
-        _require("build", self._toolkit.build(do_quantization=dataset is not None, dataset=dataset))
+        if in_float:
+            self._build_hybrid(Path(graph).stem, dataset, in_float)
+        else:
+            _require("build", self._toolkit.build(do_quantization=dataset is not None, dataset=dataset))
+
+    def _build_hybrid(self, stem: str, dataset: str | None, in_float: list[str]) -> None:
+        _require("hybrid_quantization_step1", self._toolkit.hybrid_quantization_step1(dataset=dataset, proposal=False))
+        yaml, path = YAML(), Path(f"{stem}.quantization.cfg")
+        settings = yaml.load(path)
+        # The toolkit's own tensors beside `y` are called `y-rs`, `y_mm` and so on; `y_1` is another of the graph's.
+        own = re.compile("(?:" + "|".join(map(re.escape, in_float)) + r")(?:[-_#][A-Za-z].*)?")
+        settings["custom_quantize_layers"] = dict.fromkeys(
+            filter(own.fullmatch, settings["quantize_parameters"]), "float16"
+        )
+        yaml.dump(settings, path)
+        self._toolkit = RKNN(verbose=True)
+        _require(
+            "hybrid_quantization_step2",
+            self._toolkit.hybrid_quantization_step2(f"{stem}.model", f"{stem}.data", str(path)),
+        )
 
     def simulate(self, spec: dict[str, Any], destination: str) -> None:
         """The simulator cannot load a saved file, so it runs in the process that built and exported it."""
         _require("export_rknn", self._toolkit.export_rknn(destination))
         _require("init_runtime", self._toolkit.init_runtime())
         self.model = Model(spec, runtime=self._toolkit)
+
+    def load(self, spec: dict[str, Any], device: str, threads: int) -> dict[str, Any]:
+        """The shipped file, on a board that adb reaches."""
+        toolkit, device_id = RKNN(), device.partition(":")[2] or None
+        _require("load_rknn", toolkit.load_rknn(spec["files"][0]))
+        if toolkit.init_runtime(target=spec["platform"], device_id=device_id) != 0:
+            raise RuntimeError(f"no {spec['platform']} board answers. Check `adb devices`, and rknn_server on it")
+        self.model = Model(spec, runtime=toolkit)
+        return {"platform": spec["platform"]}
+
+    def trace(self, inputs: Arrays) -> tuple[list[Blob], Arrays]:
+        return [], self.run(inputs)  # a board shows no intermediates

@@ -44,9 +44,12 @@ stages:
         - artifacts/${key}/export/output
       outs:
         - artifacts/${key}/export/passed.json
+        - artifacts/${key}/export/ranges.json
         - artifacts/${key}/export/gate
       metrics:
         - artifacts/${key}/export/verdict.json
+      plots:
+        - artifacts/${key}/export/errors.csv: {x: sample, y: error}
 
   simplify:
     foreach: ${models}
@@ -72,6 +75,8 @@ stages:
         - artifacts/${key}/simplify/gate
       metrics:
         - artifacts/${key}/simplify/verdict.json
+      plots:
+        - artifacts/${key}/simplify/errors.csv: {x: sample, y: error}
 
   convert:
     foreach: ${targets}
@@ -100,6 +105,8 @@ stages:
         - artifacts/${item.model}/targets/${key}/gate
       metrics:
         - artifacts/${item.model}/targets/${key}/verdict.json
+      plots:
+        - artifacts/${item.model}/targets/${key}/errors.csv: {x: sample, y: error}
 
   release:
     foreach: ${models}

@@ -1,0 +1,23 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from paritygate.cli._shared import Json, Precision, finish, planned
+
+
+def command(
+    model: Annotated[str, typer.Argument(help="The model in params.yaml that is the reference.")],
+    file: Annotated[Path, typer.Argument(help="A .onnx, a .mnn, or a .param with its .bin beside it.")],
+    precision: Precision,
+    json: Json = False,
+) -> None:
+    """Gate and diagnose a file that was converted elsewhere."""
+    from paritygate.pipeline.build.run import bring_up_to_date
+    from paritygate.pipeline.gating.audit import REPORT, audit, check_file
+
+    planner = planned("models", model)
+    check_file(file)
+    bring_up_to_date([f"export@{model}"], optional=[f"gate_simplify@{model}"])
+    verdict = audit(planner, model, file, precision)
+    finish(verdict, json, REPORT if verdict.runs else None)

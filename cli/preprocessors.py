@@ -1,0 +1,28 @@
+from typing import Annotated
+
+import typer
+
+from paritygate.cli._shared import Json, planned
+
+_CHOICES = "recipe, pillow, opencv, torchvision, ncnn, mnn, path.py:function, or dumped tensors (a folder or a .npy)."
+
+
+def command(
+    model: Annotated[str, typer.Argument(help="The model in params.yaml whose photos and recipe are used.")],
+    first: Annotated[str, typer.Argument(help=_CHOICES)],
+    second: Annotated[str, typer.Argument(help="The same choices.")],
+    json: Json = False,
+) -> None:
+    """Compare two preprocessors: channel order, decoder, resize and normalisation, and the effect of each."""
+    from paritygate.pipeline.build.run import bring_up_to_date
+    from paritygate.pipeline.preprocessing.compare import compare_preprocessors
+    from paritygate.pipeline.report.table import print_comparison
+
+    planner = planned("models", model)
+    bring_up_to_date([f"gate_export@{model}"])
+    result = compare_preprocessors(planner, model, first, second)
+    if json:
+        print(result.model_dump_json(indent=1))
+    else:
+        print_comparison(result)
+    raise typer.Exit(0 if result.passed else 1)

@@ -1,0 +1,87 @@
+"""Pairing the inputs and outputs of a file that was converted elsewhere with the model's."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from paritygate.pipeline.arrays import Arrays
+from paritygate.pipeline.errors import GateError, UserError, some
+from paritygate.pipeline.process.workspace import Workspace
+from paritygate.schemas.ports import Interface, Port
+from paritygate.schemas.verdict import Cause
+
+
+class MisfitInput(GateError):
+    def __init__(self, cause: Cause) -> None:
+        super().__init__(cause.message)
+        self.cause = cause
+
+
+@dataclass(frozen=True)
+class Adoption:
+    file: Path
+    wanted: Interface
+    sample: Arrays
+    expected: Arrays
+    workspace: Workspace
+
+    def probing(self, inputs: Sequence[str], outputs: Sequence[str]) -> Interface:
+        """The inputs paired by name, or else in order; every output under the file's own name."""
+        ports = {port.name: port for port in self.wanted.inputs}
+        if not set(inputs) <= set(ports) and len(inputs) != len(ports):
+            raise UserError(f"{self.file} takes {some(list(inputs))}, but the model takes {some(list(ports))}.")
+        names = inputs if set(inputs) <= set(ports) else ports
+        return Interface(
+            inputs=[
+                ports[name].model_copy(update={"runtime_name": own}, deep=True)
+                for name, own in zip(names, inputs, strict=True)
+            ],
+            outputs=[Port(name=name, runtime_name=name, shape=["any"], dtype="float32") for name in outputs],
+        )
+
+    def paired(self, probing: Interface, got: Arrays) -> Interface:
+        """Outputs go by name, then by a size that only one of them has, then in order."""
+        free, chosen = {port.name: port for port in probing.outputs}, {}
+        wanted = {port.name: port for port in self.wanted.outputs}
+        for name in [name for name in wanted if name in free]:
+            chosen[name] = free.pop(name)
+        for by_size in True, False:
+            for name in [name for name in wanted if name not in chosen]:
+                fitting = [own for own in free if not by_size or got[own].size == self.expected[name].size]
+                if fitting:
+                    chosen[name] = free.pop(fitting[0])
+        outputs = [
+            chosen[name].model_copy(update={"name": name, "shape": port.shape})
+            for name, port in wanted.items()
+            if name in chosen
+        ]
+        return Interface(inputs=probing.inputs, outputs=outputs)
+
+
+def in_natural_order(names: Sequence[str]) -> list[str]:
+    """out2 before out10."""
+    return sorted(names, key=lambda name: [(len(part), part) for part in re.split(r"(\d+)", name)])
+
+
+def require_shapes(interface: Interface, declared: Mapping[str, Sequence[object]]) -> None:
+    for port in interface.inputs:
+        own = list(declared.get(port.runtime_name) or port.shape)
+        fixed = [(a, b) for a, b in zip(own, port.shape, strict=False) if isinstance(a, int) and isinstance(b, int)]
+        if len(own) == len(port.shape) and all(a == b or a <= 0 for a, b in fixed):
+            continue
+        swapped = (
+            [port.shape[i] for i in ((0, 2, 1, 3) if port.layout == "nhwc" else (0, 1, 3, 2))] if port.layout else []
+        )
+        permuted = sorted(map(str, own)) == sorted(map(str, port.shape))
+        kind = (
+            "input_hw_swapped"
+            if own == swapped
+            else "input_layout"
+            if permuted
+            else "resize"
+            if port.layout
+            else "unknown"
+        )
+        message = f'The file declares input "{port.runtime_name}" as {own}, where the model takes {port.shape}.'
+        raise MisfitInput(Cause(kind=kind, message=message, fix=f"Convert it again with the shape {port.shape}."))

@@ -1,0 +1,60 @@
+"""MNN's native quantiser."""
+
+import json
+from pathlib import Path
+
+from paritygate.pipeline.backends.base import Calibration, Source
+from paritygate.pipeline.backends.mnn.convert import deliver, tools_child
+from paritygate.pipeline.calibration.images import to_tensor
+from paritygate.pipeline.errors import ToolError
+from paritygate.pipeline.graphs import load_graph
+from paritygate.pipeline.progress import counted
+
+SAMPLES = "quantization_samples"
+
+
+def quantize(source: Source, float_model: Path, destination: Path, calibration: Calibration) -> None:
+    scratch = source.workspace.scratch
+    _write_samples(source, calibration)
+    config = {
+        "input_type": "sequence",
+        "path": f"{SAMPLES}/",
+        "used_sample_num": len(calibration.samples),
+        "feature_quantize_method": calibration.method.upper(),
+        "weight_quantize_method": "MAX_ABS",
+        "skip_quant_op_names": _operators(calibration),
+    }
+    (scratch / "quantization.json").write_text(json.dumps(config), encoding="utf-8")
+    with tools_child(source.workspace) as child:
+        try:
+            child.call("quantize", [float_model.name, "quantized.mnn", "quantization.json"])
+        except ToolError as error:
+            reason = (
+                f"{error.reason} with method {calibration.method}. Set another `quantize.method`, or use int8-weights"
+            )
+            raise ToolError(reason, source.workspace.log) from None
+    deliver(scratch / "quantized.mnn", destination, "MNN's quantiser", source.workspace)
+
+
+def _write_samples(source: Source, calibration: Calibration) -> None:
+    root = source.workspace.scratch / SAMPLES
+    if root.exists():  # `tune` builds from one source many times
+        return
+    outputs = [port.runtime_name for port in source.interface.outputs]
+    for number, sample in enumerate(counted(calibration.samples, "Calibrating")):
+        folder, inputs = root / f"{number:05}", []
+        for port in source.interface.inputs:
+            tensor = to_tensor(sample[port.name], port.model_dump())
+            file = folder / f"{port.runtime_name}.txt"
+            if not file.resolve().is_relative_to(folder.resolve()):
+                raise ToolError(f"MNN's quantiser cannot take an input named {port.name!r}. Rename it")
+            file.parent.mkdir(parents=True, exist_ok=True)
+            tensor.astype(float).tofile(file, " ", "%.7g")
+            inputs.append({"name": port.runtime_name, "shape": tensor.shape})
+        (folder / "input.json").write_text(json.dumps({"inputs": inputs, "outputs": outputs}), encoding="utf-8")
+
+
+def _operators(calibration: Calibration) -> list[str]:
+    """MNN names an operator after its output, and a matrix product that became a convolution after that."""
+    kept = [node for node in load_graph(calibration.graph).graph if node.name in calibration.keep_float]
+    return [f"{value.name}{suffix}" for node in kept for value in node.outputs for suffix in ("", "__matmul_converted")]

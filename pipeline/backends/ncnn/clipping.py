@@ -1,0 +1,30 @@
+"""Choosing where to clip an activation, from a histogram of its magnitudes."""
+
+import numpy as np
+
+from paritygate.pipeline.arrays import Array
+
+BINS = 2048
+LEVELS = 128
+PERCENTILE = 0.99999
+
+
+def threshold(method: str, histogram: Array, peak: float) -> float:
+    if not histogram.any() or method == "max":
+        return peak
+    if method == "percentile":
+        bins = int(np.searchsorted(np.cumsum(histogram), PERCENTILE * histogram.sum())) + 1
+    else:
+        bins = min(range(LEVELS, BINS + 1, 8), key=lambda kept: _divergence(histogram, kept))
+    return peak * min(bins, BINS) / BINS
+
+
+def _divergence(histogram: Array, kept: int) -> float:
+    """Kullback-Leibler, from the clipped distribution to its 128-level version."""
+    inside = histogram[:kept].astype(np.float64)
+    clipped = inside.copy()
+    clipped[-1] += histogram[kept:].sum()
+    level, used = np.arange(kept) * LEVELS // kept, clipped > 0
+    coarse = (np.bincount(level, inside) / np.maximum(np.bincount(level, used), 1))[level]
+    actual, modelled = clipped[used] / clipped.sum(), coarse[used] / max(coarse[used].sum(), 1e-12)
+    return float(np.sum(actual * np.log(actual / np.maximum(modelled, 1e-12))))

@@ -1,0 +1,80 @@
+"""ncnn's documented int8 format. Its own ncnn2table and ncnn2int8 are not in the wheel."""
+
+import pickle
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from paritygate.pipeline.arrays import Array
+from paritygate.pipeline.backends.base import Calibration, Source
+from paritygate.pipeline.backends.ncnn import clipping
+from paritygate.pipeline.backends.ncnn.formats import Layer, Weight, write_model
+from paritygate.pipeline.backends.session import Session
+from paritygate.pipeline.progress import counted
+
+OUTPUTS, GROUPS, INT8_SCALES, DYNAMIC_WEIGHTS = "0", "7", "8", "19"  # ids of the layers' settings
+_TYPES = ("Convolution", "ConvolutionDepthWise", "InnerProduct")
+_QUANTILES = np.linspace(0, 1, 33)
+
+
+def quantize(
+    layers: list[Layer], source: Source, calibration: Calibration, open_float: Callable[[list[Path]], Session]
+) -> None:
+    chosen = [one for one in layers if one.type in _TYPES and one.weights and one.settings.get(DYNAMIC_WEIGHTS) != "1"]
+    statistics = _statistics(layers, [layer.inputs[0] for layer in chosen], source, calibration, open_float)
+    kept = _layers_of(calibration, chosen)
+    for layer in chosen:
+        limit = clipping.threshold(calibration.method, *statistics[layer.inputs[0]])
+        if layer.name not in kept and 0 < limit < np.inf:
+            _quantize_layer(layer, limit)
+
+
+def _quantize_layer(layer: Layer, input_limit: float) -> None:
+    scales_count = layer.settings.get(GROUPS, "1") if layer.type == "ConvolutionDepthWise" else layer.settings[OUTPUTS]
+    rows = layer.weights[0].values.reshape(int(scales_count), -1)
+    peaks = np.abs(rows).max(1)
+    scales = (127 / np.where(peaks > 1e-20, peaks, 127)).astype(np.float32)
+    layer.weights[0].values = np.round(rows * scales[:, None]).clip(-127, 127).astype(np.int8).ravel()
+    layer.weights += [Weight(scales, False), Weight(np.array([127 / input_limit], np.float32), False)]
+    layer.settings[INT8_SCALES] = "1"
+
+
+def _statistics(
+    layers: list[Layer],
+    blobs: list[str],
+    source: Source,
+    calibration: Calibration,
+    open_float: Callable[[list[Path]], Session],
+) -> dict[str, tuple[Array, float]]:
+    """Each blob's histogram and peak. They are kept beside the source, since `tune` builds from it many times."""
+    scratch = source.workspace.scratch
+    kept, files = scratch / "statistics.pickle", [scratch / "float.param", scratch / "float.weights"]
+    if not kept.exists():
+        write_model(layers, *files)
+        with open_float(files) as session:
+            for step in "find_peaks", "count_magnitudes":
+                for sample in counted(calibration.samples, "Calibrating"):
+                    session.child.call(step, sample, list(dict.fromkeys(blobs)))
+            kept.write_bytes(pickle.dumps(session.child.call("statistics")))
+    return pickle.loads(kept.read_bytes())
+
+
+def _layers_of(calibration: Calibration, layers: list[Layer]) -> set[str]:
+    """pnnx renames every layer, so an ONNX node is found again by its weights."""
+    if not calibration.keep_float:
+        return set()
+    from paritygate.pipeline.graphs import constant, load_graph
+
+    def shape_of(values: Array) -> Array:
+        return np.quantile(values, _QUANTILES) / (np.abs(values).mean() or 1)  # the same after a fused scale
+
+    names = set()
+    for node in load_graph(calibration.graph).graph:
+        weights = constant(node.inputs[1]) if node.name in calibration.keep_float and len(node.inputs) > 1 else None
+        if weights is not None and node.op_type in ("Conv", "Gemm", "MatMul"):
+            wanted = shape_of(weights)
+            alike = [layer for layer in layers if layer.weights[0].values.size == weights.size]
+            distances = {layer.name: np.abs(shape_of(layer.weights[0].values) - wanted).sum() for layer in alike}
+            names |= {name for name, distance in distances.items() if distance <= min(distances.values())}
+    return names

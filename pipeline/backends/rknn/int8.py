@@ -1,0 +1,36 @@
+"""What the toolkit's quantiser needs: a list of sample files, and the tensors to keep in fp16."""
+
+import numpy as np
+
+from paritygate.pipeline.backends.base import Calibration, Source
+from paritygate.pipeline.backends.rknn.runner import as_input
+from paritygate.pipeline.graphs import constant, load_graph
+from paritygate.pipeline.progress import counted
+from paritygate.schemas.ports import Interface
+
+DATASET = "dataset.txt"
+
+
+def write_dataset(source: Source, interface: Interface, calibration: Calibration) -> str:
+    """The files are NCHW, and raw where mean and std are built in. Their names have no space, which would break it."""
+    scratch, lines = source.workspace.scratch, []
+    if not (scratch / DATASET).exists():  # `tune` builds from one source many times
+        for number, sample in enumerate(counted(calibration.samples, "Calibrating")):
+            names = [f"sample_{number}_{place}.npy" for place in range(len(interface.inputs))]
+            for name, port in zip(names, interface.inputs, strict=True):
+                values = as_input(sample[port.name], port.model_dump())
+                np.save(scratch / name, values.transpose(0, 3, 1, 2) if port.layout else values)
+            lines.append(" ".join(names))
+        (scratch / DATASET).write_text("\n".join(lines) + "\n", encoding="utf-8")
+    return DATASET
+
+
+def float_tensors(source: Source, calibration: Calibration) -> list[str]:
+    """A node runs in fp16 when the tensors on both its sides are fp16."""
+    names = []
+    for node in load_graph(source.file).graph if calibration.keep_float else ():
+        if node.name in calibration.keep_float:
+            sides = [value for value in (*node.inputs, *node.outputs) if value is not None and constant(value) is None]
+            fused = [user.outputs[0] for user in node.outputs[0].consumers() if user.op_type in ("Relu", "Clip")]
+            names += [str(value.name) for value in sides + fused]
+    return list(dict.fromkeys(names))

@@ -1,0 +1,57 @@
+"""The simulator as a session. It shows intermediates only as outputs, so tracing means building again."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import onnx_ir as ir
+
+from paritygate.pipeline.arrays import Arrays, evenly
+from paritygate.pipeline.backends.base import Source
+from paritygate.pipeline.backends.blobs import Blob
+from paritygate.pipeline.backends.session import Session
+from paritygate.pipeline.graphs import infer_shapes, load_graph, save_graph, static_shape
+from paritygate.schemas.ports import Port
+
+MAX_EXPOSED = 150
+_MOVES = {"Constant", "Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Slice", "Split", "Cast"}
+
+
+class Simulator(Session):
+    source: Source
+    build_again: Callable[[Source], Session]
+
+    def trace(self, inputs: Arrays) -> tuple[list[Blob], Arrays]:
+        workspace = self.source.workspace.inside("exposed")
+        model = infer_shapes(load_graph(self.source.file))
+        own = {value: port.name for value, port in zip(model.graph.outputs, self.interface.outputs, strict=True)}
+        extra = evenly([value for value in _computed(model) if value not in own and _is_worth(value)], MAX_EXPOSED)
+        model.graph.outputs.extend(extra)
+        save_graph(model, file := workspace.scratch / "exposed.onnx")
+        ports = [Port(name=f"exposed {value.name}", runtime_name="", shape=[], dtype="float32") for value in extra]
+        keys = own | {value: port.name for value, port in zip(extra, ports, strict=True)}
+        interface = self.source.interface.model_copy(update={"outputs": self.source.interface.outputs + ports})
+        with self.build_again(replace(self.source, file=file, interface=interface, workspace=workspace)) as session:
+            session.rebind(session.interface.model_copy(update={"inputs": self.interface.inputs}))
+            values = session.run(inputs)
+        blobs = [
+            Blob(str(value.name), str(node.name), node.op_type, values[keys[value]])
+            for node in model.graph
+            for value in node.outputs
+            if value in keys
+        ]
+        return blobs, {name: values[name] for name in own.values()}
+
+
+def _computed(model: ir.Model) -> list[ir.Value]:
+    varying = dict.fromkeys(model.graph.inputs)
+    for node in model.graph:
+        if node.op_type != "Shape" and any(value in varying for value in node.inputs):
+            varying |= dict.fromkeys(node.outputs)
+    return list(varying)
+
+
+def _is_worth(value: ir.Value) -> bool:
+    """Leaves out mere moves, and what the NPU fuses with its activation, so that the build changes little."""
+    node, users = value.producer(), [user.op_type for user in value.consumers()]
+    computes = node is not None and node.op_type not in _MOVES
+    return computes and value.dtype == ir.DataType.FLOAT and bool(static_shape(value)) and users != ["Relu"]

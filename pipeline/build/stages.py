@@ -1,0 +1,72 @@
+"""DVC's own steps around a stage's command, taken apart so that several commands can run at once."""
+
+import json
+import os
+import sys
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+from paritygate.pipeline import layout
+from paritygate.pipeline.build.executor import Task
+
+_PORTABLE = {"calibrate", "export", "gate_export", "simplify", "gate_simplify", "convert", "gate_target"}
+
+
+def claim(stage: Any) -> AbstractContextManager[None]:
+    """The lock with which another `dvc repro` sees that these paths are in use."""
+    from dvc.rwlock import rwlock
+
+    repo = stage.repo
+    read, write = ([one.fs_path for one in paths if one.protocol == "local"] for paths in (stage.deps, stage.outs))
+    return rwlock(repo.tmp_dir, repo.fs, " ".join(sys.argv), read, write, repo.config["core"].get("hardlink_lock", False))
+
+
+def begin(stage: Any) -> bool:
+    """Whether the command must run; DVC's run cache may have its outputs already."""
+    from dvc.stage.cache import RunCacheNotFoundError
+
+    stage.remove_outs(ignore_remove=False, force=False)
+    try:
+        stage.repo.stage_cache.restore(stage)
+    except RunCacheNotFoundError:
+        stage.save_deps()
+        return True
+    return False
+
+
+def record(stage: Any) -> None:
+    stage.save(run_cache=all(out.use_cache or out.is_metric or out.is_plot for out in stage.outs))
+    stage.commit()
+
+
+def write_locks(stages: list[Any]) -> None:
+    """Once per file: DVC rewrites the whole of dvc.lock for each call."""
+    for path in dict.fromkeys(stage.path for stage in stages):
+        own = [stage for stage in stages if stage.path == path]
+        own[0].dvcfile.dump_stages(own, update_pipeline=False)
+
+
+def job_of(stage: Any) -> Path | None:
+    words = str(stage.cmd).split()
+    is_ours = len(words) == 3 and words[0] == "paritygate-stage" and words[1] in _PORTABLE | {"release"}
+    return layout.job_file(*words[1:]) if is_ours else None
+
+
+def task_for(stage: Any, earlier: list[Any], beside: int) -> Task:
+    """`earlier` are the stages that it comes after. It checks their receipts, so it reads all that they did."""
+    commands = stage.cmd if isinstance(stage.cmd, list) else stage.cmd.splitlines()
+    job, folder = job_of(stage), Path(stage.wdir)
+    if job is None:
+        return Task(stage.addressing, commands, folder, beside)
+    model = json.loads(job.read_bytes())["model"]
+    if job.parent.name not in _PORTABLE:
+        return Task(stage.addressing, commands, folder, beside, model)
+    ours = [one for one in earlier if job_of(one)]
+    entries = [dep for one in [*ours, stage] for dep in one.deps] + [out for one in ours for out in one.outs]
+    sources = [name for one in [*ours, stage] for name in json.loads(Path(str(job_of(one))).read_bytes())["sources"]]
+    inputs = [layout.TOOLS, *(Path(entry.def_path) for entry in entries), *map(Path, sources)]
+    if any(path.is_absolute() or os.pardir in path.parts for path in inputs):  # it has no place in a worker's folder
+        return Task(stage.addressing, commands, folder, beside, model)
+    outputs = [Path(out.def_path) for out in stage.outs]
+    return Task(stage.addressing, commands, folder, beside, model, list(dict.fromkeys(inputs)), outputs, job)

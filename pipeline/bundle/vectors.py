@@ -1,0 +1,83 @@
+"""Test vectors on disk, and judging a device's outputs for them."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from paritygate.pipeline.arrays import Array, Arrays
+from paritygate.pipeline.errors import UserError
+from paritygate.pipeline.gate.judge import Reference
+from paritygate.schemas.bundle import Bundle, StoredArray, Vector
+from paritygate.schemas.params import Output
+from paritygate.schemas.ports import Interface, Port
+
+FOLDER = "vectors"
+
+
+def write_vector(folder: Path, interface: Interface, size: str | None, inputs: Arrays, expected: Arrays) -> Vector:
+    folder.mkdir(parents=True)
+
+    def write(kind: str, arrays: list[Array]) -> list[StoredArray]:
+        for place, array in enumerate(arrays):
+            array.tofile(folder / f"{kind}_{place}.bin")
+        return [StoredArray.model_validate({"shape": array.shape, "dtype": array.dtype.name}) for array in arrays]
+
+    outputs = [expected[port.name] for port in interface.outputs]
+    return Vector(
+        size=size,
+        inputs=write("input", [inputs[port.name] for port in interface.inputs]),
+        expected=write("expected", [one.astype("float32" if one.dtype.kind == "f" else "int64") for one in outputs]),
+    )
+
+
+@dataclass
+class Vectors:
+    bundle: Bundle
+    inputs: list[Arrays]
+    expected: list[Arrays]
+
+    @classmethod
+    def read(cls, folder: Path, bundle: Bundle) -> "Vectors":
+        def read(number: int, kind: str, ports: list[Port], stored: list[StoredArray]) -> Arrays:
+            return {
+                port.name: _read_raw(folder / FOLDER / f"{number}/{kind}_{place}.bin", one.dtype, one.shape)
+                for place, (port, one) in enumerate(zip(ports, stored, strict=False))
+            }
+
+        numbered = list(enumerate(bundle.vectors))
+        inputs = [read(number, "input", bundle.inputs, vector.inputs) for number, vector in numbered]
+        return cls(bundle, inputs, [read(number, "expected", bundle.outputs, one.expected) for number, one in numbered])
+
+    @property
+    def indices(self) -> Sequence[int]:
+        return range(len(self.inputs))
+
+    def references(self, kinds: Mapping[str, Output]) -> list[Reference]:
+        labels, sizes = [f"vector {index}" for index in self.indices], [one.size for one in self.bundle.vectors]
+        return [
+            Reference(self.expected, [index for index in self.indices if sizes[index] == size], labels, kinds, size)
+            for size in dict.fromkeys(sizes)
+        ]
+
+    def read_results(self, folder: Path) -> list[Arrays]:
+        return [
+            {
+                name: _read_raw(folder / f"{number}/output_{place}.bin", "<f4", list(array.shape))
+                for place, (name, array) in enumerate(expected.items())
+            }
+            for number, expected in enumerate(self.expected)
+        ]
+
+
+def _read_raw(path: Path, dtype: str, shape: list[int]) -> Array:
+    wanted = math.prod(shape) * np.dtype(dtype).itemsize
+    if not path.is_file():
+        raise UserError(f"{path} does not exist. Write a file for each vector and output, as the bundle's README says.")
+    if (size := path.stat().st_size) != wanted:
+        raise UserError(
+            f"{path} has {size} bytes, but {shape} as raw {np.dtype(dtype).name} takes {wanted}. Write that."
+        )
+    return np.fromfile(path, dtype).reshape(shape)

@@ -1,0 +1,100 @@
+"""Writing the bundle around a target's model, and trying its run.py as a user will."""
+
+import random
+import shutil
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from paritygate.pipeline.arrays import select
+from paritygate.pipeline.backends import backend_named
+from paritygate.pipeline.bundle import texts, vectors
+from paritygate.pipeline.files import fresh_folder, link, write_json, write_text
+from paritygate.pipeline.gate.judge import Reference
+from paritygate.pipeline.gate.runs import judge_run
+from paritygate.pipeline.gating.trial import Pass, Trial
+from paritygate.pipeline.process.spawn import run_program
+from paritygate.schemas.bundle import Bundle
+from paritygate.schemas.jobs import ConvertJob, TargetGateJob
+from paritygate.schemas.records import Conversion
+
+SPEC = "model.json"
+VECTOR_COUNTS = (4, 8, 16)  # per size; more only where fewer cannot be judged
+DRAWS = 6
+
+
+@dataclass
+class Bundler:
+    job: TargetGateJob
+    built: ConvertJob
+    conversion: Conversion
+    trial: Trial
+
+    def write(self, folder: Path, model_folder: Path) -> None:
+        backend, model, interface = backend_named(self.built.backend), self.trial.model, self.conversion.interface
+        chosen = [(index, one.size) for one in self.trial.references for index in self._choose(one)]
+        place = fresh_folder(folder) / vectors.FOLDER
+        bundle = Bundle(
+            backend=backend.name,
+            precision=self.built.precision,
+            files=list(backend.files),
+            inputs=interface.inputs,
+            outputs=interface.outputs,
+            sizes=[self.built.size] if self.built.size else model.samples.index.sizes,
+            vectors=[
+                vectors.write_vector(place / str(n), interface, size, model.samples.stored[i], model.reference[i])
+                for n, (i, size) in enumerate(chosen)
+            ],
+        )
+        write_json(folder / SPEC, bundle)
+        write_text(folder / "run.py", texts.runner_text(backend))
+        if backend.runs_saved_files:
+            self._try_runner(folder, model_folder, bundle, [index for index, _ in chosen])
+        if not self.job.test_vectors:
+            shutil.rmtree(place)
+            bundle.vectors = []
+            write_json(folder / SPEC, bundle)
+        write_text(folder / "model.h", texts.header_text(self.job.target, bundle))
+        write_text(folder / "README.md", texts.readme_text(self.job.target, bundle, backend, self.built.platform))
+
+    def _choose(self, reference: Reference) -> list[int]:
+        """A few samples that pass on their own. So few give a coarser yardstick, and one lost decision weighs more."""
+        gated = self.trial.passes[0]
+        positions = reference.positions_in(gated.indices)
+        for draw in _draws(positions):
+            indices = [gated.indices[position] for position in draw]
+            alone = Reference(reference.outputs, indices, reference.labels, reference.kinds)
+            if not alone.refusal() and judge_run([alone], select(gated.outputs, draw), indices, gated.limits).passed:
+                return indices
+        return [gated.indices[position] for position in positions]
+
+    def _try_runner(self, folder: Path, model_folder: Path, bundle: Bundle, indices: list[int]) -> None:
+        trial, gated = self.trial, self.trial.passes[0]
+        workspace = trial.workspace.inside("bundle")
+        shutil.copytree(folder, workspace.scratch, dirs_exist_ok=True)
+        for name in bundle.files:
+            link(model_folder / name, workspace.scratch / name)
+        command = [sys.executable, "run.py", "--vectors", "results", "--threads", str(workspace.threads)]
+        run_program("The bundle's run.py", command, workspace)
+        written = vectors.Vectors.read(folder, bundle)
+        outputs = written.read_results(workspace.scratch / "results")
+        references = [
+            Reference(
+                one.outputs,
+                [indices[position] for position in one.positions_in(indices)],
+                one.labels,
+                one.kinds,
+                one.size,
+            )
+            for one in trial.references
+        ]
+        run = judge_run(references, outputs, indices, gated.limits, name="test_vectors")
+        trial.passes.append(Pass(run, outputs, indices, gated.limits, gated.precision, gated.reopen))
+
+
+def _draws(positions: list[int]) -> Iterator[list[int]]:
+    seeded = random.Random(0)
+    for count in VECTOR_COUNTS:
+        if count < len(positions):
+            yield from (sorted(seeded.sample(positions, count)) for _ in range(DRAWS))

@@ -1,0 +1,125 @@
+"""One failure, cut down to a few samples, as the hypotheses see it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from paritygate.pipeline.arrays import Array, Arrays, evenly, select
+from paritygate.pipeline.backends.session import Session
+from paritygate.pipeline.calibration.images import to_tensor
+from paritygate.pipeline.diagnosis.evidence import Evidence, Part, Scales, gap, parts_of, stack, yardstick
+from paritygate.pipeline.diagnosis.lab import Lab
+from paritygate.pipeline.diagnosis.layers.search import LayerSearch, search_layers
+from paritygate.pipeline.gate.judge import Reference
+from paritygate.pipeline.gate.runs import judge_run
+from paritygate.schemas.limits import Limits
+from paritygate.schemas.ports import Port
+
+WORST_SAMPLES, OTHER_SAMPLES = 3, 5
+Change = Callable[[Arrays], Arrays]
+
+
+class Case:
+    def __init__(
+        self,
+        reference: Reference,
+        outputs: Sequence[Arrays],
+        indices: Sequence[int],
+        limits: Limits,
+        precision: str,
+        lab: Lab | None,
+    ) -> None:
+        self.reference, self.outputs, self.indices, self.limits = reference, outputs, indices, limits
+        self.precision, self.lab, self.scales = precision, lab, Scales(precision)
+        self.errors = [self._sample_error(index, got) for index, got in zip(indices, outputs, strict=True)]
+        ranked = np.argsort(-np.array(self.errors), kind="stable").tolist()
+        self.positions = ranked[:WORST_SAMPLES] + evenly(ranked[WORST_SAMPLES:], OTHER_SAMPLES)
+        self.chosen = [indices[position] for position in self.positions]  # the worst sample first
+        self.expected = stack(select(reference.outputs, self.chosen))
+        self.got = stack(select(outputs, self.positions))
+        self.parts = [part for name, profile in reference.profiles.items() for part in parts_of(name, profile)]
+        self.comparable = {name for name, got in self.got.items() if got.shape == np.shape(self.expected.get(name, ()))}
+        errors = {part: self.error(part, self.expected, self.got) for part in self.parts}
+        self.wrong = [part for part in self.parts if errors[part] > self.scales.noise(part)]
+        self.wrong = self.wrong or [max(self.parts, key=errors.__getitem__)]
+        self.wrong_outputs = list(dict.fromkeys(part.output for part in self.wrong))
+        self.layers = LayerSearch()
+
+    def _sample_error(self, index: int, got: Arrays) -> float:
+        expected, profiles = self.reference.outputs[index], self.reference.profiles
+        units = {name: profile.yardstick for name, profile in profiles.items() if name in got}
+        return max((gap(expected[name].astype(float), got[name], unit) for name, unit in units.items()), default=np.inf)
+
+    def error(self, part: Part, first: Arrays, second: Arrays, unit_from: Arrays | None = None) -> float:
+        name = part.output
+        if name not in first or name not in second or first[name].shape != second[name].shape:
+            return np.inf
+        return gap(part.of(first[name]), part.of(second[name]), yardstick(part.of((unit_from or first)[name])))
+
+    def weigh(
+        self, predicted: Arrays, observed: Arrays, only: Sequence[str] | None = None, fitted: bool = False
+    ) -> Evidence | None:
+        """Whether an experiment on either side has brought the two together."""
+        trials = {
+            part: Evidence(self.error(part, self.expected, self.got, predicted), self.error(part, predicted, observed))
+            for part in self.parts
+            if only is None or part.output in only
+        }
+        return self.scales.weigh(trials, fitted)
+
+    def wrong_pairs(self) -> Iterator[tuple[Part, Array, Array]]:
+        """Each wrong output whole, then in its parts, with the reference's and the candidate's values."""
+        for part in dict.fromkeys([*map(Part, self.wrong_outputs), *self.wrong]):
+            if part.output in self.comparable:
+                yield part, part.of(self.expected[part.output]), part.of(self.got[part.output])
+
+    @property
+    def ports(self) -> list[Port]:
+        return self.lab.interface.inputs if self.lab else []
+
+    @property
+    def images(self) -> list[Port]:
+        return [port for port in self.ports if port.layout]
+
+    @cached_property
+    def inputs(self) -> list[Arrays]:
+        assert self.lab
+        stored = select(self.lab.samples, self.chosen)
+        return [{port.name: to_tensor(one[port.name], port.model_dump()) for port in self.ports} for one in stored]
+
+    def run(self, session: Session, change: Change = dict, count: int | None = None) -> Arrays:
+        return stack(session.run(change(sample)) for sample in self.inputs[:count])
+
+    def reproduced_by(self, change: Change, fitted: bool = False) -> Evidence | None:
+        """Whether the reference, given changed inputs, answers as the candidate did."""
+        source = self.lab and self.lab.source
+        return self.weigh(self.run(source, change), self.got, fitted=fitted) if source else None
+
+    def removed_by(self, change: Change) -> Evidence | None:
+        """Whether the candidate, given changed inputs, answers as the reference did."""
+        candidate = self.lab and self.lab.candidate
+        return self.weigh(self.expected, self.run(candidate, change)) if candidate else None
+
+    def passes(self, outputs: Sequence[Arrays]) -> bool:
+        return judge_run([self.reference], outputs, self.indices, self.limits).passed
+
+    def search_layers(self) -> LayerSearch:
+        if not self.lab:
+            return LayerSearch()
+        gone_below = 0.1 * min(self.errors[self.positions[0]], 1.0)
+        return search_layers(
+            self.lab, self.inputs[0], self.precision, lambda got: self._sample_error(self.chosen[0], got) < gone_below
+        )
+
+
+def on_input(port: Port, change: Callable[[Array], Array]) -> Change:
+    """Applies `change` to one image input, which it always sees as NCHW."""
+
+    def changed(sample: Arrays) -> Arrays:
+        array = sample[port.name]
+        order = (0, 3, 1, 2) if port.layout == "nhwc" else (0, 1, 2, 3)
+        result = change(array.transpose(order)).transpose(np.argsort(order))
+        return sample | {port.name: np.ascontiguousarray(result, array.dtype)}
+
+    return changed

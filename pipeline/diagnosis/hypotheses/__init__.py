@@ -1,0 +1,19 @@
+"""Each module has `test(case)`, which yields a Finding for what its experiment confirms, and nothing otherwise.
+
+The rounds go from cheap and specific to dear and general. They end with the first that explains every wrong output.
+"""
+
+ROUNDS = [
+    ["app_constants"],
+    ["non_finite"],
+    ["output_order", "output_layout", "softmax_axis", "activation", "output_scale", "stale_output", "shared_scale"],
+    ["traced_branch"],
+    ["input_hw_swapped", "input_layout", "channel_order", "input_order"],
+    ["normalization"],
+    ["weight_underflow"],
+    ["ignores_input"],
+    ["inner_softmax", "inner_activation"],
+    ["train_mode"],
+    ["lost_precision"],
+    ["wrong_operator"],
+]

@@ -1,0 +1,53 @@
+"""What a diagnosis can experiment with. `compare` has nothing but outputs; a gate in the pipeline has it all."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from paritygate.pipeline.arrays import Arrays
+from paritygate.pipeline.backends.onnx import open_onnx
+from paritygate.pipeline.backends.session import Session
+from paritygate.pipeline.process.workspace import Workspace
+from paritygate.schemas.ports import Interface
+
+Opener = Callable[[], Session]
+
+
+@dataclass
+class Lab:
+    workspace: Workspace
+    interface: Interface  # of the source model
+    samples: Sequence[Arrays]  # as stored: images are pixels
+    graph: Path | None  # an ONNX graph that is known to be right
+    open_candidate: Opener | None = None
+    open_torch: Opener | None = None
+    candidate_graph: Path | None = None  # where the candidate is itself an ONNX graph
+    derived: Interface | None = None  # the candidate's own constants, where `app` has replaced them
+    float_error: float | None = None  # of the same conversion before its precision was lowered, if that passed
+    may_be_traced: bool = False  # no graph has been shown to follow all of the model's branches
+    keep: Path | None = None  # where a failing subgraph is saved
+    resources: ExitStack = field(default_factory=ExitStack)
+    _open: dict[str, Session] = field(default_factory=dict)
+
+    def _session(self, name: str, opener: Opener | None) -> Session | None:
+        if opener and name not in self._open:
+            self._open[name] = self.resources.enter_context(opener())
+        return self._open.get(name)
+
+    def open_graph(self, graph: Path) -> Session:
+        return open_onnx(graph, self.interface, self.workspace, optimize=True)
+
+    @property
+    def candidate(self) -> Session | None:
+        return self._session("candidate", self.open_candidate)
+
+    @property
+    def torch(self) -> Session | None:
+        return self._session("torch", self.open_torch)
+
+    @property
+    def source(self) -> Session | None:
+        """The quickest model that is known to be right."""
+        graph = self.graph
+        return self._session("graph", lambda: self.open_graph(graph)) if graph else self.torch

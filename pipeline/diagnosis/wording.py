@@ -1,0 +1,26 @@
+"""Phrases that several hypotheses share."""
+
+from collections.abc import Iterable
+
+from paritygate.pipeline.arrays import rms
+from paritygate.pipeline.diagnosis.case import Case
+
+COLLAPSED_BELOW = 0.25
+
+
+def describe_constants(mean: Iterable[float], norm: Iterable[float]) -> str:
+    means, norms = ", ".join(f"{round(one, 3) + 0.0:g}" for one in mean), ", ".join(f"{one:.5g}" for one in norm)
+    return f"mean [{means}], norm [{norms}]"
+
+
+def variation_kept(case: Case, name: str) -> float:
+    """How much the output varies between samples for its size, as a share of what the reference's does."""
+    expected, got = (rms(one - one.mean(0)) / (rms(one) or 1) for one in (case.expected[name], case.got[name]))
+    return got / expected if expected else 1.0
+
+
+def collapse(case: Case) -> str:
+    for name in case.wrong_outputs:
+        if name in case.comparable and (kept := variation_kept(case, name)) < COLLAPSED_BELOW:
+            return f' Output "{name}" hardly tells inputs apart: it varies {kept:.1%} as much as the reference.'
+    return ""

@@ -1,0 +1,13 @@
+"""What a node's name says. It is apart from the graph helpers, which are slow to import."""
+
+
+def module_of(node_name: str | None) -> str | None:
+    """`/layer1/layer1.0/conv1/Conv` was made by the module `layer1.0.conv1`."""
+    if not node_name or not node_name.startswith("/"):
+        return None
+    path: list[str] = []
+    for scope in node_name.split("/")[1:-1]:
+        parts = scope.split(".")
+        repeated = next((count for count in range(len(parts) - 1, 0, -1) if path[-count:] == parts[:count]), 0)
+        path += parts[repeated:]
+    return ".".join(path) or None

@@ -1,0 +1,95 @@
+"""What an application's decoder and resize would change. The gate itself feeds both sides the same pixels."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+
+from paritygate.pipeline.arrays import Arrays, evenly, select
+from paritygate.pipeline.backends.base import Backend
+from paritygate.pipeline.backends.onnx import open_onnx
+from paritygate.pipeline.backends.session import Session
+from paritygate.pipeline.calibration.images import fit_pixels, scale_pixels
+from paritygate.pipeline.errors import UserError
+from paritygate.pipeline.exported import Exported
+from paritygate.pipeline.gate.judge import Reference, rounded
+from paritygate.pipeline.gating.trial import Trial
+from paritygate.pipeline.preprocessing import steps
+from paritygate.schemas.limits import Limits
+from paritygate.schemas.verdict import Cause, ImageEffect
+
+SAMPLES = 8  # where it is only reported; with a limit, all are measured
+
+
+def measure_effects(trial: Trial, backend: Backend, session: Session | None) -> list[ImageEffect]:
+    """With no session, as for a simulator's recording, the ONNX graph stands in for the target."""
+    gated, model, reference = trial.passes[0], trial.model, trial.references[0]
+    entries, images = model.samples.index.entries, {port.name for port in model.samples.index.inputs if port.pixels}
+    positions = [p for p in reference.positions_in(gated.indices) if images & entries[gated.indices[p]].files.keys()]
+    if not positions or not gated.run.passed:
+        return []
+    limit = gated.limits.max_resize_error
+    positions = evenly(positions, SAMPLES) if limit is None else positions
+    indices = [gated.indices[position] for position in positions]
+    before = select(gated.outputs, positions) if session else select(model.reference, indices)
+    own_scale = steps.child_scale(session.child) if session else steps.library_scale(False, "bilinear")
+    variants: dict[str, tuple[steps.Decode, steps.Scale]] = {
+        "OpenCV's decoder": (steps.opencv_decode, scale_pixels),
+        f"{backend.name if session else 'OpenCV'}'s resize": (steps.pillow_decode, own_scale),
+    }
+    effects = []
+    with ExitStack() as resources:
+        graph = model.paths.simplify.onnx
+        runner = session or resources.enter_context(open_onnx(graph, model.record.interface, trial.workspace, True))
+        for step, (decode, scale) in variants.items():
+            after, levels = [], []
+            try:
+                for index, unchanged in zip(indices, before, strict=True):
+                    sample, stored = _reread(model, index, decode, scale), model.samples.stored[index]
+                    levels.append(
+                        np.mean([np.abs(sample[name] - stored[name].astype(float)).mean() for name in images])
+                    )
+                    after.append(runner.run(sample) if levels[-1] else unchanged)
+            except UserError:  # such as a format that only Pillow reads
+                if limit is None:
+                    continue
+                raise
+            error, agreement = output_change(reference, before, after, gated.limits)
+            figures = {"pixel_difference": rounded(float(np.mean(levels))), "error": error, "agreement": agreement}
+            effects.append(ImageEffect(step=step, samples=len(indices), limit=limit, **figures))
+    return effects
+
+
+def output_change(
+    reference: Reference, before: Sequence[Arrays], after: Sequence[Arrays], limits: Limits
+) -> tuple[float, float | None]:
+    """The error on the reference's yardstick, and the share of decisions that stay."""
+    places = range(len(before))
+    figures = Reference(before, places, [""] * len(before), reference.kinds).judge(after, places, limits)[1]
+    agreements = [output.exact_agreement for output in figures if output.exact_agreement is not None]
+    return rounded(min(np.nan_to_num(reference.distance(before, after), nan=1e9), 1e9)), min(agreements, default=None)
+
+
+def blocking_causes(effects: list[ImageEffect]) -> list[Cause]:
+    return [
+        Cause(
+            kind="resize",
+            message=f"With {effect.step}, pixels differ by {effect.pixel_difference:.2g} levels and the outputs by "
+            f"{effect.error:.2g}, limit max_resize_error: {effect.limit:g}.",
+            fix="Decode and resize in the application as in training, or train with the application's resize.",
+        )
+        for effect in sorted(effects, key=lambda effect: -effect.error)
+        if effect.limit is not None and effect.error > effect.limit
+    ]
+
+
+def _reread(model: Exported, index: int, decode: steps.Decode, scale: steps.Scale) -> Arrays:
+    sample, files = model.samples.stored[index], model.samples.index.entries[index].files
+    for port in model.samples.index.inputs:
+        if port.pixels and port.name in files:
+            height, width, channels = sample[port.name].shape[1:]
+            pictures = (decode(Path(file), channels == 1) for file in files[port.name])
+            resize = port.pixels.resize.model_dump()
+            sample[port.name] = np.stack([fit_pixels(one, width, height, resize, scale) for one in pictures])
+    return sample
