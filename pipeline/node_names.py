@@ -1,4 +1,7 @@
-"""What a node's name says. It is apart from the graph helpers, which are slow to import."""
+"""What an ONNX node's name and type say. It is apart from the graph helpers, which are slow to import."""
+
+ACTIVATIONS = {"Relu", "Clip", "Sigmoid", "Tanh", "LeakyRelu", "HardSwish", "HardSigmoid", "Softmax", "Gelu", "PRelu"}
+MOVES = {"Constant", "Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Slice", "Split", "Cast"}
 
 
 def module_of(node_name: str | None) -> str | None:

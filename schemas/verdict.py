@@ -93,5 +93,5 @@ class Verdict(Schema):
     warnings: list[str] = []
     notes: list[str] = []
     runs: list[Run] = []
-    image_effects: list[ImageEffect] = []
+    resize_effects: list[ImageEffect] = []
     layers: list[LayerFigures] = []

@@ -5,6 +5,7 @@ import sys
 from importlib import import_module
 
 from paritygate.pipeline.errors import ParitygateError, UserError, exit_on_error
+from paritygate.pipeline.process.lifetime import die_with_parent
 
 PLAIN_STAGES = ["plan", "example"]
 KEYED_STAGES = ["calibrate", "export", "gate_export", "simplify", "gate_simplify", "convert", "gate_target", "release"]
@@ -12,6 +13,8 @@ KEYED_STAGES = ["calibrate", "export", "gate_export", "simplify", "gate_simplify
 
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the cores are for the child processes
+    if tie := die_with_parent():  # a killed `dvc` would leave its stage running beside the next run
+        tie()
     with exit_on_error():
         stage, *key = sys.argv[1:] or [""]
         if stage not in (KEYED_STAGES if key else PLAIN_STAGES) or len(key) > 1:

@@ -4,6 +4,7 @@ import shutil
 
 from paritygate.pipeline import layout
 from paritygate.pipeline.files import fresh_folder, write_json
+from paritygate.pipeline.process.workspace import clear_abandoned_scratch
 from paritygate.pipeline.settings.load import load_params
 from paritygate.pipeline.settings.plan import Planner
 
@@ -16,6 +17,7 @@ def run() -> None:
         write_json(path, job)
     write_json(layout.TOOLS, planner.params.tools)
     planner.facts.save()
+    clear_abandoned_scratch()
     for model, targets in planner.targets.items():
         folder = layout.ModelPaths(model).targets
         folder.mkdir(parents=True, exist_ok=True)

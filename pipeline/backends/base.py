@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from paritygate.pipeline.errors import ToolError, some
 from paritygate.pipeline.process.workspace import Workspace
@@ -60,6 +60,7 @@ class Backend(ABC):
     precisions: tuple[str, ...]
     repairs: tuple[str, ...]  # modules of pipeline/repairs, in order
     methods: tuple[str, ...]  # of int8 calibration; the first is the default
+    method_costs: ClassVar[dict[str, float]] = {}  # the time of a build, where it is not the default method's
     devices: tuple[str, ...] = ()
     routes: tuple[str, ...] = ("simplified", "onnx")
     float_precision = "fp32"

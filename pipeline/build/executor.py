@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from paritygate.pipeline.process.spawn import die_with_parent
+from paritygate.pipeline.process.lifetime import die_with_parent
 from paritygate.pipeline.process.workspace import MAX_THREADS, THREADS_VARIABLE, cores
 
 

@@ -1,11 +1,12 @@
 """Judging a whole pass over the samples, at every size, and summing passes up in a verdict."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 from paritygate.pipeline.arrays import Arrays, select
 from paritygate.pipeline.gate.judge import Reference
 from paritygate.schemas.limits import Limits
-from paritygate.schemas.verdict import Run, Verdict
+from paritygate.schemas.verdict import Check, Run, Verdict
 
 
 def judge_run(
@@ -34,6 +35,12 @@ def judge_run(
 
 def worst_error(run: Run) -> float:
     return float("inf") if run.problems else max(output.error for output in run.outputs)
+
+
+def allowance_used(check: Check) -> float:
+    """1 at the limit."""
+    value, limit = (1 - check.value, 1 - check.limit) if check.name.startswith("min_") else (check.value, check.limit)
+    return value / limit if limit else 0.0 if check.passed else math.inf
 
 
 def verdict_of(subject: str, precision: str, runs: list[Run]) -> Verdict:

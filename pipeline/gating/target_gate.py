@@ -45,7 +45,7 @@ class TargetGate:
         if conversion.simulation and not self.job.devices:
             verdict.notes.append("The simulator ran the build in memory. The shipped bytes have not run.")
         self._explain(verdict)
-        verdict.image_effects = effects
+        verdict.resize_effects = effects
         verdict.causes += blocking_causes(effects)
         verdict.passed &= not verdict.causes
         return verdict

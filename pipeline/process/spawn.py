@@ -1,15 +1,14 @@
 """Starting a vendor's process: a minimal environment, output to the log, and an end with its parent's."""
 
-import ctypes
 import os
 import signal
 import subprocess
-import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from paritygate.pipeline.errors import ToolError
+from paritygate.pipeline.process.lifetime import die_with_parent
 from paritygate.pipeline.process.workspace import Workspace
 
 # Nothing else is inherited: RKNN copies uninitialised memory into its files, so a secret could end up in a release.
@@ -20,15 +19,6 @@ OFFLINE = {
     "YOLO_OFFLINE": "1",
     "YOLO_AUTOINSTALL": "false",
 }
-_PR_SET_PDEATHSIG = 1
-
-
-def die_with_parent() -> Callable[[], object] | None:
-    """A `preexec_fn` with which even `kill -9` of the parent leaves no process behind."""
-    if sys.platform != "linux":
-        return None
-    prctl = ctypes.CDLL(None).prctl
-    return lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
 def spawn(
@@ -43,6 +33,7 @@ def spawn(
     environment |= {
         "TMPDIR": str(workspace.scratch),
         "OMP_NUM_THREADS": str(workspace.threads),
+        "OMP_WAIT_POLICY": "PASSIVE",  # a spinning thread starves the parent, and stages that run beside it
         "OPENBLAS_NUM_THREADS": "1",
         "PYTHONUTF8": "1",
         "PYTHONUNBUFFERED": "1",

@@ -1,5 +1,6 @@
 """A stage's scratch folder, log file and limits."""
 
+import fcntl
 import os
 import shutil
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from paritygate.pipeline import layout
+from paritygate.pipeline.errors import ToolError
 from paritygate.pipeline.files import fresh_folder, read_json
 from paritygate.schemas.params import Tools
 
@@ -36,16 +38,38 @@ class Workspace:
 
 @contextmanager
 def stage_workspace(name: str) -> Iterator[Workspace]:
-    """A stage always gets the same folder, so what a killed run left is cleared by the next one."""
     tools = read_json(layout.TOOLS, Tools) if layout.TOOLS.exists() else Tools()
     log = layout.LOGS / f"{name}.log"
     log.parent.mkdir(parents=True, exist_ok=True)
-    log.write_bytes(b"")
-    scratch = fresh_folder(layout.SCRATCH / name).absolute()
-    try:
-        yield Workspace(scratch, log, tools)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+    scratch = (layout.SCRATCH / name).absolute()
+    with _held(scratch) as free:
+        if not free:
+            raise ToolError(f"{name} is running in another process. Wait for that one, then run again.")
+        log.write_bytes(b"")
+        try:
+            yield Workspace(fresh_folder(scratch), log, tools)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+
+
+def clear_abandoned_scratch() -> None:
+    for folder in filter(Path.is_dir, layout.SCRATCH.glob("*")):
+        with _held(folder) as free:
+            if free:
+                shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def _held(scratch: Path) -> Iterator[bool]:
+    """The system lets go of the lock when its process ends, however that happens."""
+    layout.LOCKS.mkdir(parents=True, exist_ok=True)
+    with (layout.LOCKS / scratch.name).open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            yield False
+        else:
+            yield True
 
 
 @contextmanager

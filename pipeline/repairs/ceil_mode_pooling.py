@@ -26,7 +26,8 @@ def _explicit(node: ir.Node, edit: Edit) -> ir.Value | None:
         end, divisors = _windows(length, kernel[axis], strides[axis], pads[axis], pads[axis + rank], counts_padding)
         ends.append(end)
         correction = correction * (kernel[axis] / divisors).reshape([-1] + [1] * (rank - axis - 1))
-    padded = edit.add("Pad", operand(node, 0), np.array([0, 0, *pads[:rank], 0, 0, *ends], np.int64))
+    widths = np.array([0, 0, *pads[:rank], 0, 0, *ends], np.int64)
+    padded = edit.add("Pad", operand(node, 0), widths, np.array(0, np.float32), mode="constant")
     pooled = edit.add("AveragePool", padded, kernel_shape=kernel, strides=strides, count_include_pad=1)
     return edit.add("Mul", pooled, correction.astype(np.float32))
 

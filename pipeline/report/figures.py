@@ -9,7 +9,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from paritygate.pipeline.calibration.samples import Samples
-from paritygate.schemas.verdict import Check
 
 WIDTH, HEIGHT = 640, 120
 MAX_BARS = 160
@@ -39,12 +38,6 @@ class LogAxis:
 def thinned(values: Sequence[float]) -> list[float]:
     """At most MAX_BARS, each the worst of its stretch of samples."""
     return [float(chunk.max()) for chunk in np.array_split(np.array(values), min(len(values), MAX_BARS))]
-
-
-def allowance_used(check: Check) -> float:
-    """1 at the limit."""
-    value, limit = (1 - check.value, 1 - check.limit) if check.name.startswith("min_") else (check.value, check.limit)
-    return value / limit if limit else 0.0 if check.passed else math.inf
 
 
 def thumbnail(samples: Samples, index: int) -> str | None:

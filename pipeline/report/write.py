@@ -78,6 +78,7 @@ def _never_failing() -> Iterator[None]:
 
 def _render_part(model: str, states: list[GateState], suffix: str) -> str:
     from paritygate.pipeline.calibration.samples import Samples
+    from paritygate.pipeline.gate.runs import allowance_used
     from paritygate.pipeline.report import figures
 
     samples = cache(lambda: Samples(layout.ModelPaths(model).calibrate.output))
@@ -86,6 +87,7 @@ def _render_part(model: str, states: list[GateState], suffix: str) -> str:
         model=model,
         gates=states,
         figures=figures,
+        allowance_used=allowance_used,
         thumbnail=cache(lambda index: figures.thumbnail(samples(), index)),
     )
 

@@ -1,5 +1,6 @@
 """MNN."""
 
+import shutil
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -38,18 +39,26 @@ class Mnn(Backend):
     def build(
         self, source: Source, job: ConvertJob, precision: str, folder: Path, calibration: Calibration | None = None
     ) -> Build:
+        from paritygate.pipeline.backends.mnn import half
         from paritygate.pipeline.backends.mnn.convert import convert
-        from paritygate.pipeline.backends.mnn.int8 import quantize
-        from paritygate.pipeline.repairs import apply_repairs
 
-        build, graph = Build(runtime_types(source.interface)), source.file
-        if precision == "fp16":
-            graph, build.repairs = apply_repairs(graph, ["round_fp16_weights"], source.workspace.scratch / "half.onnx")
+        build, workspace = Build(runtime_types(source.interface)), source.workspace
+        destination, in_float = folder / self.files[0], workspace.scratch / "float.mnn"
+        if precision.endswith("-weights"):
+            convert(source.file, destination, precision, job.options, workspace)
+            return build
+        if not in_float.exists():  # once per source, however many precisions are made from it
+            convert(source.file, in_float, "fp32", job.options, workspace)
         if calibration:
-            convert(graph, unquantized := source.workspace.scratch / "float.mnn", "fp32", job.options, source.workspace)
-            quantize(source, unquantized, folder / self.files[0], calibration)
+            from paritygate.pipeline.backends.mnn.int8 import quantize
+
+            quantize(source, in_float, destination, calibration)
+        elif precision == "fp16":
+            half.round_weights(in_float, rounded := workspace.scratch / "rounded.mnn")
+            convert(rounded, destination, precision, job.options, workspace)
+            build.repairs.append(half.NAME)
         else:
-            convert(graph, folder / self.files[0], precision, job.options, source.workspace)
+            shutil.copyfile(in_float, destination)
         return build
 
     def open(

@@ -1,4 +1,4 @@
-"""From ONNX to a .mnn file."""
+"""From ONNX, or from a float .mnn, to a .mnn file."""
 
 import re
 from pathlib import Path
@@ -23,8 +23,16 @@ def tools_child(workspace: Workspace) -> Child:
 
 
 def convert(graph: Path, destination: Path, precision: str, options: dict[str, Any], workspace: Workspace) -> None:
-    model, result = link(graph, workspace.scratch / "model.onnx"), workspace.scratch / "converted.mnn"
-    arguments = ["-f", "ONNX", "--modelFile", model.name, "--MNNModel", result.name, *_STORAGE.get(precision, [])]
+    model, result = link(graph, workspace.scratch / f"model{graph.suffix}"), workspace.scratch / "converted.mnn"
+    arguments = [
+        "-f",
+        graph.suffix[1:].upper(),
+        "--modelFile",
+        model.name,
+        "--MNNModel",
+        result.name,
+        *_STORAGE.get(precision, []),
+    ]
     defaults = {"bizCode": "paritygate", EXACT_GELU: 0} | (_INT4_DEFAULTS if precision == "int4-weights" else {})
     arguments += [f"--{name}={_value(name, value)}" for name, value in (defaults | options).items()]
     with tools_child(workspace) as child:

@@ -31,7 +31,8 @@ class Worker(RunnerWorker):
         process.setMatrix(matrix)
         shape = (1, height, width, channels)
         tensor = MNN.Tensor(shape, MNN.Halide_Type_Float, np.zeros(shape, "f"), MNN.Tensor_DimensionType_Tensorflow)
-        process.convert(np.ascontiguousarray(pixels), old_width, old_height, 0, tensor)
+        whole = np.ascontiguousarray(pixels)  # by address: the binding takes an array only if it needs no resizing
+        process.convert(whole.ctypes.data, old_width, old_height, 0, tensor)
         return np.array(tensor.getNumpyData()).reshape(shape[1:]).round().astype(np.uint8)
 
     def trace(self, inputs: Arrays) -> tuple[list[Blob], Arrays]:

@@ -16,6 +16,7 @@ from paritygate.schemas.params import Size
 from paritygate.schemas.ports import Interface
 
 NO_BATCH_AXIS = 233
+_CRASHED_AT = re.compile(r'invalid model\. In Node, \(".*?", (\w+),')
 _TYPES = {"float32": "f32", "int64": "i64", "int32": "i32", "uint8": "u8", "bool": "bool"}
 
 
@@ -25,7 +26,12 @@ def convert(source: Source, options: dict[str, Any]) -> tuple[list[Layer], Inter
     param, weights, script = (scratch / name for name in ("model.ncnn.param", "model.ncnn.bin", "model_ncnn.py"))
     with Child("ncnn", f"{__package__}.worker", source.workspace) as child:
         if not script.exists():
-            run_program("pnnx", _command(source, options), source.workspace)
+            try:
+                run_program("pnnx", _command(source, options), source.workspace)
+            except ToolError:
+                if operators := _CRASHED_AT.findall(child.output()):
+                    raise UnsupportedOperators(operators) from None
+                raise
         if not all(file.exists() for file in (param, weights, script)):
             raise ToolError("pnnx reported success but wrote no model", source.workspace.log)
         try:

@@ -4,13 +4,11 @@ import numpy as np
 import onnx
 
 from paritygate.pipeline.arrays import Array
+from paritygate.pipeline.node_names import ACTIVATIONS, MOVES
 
 FP16_MAX = 65504.0
 TAPS = "paritygate_ranges"
-_NO_NEW_VALUES = {
-    *("Constant", "Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Concat", "Split", "Slice"),
-    *("Relu", "Clip", "Sigmoid", "Tanh", "Softmax", "MaxPool", "AveragePool", "GlobalAveragePool", "Expand", "Resize"),
-}
+_NO_NEW_VALUES = MOVES | ACTIVATIONS | {"Concat", "Expand", "MaxPool", "AveragePool", "GlobalAveragePool", "Resize"}
 
 
 class RangeScan:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from paritygate.pipeline.backends.base import Backend, Build, Calibration, Source, refuse_options
 from paritygate.pipeline.backends.rknn.environment import rknn_python, toolkit_versions
@@ -27,6 +27,7 @@ class Rknn(Backend):
     files = ("model.rknn",)
     precisions = ("fp16", "int8")
     methods = ("normal", "kl_divergence", "mmse")
+    method_costs: ClassVar = {"kl_divergence": 2.0, "mmse": 12.0}
     devices = ("board",)
     float_precision = "fp16"
     dynamic_shapes = False

@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 
 from paritygate.pipeline.errors import ToolError
-from paritygate.pipeline.process.spawn import die_with_parent
+from paritygate.pipeline.process.lifetime import die_with_parent
 from paritygate.pipeline.progress import say
 from paritygate.schemas.params import Tools
 

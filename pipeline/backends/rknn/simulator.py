@@ -10,10 +10,10 @@ from paritygate.pipeline.backends.base import Source
 from paritygate.pipeline.backends.blobs import Blob
 from paritygate.pipeline.backends.session import Session
 from paritygate.pipeline.graphs import infer_shapes, load_graph, save_graph, static_shape
+from paritygate.pipeline.node_names import MOVES
 from paritygate.schemas.ports import Port
 
 MAX_EXPOSED = 150
-_MOVES = {"Constant", "Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Slice", "Split", "Cast"}
 
 
 class Simulator(Session):
@@ -53,5 +53,5 @@ def _computed(model: ir.Model) -> list[ir.Value]:
 def _is_worth(value: ir.Value) -> bool:
     """Leaves out mere moves, and what the NPU fuses with its activation, so that the build changes little."""
     node, users = value.producer(), [user.op_type for user in value.consumers()]
-    computes = node is not None and node.op_type not in _MOVES
+    computes = node is not None and node.op_type not in MOVES
     return computes and value.dtype == ir.DataType.FLOAT and bool(static_shape(value)) and users != ["Relu"]

@@ -12,8 +12,9 @@ ROUNDS = [
     ["normalization"],
     ["weight_underflow"],
     ["ignores_input"],
+    ["lost_precision"],
     ["inner_softmax", "inner_activation"],
     ["train_mode"],
-    ["lost_precision"],
+    ["accumulated_rounding"],
     ["wrong_operator"],
 ]

@@ -12,20 +12,16 @@ ROUNDING_AT_MOST = 0.1  # of a layer's output; an fp16 layer that is further off
 
 
 def test(case: Case) -> Iterator[Finding]:
-    lab = case.lab
-    if not lab or case.precision == "fp32":
-        return
-    wrong, ranked = case.layers.first_wrong, sorted(case.layers.figures, key=lambda layer: -layer.own_error)
-    if wrong and case.precision == "fp16" and wrong.figures.own_error > ROUNDING_AT_MOST:
-        return
-    if lab.float_error is not None:
-        shown = f"The same conversion passes in float, with error {lab.float_error:.2g}."
-    elif len(ranked) > LAYERS_NAMED and not wrong and case.layers.explains_outputs:
-        shown = "No layer stands out as wrong: small errors add up."
-    else:
-        return
-    losses = ", ".join(f"{layer.node or layer.layer} ({layer.own_error:.2g})" for layer in ranked[:LAYERS_NAMED])
-    message = f"Too much is lost in {case.precision}. {shown}" + (f" These layers lose most: {losses}." * bool(losses))
+    wrong = case.layers.first_wrong
+    broken = wrong and case.precision == "fp16" and wrong.figures.own_error > ROUNDING_AT_MOST
+    if case.lab and case.lab.float_error is not None and not broken:
+        yield lost(case, f"The same conversion passes in float, with error {case.lab.float_error:.2g}.")
+
+
+def lost(case: Case, evidence: str) -> Finding:
+    ranked = sorted(case.layers.figures, key=lambda layer: -layer.own_error)[:LAYERS_NAMED]
+    losses = ", ".join(f"{layer.node or layer.layer} ({layer.own_error:.2g})" for layer in ranked)
+    message = f"Too much is lost in {case.precision}. {evidence}" + f" These layers lose most: {losses}." * bool(losses)
     fix = f"{TUNE}." if case.precision == "int8" else "Use a higher precision, or rescale those layers."
     place = ranked[0].model_dump(include={"layer", "node", "module"}) if ranked else {}
-    yield Finding(Cause(kind="quantization", message=message, fix=fix, **place))
+    return Finding(Cause(kind="quantization", message=message, fix=fix, **place))

@@ -46,6 +46,10 @@ class _Fit:
         self.case, self.port, self.ones = case, port, np.ones(channels)
         self.mean = self.ones * (port.pixels.mean if port.pixels else 0)
         self.norm = self.ones * (port.pixels.norm if port.pixels else 1)
+        # The first layer is all but linear in the input, and quick to run. The outputs are the second best.
+        self._entry = case.layers.entry if len(case.ports) == 1 else None
+        assert case.lab
+        self._first_layer = self._entry and case.lab.resources.enter_context(self._entry.open_reference())
 
     def findings(self) -> Iterator[Finding]:
         usual = list(self._usual_shifts())
@@ -81,6 +85,9 @@ class _Fit:
     def _residual(self, shift: Array) -> Array:
         case = self.case
         assert case.lab and case.lab.source
+        if self._entry and self._first_layer:
+            (values,) = self._first_layer.run(self._change(shift)(case.inputs[0])).values()
+            return np.nan_to_num((values - self._entry.got.astype(float)).ravel(), nan=1e6, posinf=1e6, neginf=1e6)
         predicted, pieces = case.run(case.lab.source, self._change(shift), FIT_SAMPLES), []
         for part in case.parts:
             got = part.of(case.got[part.output])

@@ -7,6 +7,7 @@ import onnx
 
 from paritygate.pipeline.arrays import Arrays
 from paritygate.pipeline.backends.onnx import open_onnx
+from paritygate.pipeline.backends.session import Session
 from paritygate.pipeline.process.workspace import Workspace
 from paritygate.schemas.ports import Interface, Port
 
@@ -52,10 +53,13 @@ class CutGraph:
         model = onnx.helper.make_model(graph, opset_imports=self._model.opset_import, ir_version=self._model.ir_version)
         return model, feed
 
-    def run(self, outputs: Collection[str], workspace: Workspace, bypass: str | None = None) -> Arrays:
+    def open(self, outputs: Collection[str], workspace: Workspace, bypass: str | None = None) -> Session:
         model, feed = self.piece(outputs, bypass)
         onnx.save(model, path := workspace.scratch / "piece.onnx")
         inputs = [Port(name=name, runtime_name=name, shape=[], dtype=value.dtype.name) for name, value in feed.items()]
         results = [Port(name=name, runtime_name=name, shape=[], dtype="float32") for name in outputs]
-        with open_onnx(path, Interface(inputs=inputs, outputs=results), workspace) as session:
-            return session.run(feed)
+        return open_onnx(path, Interface(inputs=inputs, outputs=results), workspace)
+
+    def run(self, outputs: Collection[str], workspace: Workspace, bypass: str | None = None) -> Arrays:
+        with self.open(outputs, workspace, bypass) as session:
+            return session.run(self._values)

@@ -7,6 +7,7 @@ import numpy as np
 
 from paritygate.pipeline.arrays import Array, rms
 from paritygate.pipeline.backends.blobs import Blob
+from paritygate.pipeline.node_names import ACTIVATIONS
 
 NOT_FINITE = 10.0  # stands for the error of NaN and infinity
 ALIKE = 0.35  # up to this error the values alone identify a tensor
@@ -43,10 +44,11 @@ def _is_real(blob: Blob) -> bool:
 class Matcher:
     def __init__(self, tensors: list[Blob]) -> None:
         self._tensors = {tensor.name: tensor for tensor in tensors}
+        self._places = {tensor.name: place for place, tensor in enumerate(tensors)}
         self._users: dict[str, list[str]] = defaultdict(list)
         self._by_size: dict[int, list[str]] = defaultdict(list)
         self._probes: dict[str, Array] = {}
-        self._claimed = {tensor.name for tensor in tensors if tensor.type == "Input"}
+        self._claimed = {tensor.name: 0.0 for tensor in tensors if tensor.type == "Input"}  # with the pair's error
         for tensor in tensors:
             for source in tensor.inputs or ():
                 self._users[source].append(tensor.name)
@@ -56,7 +58,7 @@ class Matcher:
         self._inputs = list(self._claimed)
 
     def match(self, blobs: list[Blob]) -> list[Match]:
-        matches, origins, made = [], dict[str, list[str]](), dict[str, Blob]()
+        matches, origins, made = dict[str, Match](), dict[str, list[str]](), dict[str, Blob]()
         for blob in blobs:
             sources = [made[name] for name in blob.inputs or () if name in made]
             made[blob.name] = blob
@@ -65,30 +67,42 @@ class Matcher:
             if blob.type == "Input":
                 origins[blob.name] = self._inputs
             elif is_new and (name := self._counterpart(blob, origins[blob.name])):
-                self._claimed.add(name)
-                origins[blob.name] = [name]
-                tensor = self._tensors[name]
-                matches.append(Match(blob, tensor, relative_error(tensor.value, blob.value)))
+                origins[blob.name], tensor = [name], self._tensors[name]
+                self._claimed[name] = relative_error(tensor.value, blob.value)
+                matches[name] = Match(blob, tensor, self._claimed[name])
             origins[blob.name] = list(dict.fromkeys(origins[blob.name]))
-        return self._plausible(matches)
+        return self._plausible(list(matches.values()))
 
     def _counterpart(self, blob: Blob, origins: list[str]) -> str | None:
         probe = _probe(blob.value)
         errors = {name: relative_error(self._probes[name], probe) for name in self._by_size[blob.value.size]}
         free = {name: error for name, error in errors.items() if name not in self._claimed}
         best = min(errors, key=lambda name: (errors[name], name in self._claimed), default=None)
+        if best in self._claimed and errors[best] < min(ALIKE, min(free.values(), default=1) / 2):
+            # A copy of a paired tensor, or the last step of an operator that the converter wrote as several.
+            return best if errors[best] < self._claimed[best] / 2 else None
         if blob.name in free:  # a name can hold the value after a fused activation
             near = {blob.name: 0} | self._descendants([blob.name], MAX_FUSED)
-        elif best is None or (best in self._claimed and errors[best] < min(ALIKE, min(free.values(), default=1) / 2)):
-            return None  # a copy of a tensor that is paired already
         else:
             near = self._descendants(origins, MAX_HOPS)
-        scores = {name: (free[name] + 1e-7) * (1 + 0.15 * hops) for name, hops in near.items() if name in free}
-        choice = min(scores, key=scores.__getitem__, default=None)
+        for name in sorted(near, key=self._places.__getitem__):  # a join is as far away as its longest branch
+            near[name] = max([near[name], *(near[one] + 1 for one in self._tensors[name].inputs or () if one in near)])
+        choice = self._likeliest({name: hops for name, hops in near.items() if name in free}, free, probe)
         anywhere = min(free, key=free.__getitem__, default=None)
         if anywhere and free[anywhere] < ALIKE and (choice is None or free[anywhere] < free[choice] / VOUCHING):
             return anywhere
         return choice
+
+    def _likeliest(self, near: dict[str, int], errors: dict[str, float], probe: Array) -> str | None:
+        if not near or min(errors[name] for name in near) <= ALIKE:
+            return min(near, key=lambda name: (errors[name] + 1e-7) * (1 + 0.15 * near[name]), default=None)
+        # The values are far off, so it is the nearest tensor; their signs tell whether its activation is fused.
+        nearest = [name for name, hops in near.items() if hops <= min(near.values()) + self._is_activation(name)]
+        signed = bool((probe < 0).any())
+        return min(nearest, key=lambda name: (bool((self._probes[name] < 0).any()) != signed, errors[name]))
+
+    def _is_activation(self, name: str) -> bool:
+        return self._tensors[name].type in ACTIVATIONS
 
     def _descendants(self, names: list[str], hops: int, past_claimed: bool = False) -> dict[str, int]:
         found: dict[str, int] = {}

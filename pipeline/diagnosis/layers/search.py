@@ -14,12 +14,13 @@ import numpy as np
 
 from paritygate.pipeline.arrays import Array, Arrays
 from paritygate.pipeline.backends.blobs import Blob
+from paritygate.pipeline.backends.session import Session
 from paritygate.pipeline.diagnosis.lab import Lab
 from paritygate.pipeline.diagnosis.layers.matching import Match, Matcher, relative_error
 from paritygate.pipeline.files import fresh_folder
 from paritygate.pipeline.gate.judge import rounded
 from paritygate.pipeline.gate.limits import gate_key
-from paritygate.pipeline.node_names import module_of
+from paritygate.pipeline.node_names import ACTIVATIONS, MOVES, module_of
 from paritygate.schemas.verdict import Cause, LayerFigures
 
 if TYPE_CHECKING:
@@ -27,8 +28,6 @@ if TYPE_CHECKING:
 
 _OWN_NOISE = {"fp32": 5e-5, "fp16": 0.006, "int8": 0.2}  # the most that a sound layer adds
 _STANDS_OUT = 4.0  # times the usual layer before it
-_ACTIVATIONS = {"Relu", "Clip", "Sigmoid", "Tanh", "LeakyRelu", "HardSwish", "HardSigmoid", "Softmax", "Gelu", "PRelu"}
-_MOVES = {"Constant", "Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Shape", "Cast"}
 
 
 @dataclass(frozen=True)
@@ -41,17 +40,22 @@ class WrongLayer:
     without_activations: Callable[[], Iterator[tuple[str, Array]]]  # the layer's output with each one left out
 
 
+@dataclass(frozen=True)
+class Entry:
+    """The first layer, which shows what the candidate took its input to be."""
+
+    got: Array
+    open_reference: Callable[[], Session]  # takes the model's inputs, and has this one output
+
+
 @dataclass
 class LayerSearch:
     figures: list[LayerFigures] = field(default_factory=list)
     first_wrong: WrongLayer | None = None
     hidden_by_exposing: bool = False
+    entry: "Entry | None" = None
     notes: list[str] = field(default_factory=list)
     makers: dict[str, str] = field(default_factory=dict)  # the ONNX node that makes each tensor
-
-    @property
-    def explains_outputs(self) -> bool:
-        return bool(self.figures) and not self.hidden_by_exposing
 
     def at_node(self, node: str, cause: Cause) -> Cause:
         own = next((one for one in self.figures if one.node == node), None)
@@ -81,7 +85,9 @@ def search_layers(lab: Lab, inputs: Arrays, precision: str, fault_is_gone: Calla
         return search
     given = {one.tensor.name: one.blob.value.reshape(one.tensor.value.shape).astype(np.float32) for one in matches}
     cut = CutGraph(graph, {one.name: one.value for one in tensors if one.type == "Input"}, given)
-    computed = cut.run(given, lab.workspace)
+    computed, first = cut.run(given, lab.workspace), next(iter(given))
+    if lab.graph:
+        search.entry = Entry(given[first], partial(cut.open, [first], lab.workspace))
     pairs = [(computed[name], given[name]) if lab.graph else (given[name], computed[name]) for name in given]
     for match, (expected, got) in zip(matches, pairs, strict=True):
         inherited_nan = not np.isfinite(expected).all()
@@ -110,9 +116,10 @@ def _as_blobs(outputs: Arrays, blobs: list[Blob]) -> list[Blob]:
 
 def _figures(match: Match, cut: "CutGraph", own_error: float, lab: Lab) -> LayerFigures:
     nodes = cut.nodes_for([match.tensor.name])
-    working = [node for node in nodes if node.op_type not in _MOVES] or nodes
-    main = ([node for node in working if node.op_type not in _ACTIVATIONS] or working)[-1]
-    main = next((node for node in working if node.op_type == match.blob.type or node.name == match.blob.layer), main)
+    working = [node for node in nodes if node.op_type not in MOVES] or nodes
+    main = ([node for node in working if node.op_type not in ACTIVATIONS] or working)[-1]
+    named = (node for node in working if node.op_type == match.blob.type and node.op_type not in ("Relu", "Clip"))
+    main = next(named, main)
     own = lab.graph and match.blob.type != "Output"
     return LayerFigures(
         layer=match.blob.layer if own else main.name,
@@ -134,7 +141,7 @@ def _first_wrong(own_errors: list[float], precision: str) -> int | None:
 
 def _without_activations(cut: "CutGraph", name: str, lab: Lab) -> Iterator[tuple[str, Array]]:
     for node in cut.nodes_for([name]) if lab.graph else ():
-        if node.op_type in _ACTIVATIONS:
+        if node.op_type in ACTIVATIONS:
             yield node.name, cut.run([name], lab.workspace, bypass=node.name)[name].astype(np.float64)
 
 
