@@ -10,12 +10,11 @@ from collections import Counter
 from functools import cache
 
 import numpy as np
-import torch
 
 from benchmarks.projects import WORK, resnet_project
 from tests import faults as f
 from tests.injection import diagnosed
-from tests.project import Project, image_input, trained
+from tests.project import Project, image_input
 
 BUILDS = {
     "O": ("onnx", "fp32"),
@@ -28,11 +27,6 @@ BUILDS = {
     "R": ("rknn", "fp16"),
     "Q": ("rknn", "int8"),
 }
-
-
-def train_mode(model):
-    norms = [one for one in trained("Classifier").modules() if isinstance(one, torch.nn.BatchNorm2d)]
-    f.together(*(f.per_input_statistics(position, norm) for position, norm in enumerate(norms)))(model)
 
 
 def one_channel_gain(weights):
@@ -58,7 +52,7 @@ CASES = [
     ("Classifier", f.ignore_input(), "ignores_input", None, "OM8"),
     ("Classifier", f.scale_output(2), "output_scale", None, "NWQ"),
     ("Classifier", f.activate_output("Softmax"), "activation", None, "M8"),
-    ("Classifier", train_mode, "train_mode", "/stem/", "ONW"),
+    ("Classifier", f.train_mode, "train_mode", "/stem/", "ONW"),
     ("Classifier", f.overflow("Conv", 1), "non_finite", None, "O"),
     ("Squaring", lambda model: None, "non_finite", "/Mul", "R"),
     ("Classifier", f.change_weights("Conv", 1, f.mirrored), "operator", "/body/", "ON8MRQ"),

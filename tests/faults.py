@@ -1,5 +1,7 @@
 """Faults put into real graphs and real converters' inputs. The benchmarks use them too."""
 
+from contextlib import contextmanager
+
 import numpy as np
 import onnx_ir as ir
 
@@ -142,19 +144,14 @@ def remove_operator(op_type, position):
     return fault
 
 
-def per_input_statistics(position, norm):
-    """What the BatchNorm `norm`, which is fused into that convolution, does in train mode to a batch of one."""
+def train_mode(model):
+    """Classifier's BatchNorm layers, which are fused into its convolutions, use a batch of one's own statistics."""
+    from tests.project import trained
 
-    def fault(model):
-        scale, bias = (one.detach().numpy() for one in (norm.weight, norm.bias))
-        value = nth(model, "Conv", position).outputs[0]
-        after(model, value, lambda add, x: add("InstanceNormalization", x, scale, bias, epsilon=1e-5))
-
-    return fault
-
-
-def together(*several):
-    return lambda model: [fault(model) for fault in several]
+    norms = [layer for layer in trained("Classifier").modules() if hasattr(layer, "running_mean")]
+    for norm, node in zip(norms, nodes(model, "Conv"), strict=True):
+        affine = [one.detach().numpy() for one in (norm.weight, norm.bias)]
+        after(model, node.outputs[0], lambda add, x, affine=affine: add("InstanceNormalization", x, *affine))
 
 
 def overflow(op_type, position):
@@ -165,8 +162,9 @@ def overflow(op_type, position):
     return fault
 
 
+@contextmanager
 def miscompile(fault):
-    """From now on, in this process, every route hands its converter a graph with this fault."""
+    """Meanwhile, in this process, every route hands its converter a graph with this fault."""
     from dataclasses import replace
 
     from paritygate.pipeline.convert import run
@@ -177,4 +175,7 @@ def miscompile(fault):
         return replace(source, file=edited(source.file, workspace.scratch / "faulty.onnx", fault))
 
     run.prepare_source = faulty
-    return lambda: setattr(run, "prepare_source", prepare_source)
+    try:
+        yield
+    finally:
+        run.prepare_source = prepare_source

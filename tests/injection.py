@@ -26,7 +26,7 @@ def diagnosed(project, fault, backend, precision):
             faulty = faults.edited(graph, workspace.scratch / "faulty.onnx", fault)
             reopen = partial(open_onnx, faulty, model.record.interface, workspace)
         else:
-            stack.callback(faults.miscompile(fault))
+            stack.enter_context(faults.miscompile(fault))
             job = {"model": name, "tools": {}, "target": "t", "backend": backend, "precision": precision, "app": {}}
             job |= {"platform": "rk3588", "size": None, "route": "simplified", "options": {}, "quantize": {}}
             done = SimpleNamespace(route="simplified", options={})

@@ -118,6 +118,20 @@ class Bert(nn.Module):
         return (hidden * weights).sum(1) / weights.sum(1)
 
 
+class WrappingBert(Bert):
+    def forward(self, ids, mask, types):
+        return super().forward(ids % 47, mask, types)
+
+
+class Grey(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.only = nn.Conv2d(1, 4, 3, 2)
+
+    def forward(self, image):
+        return self.only(image)
+
+
 class Eleven(nn.Module):
     """Eleven same-shaped outputs, the last computed first."""
 
@@ -163,7 +177,7 @@ class Faint(nn.Module):
         super().__init__()
         self.first, self.second = nn.Conv2d(3, 8, 3), nn.Conv2d(8, 4, 3)
         self.first.weight.data *= 2000
-        self.second.weight.data /= 2500
+        self.second.weight.data /= 1500
 
     def forward(self, image):
         return self.second(self.first(image).relu())

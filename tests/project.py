@@ -113,13 +113,13 @@ class Project:
         np.save(self / "values.npy", np.random.default_rng(0).normal(size=(12, *shape[1:])))
         return self.create(network, chosen, {"values": {"shape": shape}}, calibration="values.npy", **settings)
 
-    def create_bert(self, chosen):
+    def create_bert(self, chosen, network="Bert"):
         random, lengths = np.random.default_rng(0), np.arange(24)[:, None] % 9 + 3
         mask = np.arange(12) < lengths
         ids, types = random.integers(1, 50, mask.shape) * mask, (np.arange(12) >= lengths // 2) & mask
         np.savez(self / "tokens.npz", ids=ids, mask=mask.astype(int), types=types.astype(int))
         inputs = {name: {"shape": [1, 12], "dtype": "int64"} for name in ("ids", "mask", "types")}
-        return self.create("Bert", chosen, inputs, calibration="tokens.npz", outputs={"text": {"kind": "embedding"}})
+        return self.create(network, chosen, inputs, calibration="tokens.npz", outputs={"text": {"kind": "embedding"}})
 
     def write_params(self, params):
         writer = YAML(typ="safe")

@@ -103,7 +103,7 @@ def test_a_corrupted_simplification_stops_at_its_gate(built):
 
 def test_a_flip_stops_at_each_target_gate_and_nothing_walks_past_it(built):
     earlier = built.released()
-    flip = "from tests import faults; faults.miscompile(faults.swap_height_and_width)"
+    flip = "from tests import faults; (held := faults.miscompile(faults.swap_height_and_width)).__enter__()"
     with built.params() as params:
         for target in params["targets"].values():
             target["route"] = "simplified"

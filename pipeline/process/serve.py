@@ -5,6 +5,7 @@ import faulthandler
 import gc
 import importlib
 import pickle
+import re
 import sys
 import traceback
 import types
@@ -49,6 +50,8 @@ def main(module: str, descriptor: str) -> None:
         except Exception as error:
             traceback.print_exc()
             text = error.reason if isinstance(error, ToolError) else str(error) or type(error).__name__
+            if text.startswith("Traceback"):  # rknn-toolkit2 raises the whole of one as its message
+                text = re.split(r"\n(?=\S)", text.strip())[-1]
             reply = "tool", " ".join(text.split())[:MAX_REASON]
         ctypes.CDLL(None).fflush(None)  # the parent reads what native code has printed
         connection.send_bytes(pickle.dumps(reply, PICKLE_PROTOCOL))

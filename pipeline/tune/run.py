@@ -43,6 +43,6 @@ def tune(planner: Planner, target: str, budget: float) -> Iterator[str]:
         yield f"✓ {target} passes as it is, so {PARAMS} is unchanged."
         return
     yield f"After:  {describe(tuning.after)}"
-    yield f"Both are on the gate's {len(builds.gate_samples)} samples; the search used {len(builds.search_samples)} others."
+    yield f"Both are on the gate's {len(builds.gate_samples)} samples, which the search did not use."
     save_quantize(target, Quantize(method=tuning.after.method, keep_float=tuning.after.keep_float))
     yield f"✓ Wrote method {tuning.after.method} and {len(tuning.after.keep_float)} nodes to {PARAMS}. Next: dvc repro"

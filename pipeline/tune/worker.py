@@ -36,7 +36,7 @@ class Worker(worker.Worker):
         for node in graph.node:
             for name in node.input:
                 users[name].append(node)
-        found, taken = [], set()
+        found, taken = [], set[str]()
         for node in graph.node:
             has_weights = node.op_type in _WEIGHTED and node.input[1] in sizes
             if node.name in taken or node.output[0] not in self._ranges or not (every_tensor or has_weights):

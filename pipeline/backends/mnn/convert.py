@@ -12,8 +12,7 @@ from paritygate.pipeline.process.workspace import Workspace
 
 EXACT_GELU = "useGeluApproximation"
 _STORAGE = {"fp16": ["--fp16"], "int8-weights": ["--weightQuantBits", "8"], "int4-weights": ["--weightQuantBits", "4"]}
-# At four bits a whole channel cannot share one scale.
-_INT4_DEFAULTS = {"weightQuantBlock": 32, "weightQuantAsymmetric": True}
+_INT4_DEFAULTS = {"hqq": True}  # on ResNet-18 it loses less than plain, asymmetric or per-block scales
 _UUID = re.compile(rb"(?<=\x24\0\0\0)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}(?=\0)")  # a string of 36 bytes
 _FIXED_UUID = b"00000000-0000-4000-8000-000000000000"
 

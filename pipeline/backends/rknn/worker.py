@@ -20,12 +20,14 @@ def _require(step: str, status: int | None) -> None:
 class Worker(RunnerWorker):
     def build(self, graph: str, config: dict[str, Any], dataset: str | None, in_float: list[str]) -> None:
         self._toolkit = RKNN(verbose=True)  # only then does it print which operators run on the CPU
+        auto_hybrid = config.pop("auto_hybrid", False)  # the one option that belongs to `build`
         _require("config", self._toolkit.config(**config))
         _require("load_onnx", self._toolkit.load_onnx(graph))
         if in_float:
             self._build_hybrid(Path(graph).stem, dataset, in_float)
         else:
-            _require("build", self._toolkit.build(do_quantization=dataset is not None, dataset=dataset))
+            hybrid = {"auto_hybrid": True} if auto_hybrid and dataset else {}
+            _require("build", self._toolkit.build(do_quantization=dataset is not None, dataset=dataset, **hybrid))
 
     def _build_hybrid(self, stem: str, dataset: str | None, in_float: list[str]) -> None:
         _require("hybrid_quantization_step1", self._toolkit.hybrid_quantization_step1(dataset=dataset, proposal=False))

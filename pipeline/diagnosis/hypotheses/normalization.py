@@ -27,7 +27,7 @@ _USUAL = [
     (_MEAN, 1 / _STD),
 ]
 FIT_SAMPLES, FIT_STEPS, FIT_VALUES = 3, 8, 20_000
-SMALLEST_GAIN = 1e-5  # below it the input is ignored, not scaled
+SMALLEST_GAIN = 1e-3  # dividing by 255 twice gives 4e-3; much less is an input that is ignored, not scaled
 
 
 def test(case: Case) -> Iterator[Finding]:
@@ -58,11 +58,7 @@ class _Fit:
         if not evidence or evidence.after > self.case.scales.noise() / 4:
             fitted = self._refined(start)
             better = self.case.reproduced_by(self._change(fitted), fitted=True)
-            if (
-                better
-                and np.abs(fitted[0]).min() > SMALLEST_GAIN
-                and (not evidence or better.after < evidence.after / 2)
-            ):
+            if better and fitted[0].min() > SMALLEST_GAIN and (not evidence or better.after < evidence.after / 2):
                 shift, evidence = fitted, better
         if evidence:
             yield self._finding(shift, f"Doing the same to the reference reproduces it ({evidence})", evidence)

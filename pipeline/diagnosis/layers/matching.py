@@ -56,6 +56,7 @@ class Matcher:
                 self._by_size[tensor.value.size].append(tensor.name)
                 self._probes[tensor.name] = _probe(tensor.value)
         self._inputs = list(self._claimed)
+        self._passed = set(self._inputs)  # paired, or fused into a layer that is
 
     def match(self, blobs: list[Blob]) -> list[Match]:
         matches, origins, made = dict[str, Match](), dict[str, list[str]](), dict[str, Blob]()
@@ -69,9 +70,17 @@ class Matcher:
             elif is_new and (name := self._counterpart(blob, origins[blob.name])):
                 origins[blob.name], tensor = [name], self._tensors[name]
                 self._claimed[name] = relative_error(tensor.value, blob.value)
+                self._pass(name)
                 matches[name] = Match(blob, tensor, self._claimed[name])
             origins[blob.name] = list(dict.fromkeys(origins[blob.name]))
         return self._plausible(list(matches.values()))
+
+    def _pass(self, name: str) -> None:
+        pending = [name]
+        while pending:
+            if (name := pending.pop()) not in self._passed and name in self._tensors:
+                self._passed.add(name)
+                pending += self._tensors[name].inputs or ()
 
     def _counterpart(self, blob: Blob, origins: list[str]) -> str | None:
         probe = _probe(blob.value)
@@ -108,7 +117,7 @@ class Matcher:
         found: dict[str, int] = {}
         for hop in range(1, hops + 1):
             users = dict.fromkeys(user for name in names for user in self._users[name])
-            names = [name for name in users if name not in found and (past_claimed or name not in self._claimed)]
+            names = [name for name in users if name not in found and (past_claimed or name not in self._passed)]
             found |= dict.fromkeys(names, hop)
         return found
 

@@ -1,0 +1,56 @@
+"""The example against the plain script, in turns, in one run.
+
+python -m benchmarks.speed [ROUNDS]
+"""
+
+import shutil
+import sys
+from collections import defaultdict
+from pathlib import Path
+from statistics import median
+
+from benchmarks.measuring import measured
+from benchmarks.projects import WORK, run
+from paritygate.pipeline.backends.rknn.environment import rknn_python
+from paritygate.schemas.params import Tools
+
+TARGETS = {"cold dvc repro": 1.5, "cold build -j 2": 1.1, "nothing changed": 0.15, "one threshold changed": 0.3}
+STAGES = ["calibrate", "export", "gate_export", "simplify", "gate_simplify"]
+
+
+def copy_of(example: Path, name: str) -> Path:
+    shutil.rmtree(WORK / name, ignore_errors=True)
+    return shutil.copytree(example, WORK / name)
+
+
+def main(rounds: str = "3") -> None:
+    shutil.rmtree(example := WORK / "speed", ignore_errors=True)
+    example.mkdir(parents=True)
+    run(example, "paritygate", "init", "--example")
+    run(example, "dvc", "repro", "examples/dvc.yaml")
+    results, script = defaultdict(list), [sys.executable, Path(__file__).with_name("baseline.py"), rknn_python(Tools())]
+    for _ in range(int(rounds)):
+        results["script"].append(measured(copy_of(example, "speed-script"), *script))
+        results["cold build -j 2"].append(measured(copy_of(example, "speed-build"), "paritygate", "build", "-j", "2"))
+        results["cold dvc repro"].append(measured(folder := copy_of(example, "speed-repro"), "dvc", "repro"))
+        results["nothing changed"].append(measured(folder, "dvc", "repro"))
+        settings = (folder / "params.yaml").read_text()
+        (folder / "params.yaml").write_text(
+            settings.replace("ncnn, precision", "ncnn, gate: {max_error: 0.03}, precision")
+        )
+        results["one threshold changed"].append(measured(folder, "dvc", "repro"))
+    seconds = {name: median(one.seconds for one in runs) for name, runs in results.items()}
+    memory = {name: median(one.gigabytes for one in runs) for name, runs in results.items()}
+    print(f"The script: {seconds['script']:.1f} s, {memory['script']:.2f} GB. Medians of {rounds}.")
+    for name, target in TARGETS.items():
+        time = f"{seconds[name]:5.1f} s  {seconds[name] / seconds['script']:.2f}× (at most {target}×)"
+        print(f"{name:24}{time:36}{memory[name]:.2f} GB  {memory[name] / memory['script']:.2f}×")
+    print("\nEach stage alone:")
+    stages = [(stage, "resnet18") for stage in STAGES]
+    stages += [(stage, f"resnet18-{one}") for one in ("ncnn", "mnn", "rk3588") for stage in ("convert", "gate_target")]
+    for stage in [("plan",), *stages, ("release", "resnet18")]:
+        print(f"  {'@'.join(stage):32}{measured(folder, 'paritygate-stage', *stage).seconds:5.1f} s")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
