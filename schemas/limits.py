@@ -14,6 +14,7 @@ class OutputLimits(Schema):
     min_cosine: Share | None = Field(None, description="Lowest cosine similarity of any sample.")
     max_error: Error | None = Field(None, description="RMS error ÷ the reference's spread across samples.")
     max_sample_error: Error | None = Field(None, description="The same on the worst sample.")
+    max_outlier_error: Error | None = Field(None, description="The worst sample's error less five times the median's.")
     max_slice_error: Error | None = Field(None, description="The same on the worst channel or column.")
     max_variation_error: Error | None = Field(None, description="Error in how the output changes between samples.")
     min_agreement: Share | None = Field(None, description="Share of the reference's decisions that must survive.")

@@ -34,6 +34,11 @@ class Dropping(Classifier):
         return self.head(F.dropout(self.features(image).flatten(1), 0.3))
 
 
+class Swishing(Classifier):
+    def forward(self, image):
+        return self.head(F.silu(self.neck(self.depthwise(F.hardswish(self.stem[:2](image)).tanh()))).flatten(1))
+
+
 class Tagger(Classifier):
     """NHWC in, with ConvNeXt's LayerNorm and GELU."""
 
@@ -193,4 +198,5 @@ class Squaring(nn.Module):
 
     def forward(self, image):
         hidden = self.wide(image)
-        return hidden / ((hidden * hidden).mean((2, 3), keepdim=True) + 1).sqrt()
+        squares = hidden * hidden
+        return hidden / (squares.mean((2, 3), keepdim=True) + 1).sqrt(), squares

@@ -37,6 +37,12 @@ def test_faults_that_cosine_misses(got):
     assert "max_error" in failures(LOGITS, got, "int8") and "min_cosine" not in failures(LOGITS, got, "int8")
 
 
+def test_one_wrong_sample_stands_out_of_int8_noise():
+    noise = np.random.default_rng(1).normal(size=LOGITS.shape)
+    assert failures(LOGITS, LOGITS + noise * np.array([1.0] + [0.02] * 31)[:, None], "int8") == ["max_outlier_error"]
+    assert not failures(LOGITS, LOGITS + noise * np.array([1.0] + [0.25] * 31)[:, None], "int8")
+
+
 def test_nothing_is_flattened_and_nan_never_passes():
     assert "has shape" in failures(LOGITS, LOGITS[:, None])[0]
     assert "NaN" in failures(LOGITS, np.where(LOGITS.max() == LOGITS, np.nan, LOGITS))[0]

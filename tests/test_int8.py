@@ -5,7 +5,7 @@ import contextlib
 import numpy as np
 import pytest
 
-from paritygate.pipeline.backends.ncnn import clipping
+from paritygate.pipeline.backends import clipping
 from paritygate.pipeline.errors import GateError, UserError
 from paritygate.pipeline.tune.save import save_quantize
 from paritygate.schemas.params import Quantize
@@ -28,6 +28,15 @@ def test_int8_on_all_three_runtimes(project):
     for file in "ncnn/model.bin", "mnn/model.mnn":
         assert len(files[file]) < len(files[file.replace("/", "-kept/")])
     assert len(files["ncnn/model.bin"]) < 0.4 * len(files["onnx/model.onnx"])
+
+
+def test_mnns_own_scales_still_need_replacing_and_its_tables_follow(project):
+    chosen = targets("mnn", precision="int8")
+    chosen["native"] = chosen["mnn"] | {"quantize": {"method": "admm"}}
+    project.create("Swishing", chosen, photos=64).export()
+    with contextlib.suppress(GateError):
+        project.target("native")
+    assert project.target("mnn").error < min(0.15, project.verdict("native").error)
 
 
 def test_layers_without_int8_pass_through_and_few_samples_are_warned_of(project):

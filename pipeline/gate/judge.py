@@ -16,6 +16,7 @@ from paritygate.schemas.params import Output
 from paritygate.schemas.verdict import Check, OutputFigures, SampleFigures
 
 WORST_SAMPLES_SHOWN = 3
+NOISE_TAIL = 5  # in sound int8 builds the worst sample has up to about this many times the median's error
 _ONE_SCALE_KINDS = {"classes", "embedding", "sequence"}
 
 
@@ -110,17 +111,19 @@ class Reference:
         found = measure(expected, got, profile, settings.kind in _ONE_SCALE_KINDS)
         cosines, errors = np.array(found.cosines), np.array(found.sample_errors)
         values: dict[str, tuple[float, str | None]] = {"min_cosine": (cosines.min(), labels[int(cosines.argmin())])}
+        worst = labels[int(errors.argmax())]
         if not profile.discrete:  # the distance between two class numbers means nothing
             values |= {
                 "max_error": (found.error, None),
-                "max_sample_error": (errors.max(), labels[int(errors.argmax())]),
+                "max_sample_error": (errors.max(), worst),
+                "max_outlier_error": (max(errors.max() - NOISE_TAIL * np.median(errors), 0), worst),
                 "max_slice_error": (found.slice_error, found.worst_slice),
                 "max_variation_error": (found.variation_error, None),
             }  # fmt: skip
         decision = decision_for(name, settings, profile)
         if tally := decision.tally(expected, got, limits["tie_margin"]):
             values["min_agreement"] = (tally.agreement, f"{tally.changed - tally.ties} of {tally.total} changed")
-        checks = [_check(key, float(value), limits[key], where) for key, (value, where) in values.items()]
+        checks = [_check(key, float(one), limits[key], where) for key, (one, where) in values.items() if key in limits]
         return OutputFigures(
             name=name,
             size=self.size,

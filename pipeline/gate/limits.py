@@ -28,7 +28,8 @@ _DEFAULTS = {
     "int8": {
         "min_cosine": 0.8,
         "max_error": 0.4,
-        "max_sample_error": 0.85,
+        "max_sample_error": 1.2,
+        "max_outlier_error": 0.7,
         "max_slice_error": 0.9,
         "max_variation_error": 0.6,
         "min_agreement": 0.9,
@@ -57,4 +58,4 @@ def merged_limits(key: str, *levels: Limits | None) -> Limits:
 
 def limits_of(limits: Limits, output: str) -> dict[str, float]:
     own = limits.outputs.get(output, OutputLimits()).model_dump(exclude_none=True)
-    return limits.model_dump(include=set(OutputLimits.model_fields)) | own
+    return limits.model_dump(include=set(OutputLimits.model_fields), exclude_none=True) | own

@@ -13,6 +13,7 @@ CHECK_NAMES = {
     "min_cosine": "worst cosine",
     "max_error": "error",
     "max_sample_error": "worst sample's error",
+    "max_outlier_error": "worst sample's error beyond the others'",
     "max_slice_error": "worst slice's error",
     "max_variation_error": "error in the variation between samples",
     "min_agreement": "agreement",

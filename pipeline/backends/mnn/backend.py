@@ -2,11 +2,12 @@
 
 import shutil
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from paritygate.pipeline.backends.base import Backend, Build, Calibration, Source, refuse_options
-from paritygate.pipeline.errors import UserError
+from paritygate.pipeline.errors import ToolError, UserError
 from paritygate.pipeline.process.workspace import Workspace
 from paritygate.pipeline.settings.code import versions
 from paritygate.schemas.jobs import ConvertJob
@@ -25,7 +26,8 @@ class Mnn(Backend):
     runtime_package = "MNN"
     files = ("model.mnn",)
     precisions = ("fp32", "fp16", "int8", "int8-weights", "int4-weights")
-    methods = ("admm", "kl", "ema")
+    methods = ("percentile", "max", "admm", "kl", "ema")
+    method_costs: ClassVar = {"kl": 6.0, "ema": 12.0}
     devices = ("opencl", "vulkan")
     repairs = ("nan_guard", "exact_gelu", "modulo")
 
@@ -52,7 +54,8 @@ class Mnn(Backend):
         if calibration:
             from paritygate.pipeline.backends.mnn.int8 import quantize
 
-            quantize(source, in_float, destination, calibration)
+            open_float = partial(self.open, [in_float], precision="fp32", device="cpu", workspace=workspace)
+            build.repairs += quantize(source, build.interface, in_float, destination, calibration, open_float)
         elif precision == "fp16":
             half.round_weights(in_float, rounded := workspace.scratch / "rounded.mnn")
             convert(rounded, destination, precision, job.options, workspace)
@@ -81,9 +84,10 @@ class Mnn(Backend):
         from paritygate.pipeline.process.child import Child
 
         with Child("MNN", self.worker, adoption.workspace) as child:
-            shapes, outputs = child.call("ports", str(adoption.file.absolute()))
-        if not outputs:
-            raise UserError(f"{adoption.file} is not a whole MNN model. Convert or copy it again.")
+            try:
+                shapes, outputs = child.call("ports", str(adoption.file.absolute()))
+            except ToolError:
+                raise UserError(f"{adoption.file} is not a whole MNN model. Convert or copy it again.") from None
         probing = runtime_types(adoption.probing(in_natural_order(shapes), in_natural_order(outputs)))
         require_shapes(probing, shapes)
         with self.open([adoption.file], probing, precision, "cpu", adoption.workspace) as session:

@@ -1,24 +1,55 @@
 """MNN's native quantiser."""
 
 import json
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
+from paritygate.pipeline.backends import magnitudes
 from paritygate.pipeline.backends.base import Calibration, Source
+from paritygate.pipeline.backends.mnn import scales
 from paritygate.pipeline.backends.mnn.convert import deliver, tools_child
+from paritygate.pipeline.backends.mnn.formats import Net
+from paritygate.pipeline.backends.session import Session
 from paritygate.pipeline.calibration.images import to_tensor
 from paritygate.pipeline.errors import ToolError
 from paritygate.pipeline.graphs import load_graph
 from paritygate.pipeline.progress import counted
+from paritygate.schemas.ports import Interface, Port
 
-SAMPLES = "quantization_samples"
+
+def quantize(
+    source: Source,
+    interface: Interface,
+    float_model: Path,
+    destination: Path,
+    calibration: Calibration,
+    open_float: Callable[[Interface], Session],
+) -> list[str]:
+    """Returns the repairs that it made."""
+    own_scales = calibration.method in ("percentile", "max")
+    native = replace(calibration, method="admm") if own_scales else calibration
+    if native.method == "admm":  # it uses only the sample that the file system lists last
+        native = replace(native, samples=native.samples[:1])
+    _run_quantizer(source, float_model, destination, native)
+    if not own_scales:
+        return []
+    net, fed = Net(destination.read_bytes()), [port.runtime_name for port in interface.inputs]
+    names = list(net.scales())
+    inner = [Port(name=name, runtime_name=name, shape=[], dtype="float32") for name in names if name not in fed]
+    exposed = Interface(inputs=interface.inputs, outputs=inner)
+    statistics = magnitudes.gather(names, calibration.samples, lambda: open_float(exposed), source.workspace.scratch)
+    scales.recalibrate(net, statistics, calibration.method, [port.runtime_name for port in interface.outputs])
+    destination.write_bytes(net.data)
+    return [scales.NAME]
 
 
-def quantize(source: Source, float_model: Path, destination: Path, calibration: Calibration) -> None:
+def _run_quantizer(source: Source, float_model: Path, destination: Path, calibration: Calibration) -> None:
     scratch = source.workspace.scratch
-    _write_samples(source, calibration)
+    _write_samples(source, calibration, scratch / (folder := f"samples_{len(calibration.samples)}"))
     config = {
         "input_type": "sequence",
-        "path": f"{SAMPLES}/",
+        "path": f"{folder}/",
         "used_sample_num": len(calibration.samples),
         "feature_quantize_method": calibration.method.upper(),
         "weight_quantize_method": "MAX_ABS",
@@ -29,15 +60,12 @@ def quantize(source: Source, float_model: Path, destination: Path, calibration: 
         try:
             child.call("quantize", [float_model.name, "quantized.mnn", "quantization.json"])
         except ToolError as error:
-            reason = (
-                f"{error.reason} with method {calibration.method}. Set another `quantize.method`, or use int8-weights"
-            )
+            reason = f"{error.reason} in its {calibration.method.upper()} pass. Try another method, or int8-weights"
             raise ToolError(reason, source.workspace.log) from None
     deliver(scratch / "quantized.mnn", destination, "MNN's quantiser", source.workspace)
 
 
-def _write_samples(source: Source, calibration: Calibration) -> None:
-    root = source.workspace.scratch / SAMPLES
+def _write_samples(source: Source, calibration: Calibration, root: Path) -> None:
     if root.exists():  # `tune` builds from one source many times
         return
     outputs = [port.runtime_name for port in source.interface.outputs]

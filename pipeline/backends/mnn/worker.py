@@ -1,25 +1,29 @@
 """Runs MNN, in a child process."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import MNN
 import numpy as np
 
 from paritygate.pipeline.arrays import Array, Arrays
-from paritygate.pipeline.backends.blobs import Blob, RunnerWorker
+from paritygate.pipeline.backends.blobs import Blob
+from paritygate.pipeline.backends.magnitudes import MeasuringWorker
 from paritygate.pipeline.backends.mnn.runner import Model
 
 _TYPES = {"float32": MNN.Halide_Type_Float, "int32": MNN.Halide_Type_Int, "uint8": MNN.Halide_Type_Uint8}
 
 
-class Worker(RunnerWorker):
+class Worker(MeasuringWorker):
     def load(self, spec: dict[str, Any], device: str, threads: int) -> dict[str, Any]:
         self.model = Model(spec, device, threads)
         return self.model.options
 
     def ports(self, path: str) -> tuple[dict[str, list[int]], list[str]]:
-        inputs, outputs = MNN.expr.get_inputs_and_outputs(MNN.expr.load_as_dict(path))
-        return {name: list(value.shape or ()) for name, value in inputs.items()}, list(outputs)
+        interpreter = MNN.Interpreter(path)
+        session = interpreter.createSession()
+        shapes = {name: list(tensor.getShape()) for name, tensor in interpreter.getSessionInputAll(session).items()}
+        return shapes, list(interpreter.getSessionOutputAll(session))
 
     def scale(self, pixels: Array, width: int, height: int) -> Array:
         """ImageProcess with the matrix that MNN's own examples set."""
@@ -34,6 +38,12 @@ class Worker(RunnerWorker):
         whole = np.ascontiguousarray(pixels)  # by address: the binding takes an array only if it needs no resizing
         process.convert(whole.ctypes.data, old_width, old_height, 0, tensor)
         return np.array(tensor.getNumpyData()).reshape(shape[1:]).round().astype(np.uint8)
+
+    def tensors(self, inputs: Arrays, names: list[str]) -> Iterator[tuple[str, Array]]:
+        """The model was loaded with these as its outputs, but for those that are inputs."""
+        fed = (port["runtime_name"] for port in self.model.spec["inputs"])
+        yield from zip(fed, self.model.tensors(inputs), strict=True)
+        yield from self.run(inputs).items()
 
     def trace(self, inputs: Arrays) -> tuple[list[Blob], Arrays]:
         """Only the older Session interface has callbacks between operators."""

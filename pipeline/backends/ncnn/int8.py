@@ -1,17 +1,15 @@
 """ncnn's documented int8 format. Its own ncnn2table and ncnn2int8 are not in the wheel."""
 
-import pickle
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
 from paritygate.pipeline.arrays import Array
+from paritygate.pipeline.backends import clipping, magnitudes
 from paritygate.pipeline.backends.base import Calibration, Source
-from paritygate.pipeline.backends.ncnn import clipping
 from paritygate.pipeline.backends.ncnn.formats import Layer, Weight, write_model
 from paritygate.pipeline.backends.session import Session
-from paritygate.pipeline.progress import counted
 
 OUTPUTS, GROUPS, INT8_SCALES, DYNAMIC_WEIGHTS = "0", "7", "8", "19"  # ids of the layers' settings
 _TYPES = ("Convolution", "ConvolutionDepthWise", "InnerProduct")
@@ -22,7 +20,9 @@ def quantize(
     layers: list[Layer], source: Source, calibration: Calibration, open_float: Callable[[list[Path]], Session]
 ) -> None:
     chosen = [one for one in layers if one.type in _TYPES and one.weights and one.settings.get(DYNAMIC_WEIGHTS) != "1"]
-    statistics = _statistics(layers, [layer.inputs[0] for layer in chosen], source, calibration, open_float)
+    scratch, inputs = source.workspace.scratch, [layer.inputs[0] for layer in chosen]
+    write_model(layers, *(files := [scratch / "float.param", scratch / "float.weights"]))
+    statistics = magnitudes.gather(inputs, calibration.samples, lambda: open_float(files), scratch)
     kept = _layers_of(calibration, chosen)
     for layer in chosen:
         limit = clipping.threshold(calibration.method, *statistics[layer.inputs[0]])
@@ -38,26 +38,6 @@ def _quantize_layer(layer: Layer, input_limit: float) -> None:
     layer.weights[0].values = np.round(rows * scales[:, None]).clip(-127, 127).astype(np.int8).ravel()
     layer.weights += [Weight(scales, False), Weight(np.array([127 / input_limit], np.float32), False)]
     layer.settings[INT8_SCALES] = "1"
-
-
-def _statistics(
-    layers: list[Layer],
-    blobs: list[str],
-    source: Source,
-    calibration: Calibration,
-    open_float: Callable[[list[Path]], Session],
-) -> dict[str, tuple[Array, float]]:
-    """Each blob's histogram and peak. They are kept beside the source, since `tune` builds from it many times."""
-    scratch = source.workspace.scratch
-    kept, files = scratch / "statistics.pickle", [scratch / "float.param", scratch / "float.weights"]
-    if not kept.exists():
-        write_model(layers, *files)
-        with open_float(files) as session:
-            for step in "find_peaks", "count_magnitudes":
-                for sample in counted(calibration.samples, "Calibrating"):
-                    session.child.call(step, sample, list(dict.fromkeys(blobs)))
-            kept.write_bytes(pickle.dumps(session.child.call("statistics")))
-    return pickle.loads(kept.read_bytes())
 
 
 def _layers_of(calibration: Calibration, layers: list[Layer]) -> set[str]:

@@ -1,7 +1,6 @@
 """Runs ncnn, in a child process."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -10,8 +9,8 @@ import ncnn
 import numpy as np
 
 from paritygate.pipeline.arrays import Array, Arrays
-from paritygate.pipeline.backends.blobs import Blob, RunnerWorker
-from paritygate.pipeline.backends.ncnn.clipping import BINS
+from paritygate.pipeline.backends.blobs import Blob
+from paritygate.pipeline.backends.magnitudes import MeasuringWorker
 from paritygate.pipeline.backends.ncnn.formats import read_param
 from paritygate.pipeline.backends.ncnn.runner import Model
 
@@ -29,11 +28,9 @@ class _WeightCounter(ncnn.ModelBin):  # type: ignore[misc]
         return mat
 
 
-class Worker(RunnerWorker):
+class Worker(MeasuringWorker):
     def load(self, spec: dict[str, Any], device: str, threads: int) -> dict[str, Any]:
         self.model = Model(spec, device, threads)
-        self._peaks: dict[str, float] = defaultdict(float)
-        self._histograms: dict[str, Array] = defaultdict(lambda: np.zeros(BINS, np.int64))
         return self.model.options
 
     def scale(self, pixels: Array, width: int, height: int) -> Array:
@@ -57,24 +54,12 @@ class Worker(RunnerWorker):
             layout.append(counter.requests)
         return layout
 
-    def _magnitudes(self, inputs: Arrays, names: list[str]) -> Iterator[tuple[str, Array]]:
+    def tensors(self, inputs: Arrays, names: list[str]) -> Iterator[tuple[str, Array]]:
         extractor = self.model.extractor(inputs)
         extractor.set_light_mode(False)
         for name in names:
             mat = extractor.extract(name)[1]
-            yield name, np.abs(mat.numpy(batch_index=0))
-
-    def find_peaks(self, inputs: Arrays, names: list[str]) -> None:
-        for name, values in self._magnitudes(inputs, names):
-            self._peaks[name] = max(self._peaks[name], float(values.max()))
-
-    def count_magnitudes(self, inputs: Arrays, names: list[str]) -> None:
-        for name, values in self._magnitudes(inputs, names):
-            bins = (values[values > 0] * (BINS / (self._peaks[name] or 1))).astype(np.int32)  # zero is exact anyway
-            self._histograms[name] += np.bincount(bins.clip(0, BINS - 1), minlength=BINS)
-
-    def statistics(self) -> dict[str, tuple[Array, float]]:
-        return {name: (self._histograms[name], peak) for name, peak in self._peaks.items()}
+            yield name, np.array(mat.numpy(batch_index=0))
 
     def trace(self, inputs: Arrays) -> tuple[list[Blob], Arrays]:
         extractor = self.model.extractor(inputs)

@@ -42,6 +42,6 @@ def _same(own: Pixels, right: Pixels, step: int) -> bool:
 
 
 def _mistake(own: Pixels, right: Pixels) -> str:
-    if max(map(abs, own.mean)) <= 1 and min(own.norm) > 20 * max(right.norm):
+    if max(map(abs, own.mean)) <= 1 and min(own.norm) > 5 * max(right.norm):
         return "mean and norm are on a 0-1 scale, but the runtime applies them to 0-255 pixels."
     return f"{describe_constants(own.mean, own.norm)} do not give the tensor that the model was trained on."

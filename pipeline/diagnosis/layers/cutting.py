@@ -47,7 +47,7 @@ class CutGraph:
             nodes,
             "piece",
             [describe(name, element_type(value.dtype), value.shape) for name, value in feed.items()],
-            [describe(name, onnx.TensorProto.FLOAT, self._given[name].shape) for name in outputs],
+            [describe(name, element_type(self._given[name].dtype), self._given[name].shape) for name in outputs],
             [weight for weight in self._model.graph.initializer if weight.name in read],
         )
         model = onnx.helper.make_model(graph, opset_imports=self._model.opset_import, ir_version=self._model.ir_version)

@@ -37,8 +37,12 @@ def _probe(values: Array) -> Array:
     return flat if flat.size <= _PROBES else flat[np.random.default_rng(0).integers(flat.size, size=_PROBES)]
 
 
-def _is_real(blob: Blob) -> bool:
-    return blob.value.dtype.kind == "f" and blob.value.size > 1
+def _is_numeric(blob: Blob) -> bool:
+    return blob.value.dtype.kind in "fi" and blob.value.size > 1
+
+
+def _form(blob: Blob) -> tuple[int, str]:
+    return blob.value.size, blob.value.dtype.kind
 
 
 class Matcher:
@@ -46,14 +50,14 @@ class Matcher:
         self._tensors = {tensor.name: tensor for tensor in tensors}
         self._places = {tensor.name: place for place, tensor in enumerate(tensors)}
         self._users: dict[str, list[str]] = defaultdict(list)
-        self._by_size: dict[int, list[str]] = defaultdict(list)
+        self._by_form: dict[tuple[int, str], list[str]] = defaultdict(list)
         self._probes: dict[str, Array] = {}
         self._claimed = {tensor.name: 0.0 for tensor in tensors if tensor.type == "Input"}  # with the pair's error
         for tensor in tensors:
             for source in tensor.inputs or ():
                 self._users[source].append(tensor.name)
-            if _is_real(tensor) and np.abs(tensor.value).max() < _HUGE:
-                self._by_size[tensor.value.size].append(tensor.name)
+            if _is_numeric(tensor) and np.abs(tensor.value).max() < _HUGE:
+                self._by_form[_form(tensor)].append(tensor.name)
                 self._probes[tensor.name] = _probe(tensor.value)
         self._inputs = list(self._claimed)
         self._passed = set(self._inputs)  # paired, or fused into a layer that is
@@ -64,7 +68,7 @@ class Matcher:
             sources = [made[name] for name in blob.inputs or () if name in made]
             made[blob.name] = blob
             origins[blob.name] = [name for source in sources for name in origins[source.name]]
-            is_new = _is_real(blob) and not any(_same(blob.value, source.value) for source in sources)
+            is_new = _is_numeric(blob) and not any(_same(blob.value, source.value) for source in sources)
             if blob.type == "Input":
                 origins[blob.name] = self._inputs
             elif is_new and (name := self._counterpart(blob, origins[blob.name])):
@@ -84,7 +88,7 @@ class Matcher:
 
     def _counterpart(self, blob: Blob, origins: list[str]) -> str | None:
         probe = _probe(blob.value)
-        errors = {name: relative_error(self._probes[name], probe) for name in self._by_size[blob.value.size]}
+        errors = {name: relative_error(self._probes[name], probe) for name in self._by_form[_form(blob)]}
         free = {name: error for name, error in errors.items() if name not in self._claimed}
         best = min(errors, key=lambda name: (errors[name], name in self._claimed), default=None)
         if best in self._claimed and errors[best] < min(ALIKE, min(free.values(), default=1) / 2):

@@ -83,7 +83,10 @@ def search_layers(lab: Lab, inputs: Arrays, precision: str, fault_is_gone: Calla
     matches = Matcher(tensors).match(blobs)
     if not matches:
         return search
-    given = {one.tensor.name: one.blob.value.reshape(one.tensor.value.shape).astype(np.float32) for one in matches}
+    given = {
+        one.tensor.name: one.blob.value.reshape(one.tensor.value.shape).astype(one.tensor.value.dtype)
+        for one in matches
+    }
     cut = CutGraph(graph, {one.name: one.value for one in tensors if one.type == "Input"}, given)
     computed, first = cut.run(given, lab.workspace), next(iter(given))
     if lab.graph:

@@ -4,6 +4,7 @@ import numpy as np
 
 from paritygate.pipeline.arrays import Array
 
+Statistics = dict[str, tuple[Array, float]]  # by tensor: a histogram of its magnitudes, and the largest
 BINS = 2048
 LEVELS = 128
 PERCENTILE = 0.99999

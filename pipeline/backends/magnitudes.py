@@ -1,0 +1,62 @@
+"""How large a float model's tensors get over the calibration set, for the backends whose scales are set here."""
+
+import pickle
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from paritygate.pipeline.arrays import Array, Arrays
+from paritygate.pipeline.backends.blobs import RunnerWorker
+from paritygate.pipeline.backends.clipping import BINS, Statistics
+from paritygate.pipeline.progress import counted
+
+if TYPE_CHECKING:
+    from paritygate.pipeline.backends.session import Session
+
+
+def gather(
+    names: list[str], samples: Sequence[Arrays], open_float: Callable[[], "Session"], scratch: Path
+) -> Statistics:
+    """They are kept in the source's scratch folder, since `tune` builds from one source many times."""
+    kept = scratch / "statistics.pickle"
+    known: Statistics = pickle.loads(kept.read_bytes()) if kept.exists() else {}
+    if set(names) - known.keys():
+        with open_float() as session:
+            for step in "find_peaks", "count_magnitudes":
+                for sample in counted(samples, "Calibrating"):
+                    session.child.call(step, sample, list(dict.fromkeys(names)))
+            known |= session.child.call("statistics")
+        kept.write_bytes(pickle.dumps(known))
+    return known
+
+
+class MeasuringWorker(RunnerWorker):
+    """The child's side of `gather`."""
+
+    def tensors(self, inputs: Arrays, names: list[str]) -> Iterator[tuple[str, Array]]:
+        raise NotImplementedError
+
+    @cached_property
+    def _peaks(self) -> dict[str, float]:
+        return defaultdict(float)
+
+    @cached_property
+    def _histograms(self) -> dict[str, Array]:
+        return defaultdict(lambda: np.zeros(BINS, np.int64))
+
+    def find_peaks(self, inputs: Arrays, names: list[str]) -> None:
+        for name, values in self.tensors(inputs, names):
+            self._peaks[name] = max(self._peaks[name], float(np.abs(values).max(initial=0)))
+
+    def count_magnitudes(self, inputs: Arrays, names: list[str]) -> None:
+        for name, values in self.tensors(inputs, names):
+            bins = (np.abs(values).ravel() * (BINS / (self._peaks[name] or 1))).astype(np.int32)
+            self._histograms[name] += np.bincount(bins.clip(0, BINS - 1), minlength=BINS)
+            self._histograms[name][0] -= values.size - np.count_nonzero(values)  # zero is exact at any scale
+
+    def statistics(self) -> Statistics:
+        return {name: (self._histograms[name], peak) for name, peak in self._peaks.items()}

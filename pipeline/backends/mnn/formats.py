@@ -1,0 +1,85 @@
+"""Reading a .mnn file, which is a FlatBuffer, and changing numbers in it in place."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from flatbuffers.table import Table
+
+from paritygate.pipeline.arrays import Array
+
+# Numbers in MNN's schema.
+BLOB, CONVOLUTION, UNARY = 7, 9, 70
+_NET_DESCRIPTIONS, _NET_OPERATORS, _NET_TENSOR_NAMES = 1, 3, 7
+_OPERATOR_INPUTS, _PARAMETER_TYPE, _PARAMETER, _OPERATOR_OUTPUTS = 0, 1, 2, 4
+_DESCRIBED_TENSOR, _QUANTIZATION, _SCALE = 1, 4, 0
+
+
+class Record:
+    """One table. Its fields go by number, and come as arrays that write through to the file's bytes."""
+
+    def __init__(self, data: bytearray, position: int) -> None:
+        self._data, self._table = data, Table(data, position)
+
+    def _place(self, field: int) -> int:
+        return self._table.Offset(4 + 2 * field)
+
+    def scalar(self, field: int, dtype: str) -> Array:
+        place = self._place(field)
+        return np.frombuffer(self._data, dtype, 1, self._table.Pos + place) if place else np.zeros(1, dtype)
+
+    def vector(self, field: int, dtype: str) -> Array:
+        if not (place := self._place(field)):
+            return np.zeros(0, dtype)
+        return np.frombuffer(self._data, dtype, self._table.VectorLen(place), self._table.Vector(place))
+
+    def child(self, field: int) -> "Record | None":
+        place = self._place(field)
+        return Record(self._data, self._table.Indirect(self._table.Pos + place)) if place else None
+
+    def _slots(self, field: int) -> range:
+        start = self._table.Vector(place) if (place := self._place(field)) else 0
+        return range(start, start + 4 * len(self.vector(field, "<u4")), 4)
+
+    def children(self, field: int) -> list["Record"]:
+        return [Record(self._data, self._table.Indirect(slot)) for slot in self._slots(field)]
+
+    def strings(self, field: int) -> list[str]:
+        return [self._table.String(slot).decode() for slot in self._slots(field)]
+
+
+@dataclass(frozen=True)
+class Operator:
+    kind: int  # of its parameter
+    parameter: Record
+    inputs: list[str]
+    outputs: list[str]
+
+
+class Net:
+    def __init__(self, data: bytes) -> None:
+        self.data = bytearray(data)
+        self._root = Record(self.data, int.from_bytes(data[:4], "little"))
+        self._names = self._root.strings(_NET_TENSOR_NAMES)
+
+    def operators(self) -> list[Operator]:
+        def names(record: Record, field: int) -> list[str]:
+            return [self._names[index] for index in record.vector(field, "<i4")]
+
+        return [
+            Operator(
+                int(one.scalar(_PARAMETER_TYPE, "u1")[0]),
+                parameter,
+                names(one, _OPERATOR_INPUTS),
+                names(one, _OPERATOR_OUTPUTS),
+            )
+            for one in self._root.children(_NET_OPERATORS)
+            if (parameter := one.child(_PARAMETER))
+        ]
+
+    def scales(self) -> dict[str, Array]:
+        """Of each quantised tensor."""
+        return {
+            self._names[one.scalar(_DESCRIBED_TENSOR, "<i4")[0]]: quantization.scalar(_SCALE, "<f4")
+            for one in self._root.children(_NET_DESCRIPTIONS)
+            if (quantization := one.child(_QUANTIZATION))
+        }
