@@ -75,7 +75,7 @@ CASES = [
     ("Yolact", f.swap_outputs(0, 2), "output_order", None, "O8MR"),
     ("Bert", f.swap_inputs(1, 2), "input_order", None, "OW"),
     ("Bert", f.set_attribute("Softmax", 0, axis=2), "softmax_axis", "/Softmax", "OM"),
-    ("Bert", f.change_weights("MatMul", -1, np.transpose), "operator", "/out/", "NmR"),
+    ("Bert", f.change_weights("MatMul Gemm", -1, np.transpose), "operator", "/out/", "NmR"),
     ("Detector", lambda model: None, "quantization", None, "Q"),
 ]
 

@@ -112,7 +112,7 @@ def set_attribute(op_type, position, **attributes):
 
 def change_weights(op_type, position, change):
     def fault(model):
-        node = nth(model, op_type, position)
+        node = [one for one in nodes(model, *op_type.split()) if constant(one.inputs[1]) is not None][position]
         node.replace_input_with(1, Edit(node).weight(np.ascontiguousarray(change(constant(node.inputs[1])))))
 
     return fault

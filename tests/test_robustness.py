@@ -39,6 +39,7 @@ def wait_until(condition):
 def start(project, *command, fault=None):
     environment = project.environment(fault)
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "start_new_session": True}
+    options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # a background job ignores it
     return subprocess.Popen(command, cwd=project.folder, env=environment, **options)
 
 
@@ -54,7 +55,7 @@ def pausing(stage, function):
     return f"""
         if STAGE == {stage!r}:
             import importlib, pathlib, time
-            def pause(*arguments):
+            def pause(*arguments, **keywords):
                 pathlib.Path("paused").touch()
                 time.sleep(600)
             setattr(importlib.import_module("paritygate.pipeline.{module}"), {name!r}, pause)
@@ -76,7 +77,8 @@ def test_a_kill_or_ctrl_c_at_any_stage_leaves_the_earlier_release(pending):
         (("dvc", "repro"), "release", "release.assemble.sums_text", lambda run: os.killpg(run.pid, signal.SIGKILL)),
     ]:
         run = start(pending, *command, fault=pausing(stage, function))
-        wait_until((pending / "paused").exists)
+        wait_until(lambda run=run: (pending / "paused").exists() or run.poll() is not None)
+        assert run.poll() is None, run.communicate()[0]
         (pending / "paused").unlink()
         stop(run)
         assert "Traceback" not in run.communicate()[0] and run.returncode

@@ -10,7 +10,7 @@ from paritygate.pipeline.backends.session import Session
 from paritygate.pipeline.calibration.images import to_tensor
 from paritygate.pipeline.diagnosis.evidence import Evidence, Part, Scales, gap, parts_of, stack, yardstick
 from paritygate.pipeline.diagnosis.lab import Lab
-from paritygate.pipeline.diagnosis.layers.search import LayerSearch, search_layers
+from paritygate.pipeline.diagnosis.layers.search import Effect, LayerSearch, search_layers
 from paritygate.pipeline.gate.judge import Reference
 from paritygate.pipeline.gate.runs import judge_run
 from paritygate.schemas.limits import Limits
@@ -32,7 +32,9 @@ class Case:
     ) -> None:
         self.reference, self.outputs, self.indices, self.limits = reference, outputs, indices, limits
         self.precision, self.lab, self.scales = precision, lab, Scales(precision)
-        self.errors = [self._sample_error(index, got) for index, got in zip(indices, outputs, strict=True)]
+        self.errors = [
+            self._distance(reference.outputs[index], got) for index, got in zip(indices, outputs, strict=True)
+        ]
         ranked = np.argsort(-np.array(self.errors), kind="stable").tolist()
         self.positions = ranked[:WORST_SAMPLES] + evenly(ranked[WORST_SAMPLES:], OTHER_SAMPLES)
         self.chosen = [indices[position] for position in self.positions]  # the worst sample first
@@ -46,9 +48,10 @@ class Case:
         self.wrong_outputs = list(dict.fromkeys(part.output for part in self.wrong))
         self.layers = LayerSearch()
 
-    def _sample_error(self, index: int, got: Arrays) -> float:
-        expected, profiles = self.reference.outputs[index], self.reference.profiles
-        units = {name: profile.yardstick for name, profile in profiles.items() if name in got}
+    def _distance(self, expected: Arrays, got: Arrays) -> float:
+        units = {
+            name: one.yardstick for name, one in self.reference.profiles.items() if name in got and name in expected
+        }
         return max((gap(expected[name].astype(float), got[name], unit) for name, unit in units.items()), default=np.inf)
 
     def error(self, part: Part, first: Arrays, second: Arrays, unit_from: Arrays | None = None) -> float:
@@ -107,10 +110,14 @@ class Case:
     def search_layers(self) -> LayerSearch:
         if not self.lab:
             return LayerSearch()
-        gone_below = 0.1 * min(self.errors[self.positions[0]], 1.0)
-        return search_layers(
-            self.lab, self.inputs[0], self.precision, lambda got: self._sample_error(self.chosen[0], got) < gone_below
-        )
+        return search_layers(self.lab, self.inputs[0], self.precision, self._effect_of_exposing)
+
+    def _effect_of_exposing(self, outputs: Arrays) -> Effect:
+        error, expected = self.errors[self.positions[0]], self.reference.outputs[self.chosen[0]]
+        if self._distance(expected, outputs) < 0.1 * min(error, 1.0):
+            return "mends"
+        moved = self._distance(self.outputs[self.positions[0]], outputs)
+        return "disturbs" if max(self.scales.noise(), 0.25 * error) < moved < np.inf else "none"
 
 
 def on_input(port: Port, change: Callable[[Array], Array]) -> Change:

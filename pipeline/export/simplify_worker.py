@@ -19,11 +19,22 @@ def _import_simplify() -> Any:
     return importlib.import_module("onnxsim.onnx_simplifier").simplify
 
 
+def _keep_scopes(before: onnx.GraphProto, after: onnx.GraphProto) -> None:
+    """A node that onnxsim made, such as `Gemm_5`, gets the module of the first old tensor that it leads to."""
+    makers = {output: node.name for node in before.node for output in node.output}
+    old_names = set(makers.values())
+    for node in reversed(after.node):
+        if node.name not in old_names and (maker := makers.get(node.output[0], "")).startswith("/"):
+            node.name = f"{maker.rpartition('/')[0]}/{node.name or node.op_type}"
+            makers |= {name: maker for name in node.input if name not in makers}
+
+
 class Worker:
     def simplify(self, source: Path, destination: Path) -> tuple[int, int]:
         model = onnx.load(source)
         simplified, _ = _import_simplify()(model)  # its own check feeds random inputs; the gate does better
         del simplified.metadata_props[:]
         simplified.metadata_props.extend(model.metadata_props)
+        _keep_scopes(model.graph, simplified.graph)
         onnx.save(simplified, destination)
         return len(model.graph.node), len(simplified.graph.node)

@@ -59,7 +59,8 @@ class Worker(MeasuringWorker):
         blobs = [Blob(name, name, "Input", array) for name, array in arrays.items()]
 
         def after(tensors: list[Any], info: Any) -> bool:
-            blobs.extend(Blob(info.getName(), info.getName(), info.getType(), _read(tensor)) for tensor in tensors)
+            name = info.getName().removesuffix("__matmul_converted")  # what is left is the ONNX tensor's name
+            blobs.extend(Blob(name, info.getName(), info.getType(), _read(tensor)) for tensor in tensors)
             return True
 
         interpreter.runSessionWithCallBackInfo(session, lambda *_: True, after)

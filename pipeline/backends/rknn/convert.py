@@ -102,4 +102,8 @@ def _explained(error: ToolError, log: str, workspace: Workspace) -> ToolError:
     said = re.findall(
         r"^E (?:RKNN: \[.*?\] |\w+: )(?!Traceback)(.{10,200})", re.sub(r"\x1b\[[0-9;]*m", "", log), re.MULTILINE
     )
-    return ToolError(f"{error.reason}; it last said: {said[-1].strip()}", workspace.log) if said else error
+    return (
+        ToolError(f"{error.reason}; it last said: {said[-1].strip()}", workspace.log)
+        if said and said[-1].strip() not in error.reason
+        else error
+    )

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import onnx_ir as ir
 
-from paritygate.pipeline.arrays import Arrays, evenly
+from paritygate.pipeline.arrays import Arrays, evenly, rms
 from paritygate.pipeline.backends.base import Source
 from paritygate.pipeline.backends.blobs import Blob
 from paritygate.pipeline.backends.session import Session
@@ -14,6 +14,8 @@ from paritygate.pipeline.node_names import MOVES
 from paritygate.schemas.ports import Port
 
 MAX_EXPOSED = 150
+DISTURBED_ABOVE = 0.05
+_LAYERS = {"Conv", "ConvTranspose", "Gemm", "LayerNormalization", "Relu", "Resize"}
 
 
 class Simulator(Session):
@@ -21,10 +23,19 @@ class Simulator(Session):
     build_again: Callable[[Source], Session]
 
     def trace(self, inputs: Arrays) -> tuple[list[Blob], Arrays]:
+        """rknn-toolkit2 2.5 can miscompile attention once its insides are outputs; then fewer are exposed."""
+        usual, (blobs, outputs) = self.run(inputs), self._exposing(inputs, lambda node: True)
+        if any(rms(outputs[name] - one) > DISTURBED_ABOVE * rms(one) for name, one in usual.items()):
+            return self._exposing(inputs, lambda node: node.op_type in _LAYERS)
+        return blobs, outputs
+
+    def _exposing(self, inputs: Arrays, wanted: Callable[[ir.Node], bool]) -> tuple[list[Blob], Arrays]:
         workspace = self.source.workspace.inside("exposed")
         model = infer_shapes(load_graph(self.source.file))
         own = {value: port.name for value, port in zip(model.graph.outputs, self.interface.outputs, strict=True)}
-        extra = evenly([value for value in _computed(model) if value not in own and _is_worth(value)], MAX_EXPOSED)
+        extra = evenly(
+            [value for value in _computed(model) if value not in own and _is_worth(value, wanted)], MAX_EXPOSED
+        )
         model.graph.outputs.extend(extra)
         save_graph(model, file := workspace.scratch / "exposed.onnx")
         ports = [Port(name=f"exposed {value.name}", runtime_name="", shape=[], dtype="float32") for value in extra]
@@ -50,8 +61,8 @@ def _computed(model: ir.Model) -> list[ir.Value]:
     return list(varying)
 
 
-def _is_worth(value: ir.Value) -> bool:
+def _is_worth(value: ir.Value, wanted: Callable[[ir.Node], bool]) -> bool:
     """Leaves out mere moves, and what the NPU fuses with its activation, so that the build changes little."""
     node, users = value.producer(), [user.op_type for user in value.consumers()]
-    computes = node is not None and node.op_type not in MOVES
+    computes = node is not None and node.op_type not in MOVES and wanted(node)
     return computes and value.dtype == ir.DataType.FLOAT and bool(static_shape(value)) and users != ["Relu"]

@@ -1,5 +1,6 @@
 """Runs rknn-toolkit2, in its own environment, through its documented API only."""
 
+import json
 import re
 from pathlib import Path
 from typing import Any
@@ -31,14 +32,15 @@ class Worker(RunnerWorker):
 
     def _build_hybrid(self, stem: str, dataset: str | None, in_float: list[str]) -> None:
         _require("hybrid_quantization_step1", self._toolkit.hybrid_quantization_step1(dataset=dataset, proposal=False))
-        yaml, path = YAML(), Path(f"{stem}.quantization.cfg")
-        settings = yaml.load(path)
+        text = (path := Path(f"{stem}.quantization.cfg")).read_text(encoding="utf-8")
         # The toolkit's own tensors beside `y` are called `y-rs`, `y_mm` and so on; `y_1` is another of the graph's.
         own = re.compile("(?:" + "|".join(map(re.escape, in_float)) + r")(?:[-_#][A-Za-z].*)?")
-        settings["custom_quantize_layers"] = dict.fromkeys(
-            filter(own.fullmatch, settings["quantize_parameters"]), "float16"
+        chosen = dict.fromkeys(
+            filter(own.fullmatch, map(str, YAML(typ="safe").load(text)["quantize_parameters"])), "float16"
         )
-        yaml.dump(settings, path)
+        # Edited as text: the toolkit refuses the file if a last digit of any range has changed.
+        rest = text[text.index("quantize_parameters:") :]
+        path.write_text(f"custom_quantize_layers: {json.dumps(chosen, ensure_ascii=False)}\n{rest}", encoding="utf-8")
         self._toolkit = RKNN(verbose=True)
         _require(
             "hybrid_quantization_step2",

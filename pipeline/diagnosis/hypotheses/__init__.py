@@ -5,6 +5,7 @@ The rounds go from cheap and specific to dear and general. They end with the fir
 
 ROUNDS = [
     ["app_constants"],
+    ["inner_softmax"],  # over the wrong axis, a masked softmax gives NaN
     ["non_finite"],
     ["output_order", "output_layout", "softmax_axis", "activation", "output_scale", "stale_output", "shared_scale"],
     ["traced_branch"],
@@ -13,7 +14,7 @@ ROUNDS = [
     ["weight_underflow"],
     ["ignores_input"],
     ["lost_precision"],
-    ["inner_softmax", "inner_activation"],
+    ["inner_activation"],
     ["train_mode"],
     ["accumulated_rounding"],
     ["wrong_operator"],

@@ -9,7 +9,7 @@ from paritygate.pipeline.diagnosis.hypotheses.lost_precision import LAYERS_NAMED
 
 def test(case: Case) -> Iterator[Finding]:
     search = case.layers
-    followed = len(search.figures) > LAYERS_NAMED and not search.hidden_by_exposing
+    followed = len(search.figures) > LAYERS_NAMED and search.exposing == "none"
     if case.precision != "fp32" and followed and not search.first_wrong:
         largest = max(layer.own_error for layer in search.figures)
         yield lost(case, f"On the same inputs no layer is off by more than {largest:.2g}: small errors add up.")

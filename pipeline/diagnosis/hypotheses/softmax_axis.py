@@ -23,15 +23,18 @@ def test(case: Case) -> Iterator[Finding]:
 
 def wrong_axis(expected: Array, got: Array, scales: Scales) -> str | None:
     def off(values: Array, axis: int) -> float:
-        return rms(values.sum(axis) - 1) if values.min() >= -0.01 else np.inf
+        sums = values.sum(axis)[~masked.all(axis)]
+        return rms(sums - 1) if sums.size and values.min() >= -0.01 else np.inf
 
+    masked = np.abs(expected) < 1e-30
+    got = np.where(masked, 0, got)
     axes = range(1, expected.ndim)
     right = next((axis for axis in axes if expected.shape[axis] > 1 and off(expected, axis) < 1e-3), None)
     if right is None or off(got, right) < SUM_TOLERANCE / 4:
         return None
     for axis in sorted((one for one in axes if one != right), key=lambda one: off(got, one)):
         if off(got, axis) < min(SUM_TOLERANCE, off(got, right) / 4):
-            predicted = _over_other_axis(expected, got, right, axis)
+            predicted = np.where(masked, 0, _over_other_axis(expected, got, right, axis))
             if evidence := scales.pair(expected, got, predicted, got, Part("", 0)):
                 lengths = f"axis {axis - 1} ({got.shape[axis]} values), not axis {right - 1} ({got.shape[right]})"
                 return f"the softmax runs over {lengths}: that reproduces it ({evidence})"

@@ -17,7 +17,7 @@ def test(case: Case) -> Iterator[Finding]:
         )
         fix = "Try another `route`, `export.opset` or `export.exporter`, or write that operation another way."
         yield Finding(Cause(kind="operator", message=message, fix=fix), at_first_wrong_layer=True)
-    elif search.hidden_by_exposing:
+    elif search.exposing == "mends":
         message = (
             "The fault goes away when the intermediates are exposed, so it lies in an optimisation that fuses layers."
         )

@@ -1,6 +1,7 @@
 """Pairing a runtime's intermediates with an ONNX graph's tensors. Converters fuse, split and rename layers."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,11 +12,11 @@ from paritygate.pipeline.node_names import ACTIVATIONS
 
 NOT_FINITE = 10.0  # stands for the error of NaN and infinity
 ALIKE = 0.35  # up to this error the values alone identify a tensor
+CLEARLY = 6.0  # times more accurate
 MAX_HOPS = 12  # a fused layer, such as a LayerNorm, covers several nodes
 MAX_FUSED = 3
-VOUCHING = 6.0  # a wrong tensor has no descendant that is this many times more accurate
 _PROBES = 2048
-_HUGE = 1e30  # a mask, which a converter may write with another constant
+_HUGE, _MASKED = 1e30, 5e3  # a mask, and the least that a converter writes in its place
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,118 @@ def relative_error(expected: Array, got: Array) -> float:
     return min(error / (rms(expected) or rms(got) or 1.0), NOT_FINITE)
 
 
+class _Flow:
+    """One model's tensors, without those that only copy or reshape another."""
+
+    def __init__(self, blobs: list[Blob]) -> None:
+        self.blobs: dict[str, Blob] = {}
+        self.sources: dict[str, list[str]] = {}
+        self._users: dict[str, list[str]] = defaultdict(list)
+        self.original: dict[str, str] = {}
+        for blob in blobs:
+            sources = list(dict.fromkeys(self.original[name] for name in blob.inputs or () if name in self.original))
+            copied = next((name for name in sources if _same(blob.value, self.blobs[name].value)), None)
+            if copied:
+                self.original[blob.name] = copied
+                continue
+            name = blob.name if blob.name not in self.blobs else f"{blob.name}#{len(self.blobs)}"
+            self.original[blob.name], self.blobs[name], self.sources[name] = name, blob, sources
+            for source in sources:
+                self._users[source].append(name)
+        self._places = {name: place for place, name in enumerate(self.blobs)}
+
+    def after(self, names: list[str], hops: int, barred: Collection[str] = ()) -> dict[str, int]:
+        """What is computed from `names`, and in how many steps. A join is as far away as its longest branch."""
+        found: dict[str, int] = {}
+        for _ in range(hops):
+            users = dict.fromkeys(user for name in names for user in self._users[name])
+            names = [name for name in users if name not in found and name not in barred]
+            found |= dict.fromkeys(names, 0)
+        for name in sorted(found, key=self._places.__getitem__):
+            found[name] = 1 + max(found.get(source, 0) for source in self.sources[name])
+        return found
+
+
+class Matcher:
+    def __init__(self, tensors: list[Blob]) -> None:
+        self._graph = _Flow(tensors)
+        self._inputs = [tensor.name for tensor in tensors if tensor.type == "Input"]
+        self._claimed = dict.fromkeys(self._inputs, 0.0)  # with the pair's error
+        self._passed = set(self._inputs)  # paired, or fused into a layer that is
+        self._probes: dict[tuple[int, str], dict[str, Array]] = defaultdict(dict)
+        self._masks: set[tuple[int, str]] = set()
+        for name, tensor in self._graph.blobs.items():
+            if _is_numeric(tensor) and np.abs(tensor.value).max() < _HUGE:
+                self._probes[_form(tensor)][name] = _probe(tensor.value)
+            elif _is_numeric(tensor):
+                self._masks.add(_form(tensor))
+
+    def match(self, blobs: list[Blob]) -> list[Match]:
+        runtime, matches, origins = _Flow(blobs), dict[str, Match](), dict[str, list[str]]()
+        for own, blob in runtime.blobs.items():
+            origins[own] = list(dict.fromkeys(name for source in runtime.sources[own] for name in origins[source]))
+            if blob.type == "Input":
+                origins[own] = self._inputs
+            elif _is_numeric(blob) and (name := self._counterpart(blob, origins[own])):
+                origins[own], tensor = [name], self._graph.blobs[name]
+                self._claimed[name] = relative_error(tensor.value, blob.value)
+                self._pass(name)
+                matches[name] = Match(blob, tensor, self._claimed[name])
+        return self._plausible(list(matches.values()), runtime)
+
+    def _pass(self, name: str) -> None:
+        pending = [name]
+        while pending:
+            if (name := pending.pop()) not in self._passed:
+                self._passed.add(name)
+                pending += self._graph.sources[name]
+
+    def _counterpart(self, blob: Blob, origins: list[str]) -> str | None:
+        if _form(blob) in self._masks and blob.value.min() <= -_MASKED:
+            return None
+        probe, probes = _probe(blob.value), self._probes[_form(blob)]
+        errors = {name: relative_error(other, probe) for name, other in probes.items()}
+        free = {name: error for name, error in errors.items() if name not in self._claimed}
+        best = min(errors, key=lambda name: (errors[name], name in self._claimed), default=None)
+        if best in self._claimed and errors[best] < min(ALIKE, min(free.values(), default=1) / 2):
+            # A copy of a paired tensor, or the last step of an operator that the converter wrote as several.
+            return best if errors[best] < self._claimed[best] / 2 else None
+        if (named := self._graph.original.get(blob.name)) in free:  # it can hold the value after a fused activation
+            near = {named: 0} | self._graph.after([named], MAX_FUSED, self._passed)
+        else:
+            near = self._graph.after(origins, MAX_HOPS, self._passed)
+        near = {name: hops for name, hops in near.items() if name in free}
+        choice = self._likeliest(near, free, {name for name in near if (probes[name] < 0).any() != (probe < 0).any()})
+        anywhere = min(free, key=free.__getitem__, default=None)
+        if anywhere and free[anywhere] < ALIKE and (choice is None or free[anywhere] < free[choice] / CLEARLY):
+            return anywhere
+        return choice
+
+    def _likeliest(self, near: dict[str, int], errors: dict[str, float], other_signs: set[str]) -> str | None:
+        scores = {name: (errors[name] + 1e-7) * (1 + 0.15 * hops) for name, hops in near.items()}
+        if not near or min(scores.values()) <= ALIKE:
+            return min(scores, key=scores.__getitem__, default=None)
+        # The values are far off, so it is the nearest tensor; their signs tell whether its activation is fused.
+        least = min(near.values())
+        nearest = [name for name, hops in near.items() if hops <= least + (self._graph.blobs[name].type in ACTIVATIONS)]
+        return min(nearest, key=lambda name: (name in other_signs, errors[name]))
+
+    def _plausible(self, matches: list[Match], runtime: _Flow) -> list[Match]:
+        """Drops a converter's own helper that was paired for its size alone: what is computed from it is sound."""
+        by_tensor = {match.tensor.name: match.error for match in matches}
+        by_blob = {match.blob.name: match.error for match in matches}
+        kept, noise = [], 5e-4
+        for match in matches:
+            if match.error >= ALIKE:
+                later = [by_tensor.get(name, np.inf) for name in self._graph.after([match.tensor.name], MAX_HOPS)]
+                later += [by_blob.get(name, np.inf) for name in runtime.after([match.blob.name], MAX_HOPS)]
+                if min(later, default=np.inf) < min(min(match.error, 1.5) / CLEARLY, 4 * noise):
+                    continue
+            kept.append(match)
+            noise = max(noise, match.error)
+        return kept
+
+
 def _probe(values: Array) -> Array:
     flat = values.ravel()
     return flat if flat.size <= _PROBES else flat[np.random.default_rng(0).integers(flat.size, size=_PROBES)]
@@ -45,96 +158,6 @@ def _form(blob: Blob) -> tuple[int, str]:
     return blob.value.size, blob.value.dtype.kind
 
 
-class Matcher:
-    def __init__(self, tensors: list[Blob]) -> None:
-        self._tensors = {tensor.name: tensor for tensor in tensors}
-        self._places = {tensor.name: place for place, tensor in enumerate(tensors)}
-        self._users: dict[str, list[str]] = defaultdict(list)
-        self._by_form: dict[tuple[int, str], list[str]] = defaultdict(list)
-        self._probes: dict[str, Array] = {}
-        self._claimed = {tensor.name: 0.0 for tensor in tensors if tensor.type == "Input"}  # with the pair's error
-        for tensor in tensors:
-            for source in tensor.inputs or ():
-                self._users[source].append(tensor.name)
-            if _is_numeric(tensor) and np.abs(tensor.value).max() < _HUGE:
-                self._by_form[_form(tensor)].append(tensor.name)
-                self._probes[tensor.name] = _probe(tensor.value)
-        self._inputs = list(self._claimed)
-        self._passed = set(self._inputs)  # paired, or fused into a layer that is
-
-    def match(self, blobs: list[Blob]) -> list[Match]:
-        matches, origins, made = dict[str, Match](), dict[str, list[str]](), dict[str, Blob]()
-        for blob in blobs:
-            sources = [made[name] for name in blob.inputs or () if name in made]
-            made[blob.name] = blob
-            origins[blob.name] = [name for source in sources for name in origins[source.name]]
-            is_new = _is_numeric(blob) and not any(_same(blob.value, source.value) for source in sources)
-            if blob.type == "Input":
-                origins[blob.name] = self._inputs
-            elif is_new and (name := self._counterpart(blob, origins[blob.name])):
-                origins[blob.name], tensor = [name], self._tensors[name]
-                self._claimed[name] = relative_error(tensor.value, blob.value)
-                self._pass(name)
-                matches[name] = Match(blob, tensor, self._claimed[name])
-            origins[blob.name] = list(dict.fromkeys(origins[blob.name]))
-        return self._plausible(list(matches.values()))
-
-    def _pass(self, name: str) -> None:
-        pending = [name]
-        while pending:
-            if (name := pending.pop()) not in self._passed and name in self._tensors:
-                self._passed.add(name)
-                pending += self._tensors[name].inputs or ()
-
-    def _counterpart(self, blob: Blob, origins: list[str]) -> str | None:
-        probe = _probe(blob.value)
-        errors = {name: relative_error(self._probes[name], probe) for name in self._by_form[_form(blob)]}
-        free = {name: error for name, error in errors.items() if name not in self._claimed}
-        best = min(errors, key=lambda name: (errors[name], name in self._claimed), default=None)
-        if best in self._claimed and errors[best] < min(ALIKE, min(free.values(), default=1) / 2):
-            # A copy of a paired tensor, or the last step of an operator that the converter wrote as several.
-            return best if errors[best] < self._claimed[best] / 2 else None
-        if blob.name in free:  # a name can hold the value after a fused activation
-            near = {blob.name: 0} | self._descendants([blob.name], MAX_FUSED)
-        else:
-            near = self._descendants(origins, MAX_HOPS)
-        for name in sorted(near, key=self._places.__getitem__):  # a join is as far away as its longest branch
-            near[name] = max([near[name], *(near[one] + 1 for one in self._tensors[name].inputs or () if one in near)])
-        choice = self._likeliest({name: hops for name, hops in near.items() if name in free}, free, probe)
-        anywhere = min(free, key=free.__getitem__, default=None)
-        if anywhere and free[anywhere] < ALIKE and (choice is None or free[anywhere] < free[choice] / VOUCHING):
-            return anywhere
-        return choice
-
-    def _likeliest(self, near: dict[str, int], errors: dict[str, float], probe: Array) -> str | None:
-        if not near or min(errors[name] for name in near) <= ALIKE:
-            return min(near, key=lambda name: (errors[name] + 1e-7) * (1 + 0.15 * near[name]), default=None)
-        # The values are far off, so it is the nearest tensor; their signs tell whether its activation is fused.
-        nearest = [name for name, hops in near.items() if hops <= min(near.values()) + self._is_activation(name)]
-        signed = bool((probe < 0).any())
-        return min(nearest, key=lambda name: (bool((self._probes[name] < 0).any()) != signed, errors[name]))
-
-    def _is_activation(self, name: str) -> bool:
-        return self._tensors[name].type in ACTIVATIONS
-
-    def _descendants(self, names: list[str], hops: int, past_claimed: bool = False) -> dict[str, int]:
-        found: dict[str, int] = {}
-        for hop in range(1, hops + 1):
-            users = dict.fromkeys(user for name in names for user in self._users[name])
-            names = [name for name in users if name not in found and (past_claimed or name not in self._passed)]
-            found |= dict.fromkeys(names, hop)
-        return found
-
-    def _plausible(self, matches: list[Match]) -> list[Match]:
-        """Drops a helper tensor of the converter's own that was paired for its size alone."""
-        errors = {match.tensor.name: match.error for match in matches}
-
-        def vouched_against(match: Match) -> bool:
-            later = self._descendants([match.tensor.name], MAX_HOPS, past_claimed=True)
-            return any(errors.get(name, np.inf) < min(match.error, 1.5) / VOUCHING for name in later)
-
-        return [match for match in matches if match.error < ALIKE or not vouched_against(match)]
-
-
 def _same(first: Array, second: Array) -> bool:
-    return first.size == second.size and np.array_equal(first.ravel(), second.ravel(), equal_nan=True)
+    alike = first.size == second.size and first.dtype == second.dtype
+    return alike and np.array_equal(first.ravel(), second.ravel(), equal_nan=True)

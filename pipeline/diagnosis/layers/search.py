@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -26,6 +26,7 @@ from paritygate.schemas.verdict import Cause, LayerFigures
 if TYPE_CHECKING:
     from paritygate.pipeline.diagnosis.layers.cutting import CutGraph
 
+Effect = Literal["none", "mends", "disturbs"]  # of exposing the intermediates, on the outputs
 _OWN_NOISE = {"fp32": 5e-5, "fp16": 0.006, "int8": 0.2}  # the most that a sound layer adds
 _STANDS_OUT = 4.0  # times the usual layer before it
 
@@ -52,7 +53,7 @@ class Entry:
 class LayerSearch:
     figures: list[LayerFigures] = field(default_factory=list)
     first_wrong: WrongLayer | None = None
-    hidden_by_exposing: bool = False
+    exposing: Effect = "none"
     entry: "Entry | None" = None
     notes: list[str] = field(default_factory=list)
     makers: dict[str, str] = field(default_factory=dict)  # the ONNX node that makes each tensor
@@ -68,7 +69,7 @@ class LayerSearch:
         return cause
 
 
-def search_layers(lab: Lab, inputs: Arrays, precision: str, fault_is_gone: Callable[[Arrays], bool]) -> LayerSearch:
+def search_layers(lab: Lab, inputs: Arrays, precision: str, effect_of: Callable[[Arrays], Effect]) -> LayerSearch:
     from paritygate.pipeline.diagnosis.layers.cutting import CutGraph
 
     graph, source, candidate = lab.graph or lab.candidate_graph, lab.source, lab.candidate
@@ -77,9 +78,9 @@ def search_layers(lab: Lab, inputs: Arrays, precision: str, fault_is_gone: Calla
     right, (wrong, outputs) = source.trace(inputs)[0], candidate.trace(inputs)
     # With no sound graph, the candidate's own is the one that is cut, and PyTorch's values are fed to it.
     tensors, blobs = (right, wrong + _as_blobs(outputs, wrong)) if lab.graph else (wrong, right)
-    search = LayerSearch(makers={one.name: one.layer for one in tensors}, hidden_by_exposing=fault_is_gone(outputs))
-    if search.hidden_by_exposing:
-        search.notes.append("With its intermediates exposed the model is right, so the layers' figures miss the fault.")
+    search = LayerSearch(makers={one.name: one.layer for one in tensors}, exposing=effect_of(outputs))
+    if search.exposing != "none":
+        search.notes.append(f"Exposing the intermediates {search.exposing} the model, so no layer can be blamed.")
     matches = Matcher(tensors).match(blobs)
     if not matches:
         return search
@@ -95,7 +96,7 @@ def search_layers(lab: Lab, inputs: Arrays, precision: str, fault_is_gone: Calla
     for match, (expected, got) in zip(matches, pairs, strict=True):
         inherited_nan = not np.isfinite(expected).all()
         search.figures.append(_figures(match, cut, 0.0 if inherited_nan else relative_error(expected, got), lab))
-    position = None if search.hidden_by_exposing else _first_wrong([one.own_error for one in search.figures], precision)
+    position = None if search.exposing != "none" else _first_wrong([one.own_error for one in search.figures], precision)
     if position is not None:
         name, (expected, got) = matches[position].tensor.name, pairs[position]
         search.figures[position].first_wrong = True
