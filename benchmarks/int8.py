@@ -1,6 +1,6 @@
 """int8 on real models: plain, then tuned where it fails.
 
-python -m benchmarks.int8 [resnet18] [resnet50] [detector] [minilm] [methods]
+python -m benchmarks.int8 [resnet18] [resnet50] [detector] [yolo11n] [minilm] [methods]
 """
 
 import sys
@@ -47,10 +47,10 @@ def main(names: list[str]) -> None:
             report(
                 resnet_project(name, f"int8-{name}", 200), "net", everywhere, budget=240 if name == "resnet18" else 600
             )
-        elif name == "detector":
-            plain = targets("rknn", precision="int8", model="yolo11n")["rknn"]
+        elif name in ("detector", "yolo11n"):
+            plain = targets("rknn", precision="int8", model=name)["rknn"]
             chosen = {"auto_hybrid": plain | {"options": {"auto_hybrid": True}}, "rknn": plain}
-            report(Project(project("int8-yolo11n", "yolo11n")), "yolo11n", chosen)
+            report(Project(project(f"int8-{name}", name)), name, chosen)
         elif name == "minilm":
             chosen = targets(*BACKENDS, precision="int8", model="minilm")
             report(Project(project("int8-minilm", "minilm")), "minilm", chosen)

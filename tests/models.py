@@ -175,6 +175,11 @@ class Sorting(Scaling):
         return values.cumsum(1).sort(-1).values
 
 
+class Angular(Scaling):
+    def forward(self, values):
+        return (values * self.gain).atan()
+
+
 class Faint(nn.Module):
     """Weights below fp16's smallest normal number, on large activations."""
 

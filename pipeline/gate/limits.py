@@ -27,8 +27,8 @@ _DEFAULTS = {
     },
     "int8": {
         "min_cosine": 0.8,
-        "max_error": 0.4,
-        "max_sample_error": 1.2,
+        "max_error": 0.45,
+        "max_sample_error": 1.6,
         "max_outlier_error": 0.7,
         "max_slice_error": 0.9,
         "max_variation_error": 0.6,

@@ -1,8 +1,9 @@
 """Real int8 builds of one target, each judged by the gate's own limits."""
 
+import math
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from paritygate.pipeline.arrays import Arrays, evenly, write_samples
 from paritygate.pipeline.convert.run import Converter
@@ -17,6 +18,7 @@ from paritygate.schemas.verdict import Run
 
 SEARCH_SAMPLES = 48
 UNUSABLE = 1e6
+MAX_WEIGHT = 3.0
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Result:
     keep_float: list[str]
     size: int = 0
     strain: float = UNUSABLE  # on the search's samples: the largest share of any limit that is used
+    allowances: dict[tuple[str, str], float] = field(default_factory=dict)  # the same, by output and check
     gate: Run | None = None  # on the gate's own samples, where they were run
 
 
@@ -45,9 +48,14 @@ class Builds:
         self._references = [Reference(model.reference, own, model.samples.labels, gate.kinds) for own in at_size if own]
         self.slowest = 0.0
 
-    def strain(self, outputs: Sequence[Arrays], indices: Sequence[int], decisions: bool = False) -> float:
+    def harm(self, plain: Result, outputs: Sequence[Arrays], indices: Sequence[int]) -> float:
+        """How much of the limits these outputs use. Each check counts as much as the plain int8 build strains it."""
         run = judge_run(self._references, outputs, indices, self._limits)
-        return strain_of(run, decisions)
+        if run.problems:
+            return UNUSABLE
+        used = _allowances(run)
+        weights = {key: min(plain.allowances.get(key, 1.0), MAX_WEIGHT) ** 2 + 0.01 for key in used}
+        return math.sqrt(sum(weights[key] * share**2 for key, share in used.items()) / sum(weights.values()))
 
     def attempt(self, method: str, keep_float: list[str], on_gate: bool = False) -> Result:
         converter, start = self.converter, time.monotonic()
@@ -59,7 +67,8 @@ class Builds:
             with converter.session(build, folder, "int8") as session:
                 got = write_samples(scratch / "search.bin", (session.run(stored[i]) for i in self.search_samples))
                 size = sum(file.stat().st_size for file in self.backend.model_files(folder))
-                result = replace(result, size=size, strain=self.strain(got, self.search_samples, decisions=True))
+                run = judge_run(self._references, got, self.search_samples, self._limits)
+                result = replace(result, size=size, strain=strain_of(run), allowances=_allowances(run))
                 self.slowest = max(self.slowest, time.monotonic() - start)
                 if on_gate:
                     got = write_samples(scratch / "gate.bin", session.run_all(stored, self.gate_samples, "Gating"))
@@ -72,8 +81,12 @@ class Builds:
         return result
 
 
-def strain_of(run: Run, decisions: bool = True) -> float:
-    checks = [check for output in run.outputs for check in output.checks if decisions or check.name != "min_agreement"]
+def _allowances(run: Run) -> dict[tuple[str, str], float]:
+    return {(one.name, check.name): min(allowance_used(check), UNUSABLE) for one in run.outputs for check in one.checks}
+
+
+def strain_of(run: Run) -> float:
+    checks = [check for output in run.outputs for check in output.checks]
     return UNUSABLE if run.problems else min(max(map(allowance_used, checks)), UNUSABLE)
 
 

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass
+from functools import partial
 
 from paritygate.pipeline.progress import say
 from paritygate.pipeline.tune.builds import Builds, Result, strain_of
@@ -9,7 +10,7 @@ from paritygate.pipeline.tune.ranking import RankedLayer, rank_layers
 
 ROOM = 0.85  # of each limit, since the gate's samples are others
 CONFIRMATIONS = 3
-RANKING_SHARE, METHODS_SHARE = 0.35, 0.25  # of the budget
+RANKING_SHARE, METHODS_SHARE = 0.3, 0.15  # of the budget
 MAX_FLOAT_SHARE = 0.75  # of the weights; past it the build is int8 in name only
 MAX_PRUNED = 6
 
@@ -32,7 +33,7 @@ class Search:
         if before.gate and before.gate.passed:
             return Tuning(before, before, before)
         method = self._best_method(method, time.monotonic() + METHODS_SHARE * budget)
-        layers = self._ranked(time.monotonic() + RANKING_SHARE * budget)
+        layers = self._ranked(self._attempt(method, []), time.monotonic() + RANKING_SHARE * budget)
         goal, failed = ROOM, before
         for _ in range(CONFIRMATIONS):
             if failed.gate and failed.strain < 1:  # the search's samples are the easier ones, so it must aim lower
@@ -71,11 +72,17 @@ class Search:
         self._builds.slowest = usual if best == current else self._builds.slowest
         return best
 
-    def _ranked(self, until: float) -> list[RankedLayer]:
+    def _ranked(self, plain: Result, until: float) -> list[RankedLayer]:
         builds, converter = self._builds, self._builds.converter
         every_tensor, graph = builds.backend.quantizes_every_tensor, builds.calibration.graph
         layers = rank_layers(
-            converter.model, graph, builds.search_samples, every_tensor, builds.strain, until, converter.workspace
+            converter.model,
+            graph,
+            builds.search_samples,
+            every_tensor,
+            partial(builds.harm, plain),
+            until,
+            converter.workspace,
         )
         say("  Most harmed by int8: " + ", ".join(f"{one.nodes[0]} ({one.harm:.0%})" for one in layers[:5]))
         affordable, share = [], 0.0

@@ -20,7 +20,8 @@ from paritygate.schemas.params import App
 from paritygate.schemas.ports import Interface
 
 _CPU_LAYER = re.compile(r"^D RKNN: \[.*?\] \d+ +(\w+) +\S+ +CPU .*?(\S+) *$", re.MULTILINE)
-_UNSUPPORTED = re.compile(r"(?:No Op registered for|Unsupport(?:ed)? (?:CPU )?op:?|No lowering found.*type =) (\w+)")
+_CUSTOM = re.compile(r"No lowering found for: (.*), node type")
+_UNSUPPORTED = re.compile(r"(?:No Op registered for|Unsupport(?:ed)? (?:CPU )?op:?) (\w+)")
 
 
 def toolkit_child(workspace: Workspace) -> Child:
@@ -93,7 +94,12 @@ def _normalization(interface: Interface) -> dict[str, Any]:
 def _cpu_warnings(log: str) -> list[str]:
     layers = [name for kind, name in _CPU_LAYER.findall(log) if kind not in ("InputOperator", "OutputOperator")]
     layers = list(dict.fromkeys(layers))
-    return [f"RKNN places {len(layers)} operators on the CPU, which is slow: {some(layers, 12)}."] if layers else []
+    warnings = [f"RKNN places these operators on the CPU, which is slow: {some(layers, 12)}."] if layers else []
+    if custom := list(dict.fromkeys(_CUSTOM.findall(log))):
+        warnings.append(
+            f"RKNN builds {some(custom)} as custom operators. The board's runtime may lack them: test there."
+        )
+    return warnings
 
 
 def _explained(error: ToolError, log: str, workspace: Workspace) -> ToolError:

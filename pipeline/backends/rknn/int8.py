@@ -26,11 +26,15 @@ def write_dataset(source: Source, interface: Interface, calibration: Calibration
 
 
 def float_tensors(source: Source, calibration: Calibration) -> list[str]:
-    """A node runs in fp16 when the tensors on both its sides are fp16."""
+    """A node runs in fp16 when the tensors on both its sides are fp16. The toolkit does not let an input be one."""
     names = []
     for node in load_graph(source.file).graph if calibration.keep_float else ():
         if node.name in calibration.keep_float:
-            sides = [value for value in (*node.inputs, *node.outputs) if value is not None and constant(value) is None]
+            sides = [
+                value
+                for value in (*node.inputs, *node.outputs)
+                if value is not None and value.producer() and constant(value) is None
+            ]
             fused = [user.outputs[0] for user in node.outputs[0].consumers() if user.op_type in ("Relu", "Clip")]
             names += [str(value.name) for value in sides + fused]
     return list(dict.fromkeys(names))
