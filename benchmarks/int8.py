@@ -3,11 +3,16 @@
 python -m benchmarks.int8 [resnet18] [resnet50] [detector] [yolo11n] [minilm] [methods]
 """
 
+import contextlib
 import sys
+
+import numpy as np
 
 from benchmarks.measuring import measured
 from benchmarks.projects import project, resnet_project, run
+from paritygate.pipeline.arrays import read_samples, select
 from paritygate.pipeline.backends import BACKENDS, backend_named
+from paritygate.pipeline.exported import Exported
 from paritygate.schemas import Verdict
 from tests.project import Project, targets
 
@@ -39,6 +44,15 @@ def report(made: Project, model: str, chosen: dict, tune: bool = True, budget: i
             print(f"    tune, {tuning.seconds:.0f} s: {said}\n    then {outcome(made, model, target)[1]}", flush=True)
 
 
+def confident_kept(made: Project, model: str) -> float:
+    with contextlib.chdir(made.folder):
+        exported = Exported(model)
+        step, gated = exported.paths.target("rknn"), exported.samples.quantization_split(None)[1]
+        pairs = zip(select(exported.reference, gated), read_samples(step.results), strict=True)
+        scores = np.array([[one["detections"][0, 4:] > 0.25 for one in pair] for pair in pairs])
+    return scores[:, 1][scores[:, 0]].mean()
+
+
 def main(names: list[str]) -> None:
     everywhere = targets(*BACKENDS, precision="int8")
     for name in names:
@@ -50,7 +64,8 @@ def main(names: list[str]) -> None:
         elif name in ("detector", "yolo11n"):
             plain = targets("rknn", precision="int8", model=name)["rknn"]
             chosen = {"auto_hybrid": plain | {"options": {"auto_hybrid": True}}, "rknn": plain}
-            report(Project(project(f"int8-{name}", name)), name, chosen)
+            report(made := Project(project(f"int8-{name}", name)), name, chosen)
+            print(f"    {confident_kept(made, name):.1%} of the reference's confident detections are kept")
         elif name == "minilm":
             chosen = targets(*BACKENDS, precision="int8", model="minilm")
             report(Project(project("int8-minilm", "minilm")), "minilm", chosen)

@@ -45,6 +45,8 @@ def plan(project, text):
         ("fp16}", "fp16, gate: {outputs: {c: {}}}}", "gate.outputs.c: there is no such output"),
         ("fp16}", "fp16, gate: {min_cosine: 99}}", "gate.min_cosine: 99 is not valid"),
         ("    calibration: photos\n", "", "models.net.calibration: this key is required"),
+        ("checkpoint: ", "checkpoint:\xa0", "Line 3 has a no-break space"),
+        ("net.pt", "absent.pt", "models.net.checkpoint: absent.pt does not exist"),
         ("    checkpoint", "\tcheckpoint", "line 3"),
         ("targets:", "x: " + "[" * 500 + "]" * 500 + "\ntargets:", "32 levels of nesting"),
     ],

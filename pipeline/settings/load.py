@@ -65,8 +65,10 @@ def _parse(path: Path) -> Any:
         mark = getattr(error, "problem_mark", None)
         where = f", line {mark.line + 1}" if mark else ""
         problem = getattr(error, "problem", None) or str(error).splitlines()[0]
-        tabs = " Indent with spaces, not tabs." if "\\t" in problem else ""
-        raise UserError(f"{path}{where} is not valid YAML: {problem}.{tabs}") from None
+        hint = " Indent with spaces, not tabs." if "\\t" in problem else ""
+        if "\xa0" in text:
+            hint += f" Line {text.partition(chr(0xA0))[0].count(chr(10)) + 1} has a no-break space: type a plain one."
+        raise UserError(f"{path}{where} is not valid YAML: {problem}.{hint}") from None
     if not isinstance(settings, dict):
         raise UserError(f"{path} must hold `models:` and `targets:`. `paritygate init` writes a starting point.")
     return settings

@@ -1,6 +1,7 @@
 """From params.yaml to one job per stage. A job holds all that its stage depends on and DVC cannot see."""
 
 import os
+import sys
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -154,13 +155,15 @@ class Planner:
         fix = "Correct the path, which starts from the project's folder, or fetch it with `dvc pull`."
         if "\\" in name:
             fix = "Write the path with forward slashes."
+        elif not name.isascii() and sys.getfilesystemencoding() != "utf-8":
+            fix = "If it is there, this locale cannot spell its name: set PYTHONUTF8=1."
         raise UserError(f"{key}: {name} does not exist, and no stage makes it. {fix}")
 
     @cached_property
     def _stage_outputs(self) -> list[Path]:
         from paritygate.pipeline.project.dvc_graph import stage_outputs  # slow, so only when a path is missing
 
-        return stage_outputs()
+        return stage_outputs() if Path(".dvc").is_dir() else []
 
 
 def _tools(*names: str) -> dict[str, str]:

@@ -28,6 +28,7 @@ class Result:
     size: int = 0
     strain: float = UNUSABLE  # on the search's samples: the largest share of any limit that is used
     allowances: dict[tuple[str, str], float] = field(default_factory=dict)  # the same, by output and check
+    tied_strain: float = 0.0  # the share of the agreement limit that is used if near-ties count too
     gate: Run | None = None  # on the gate's own samples, where they were run
 
 
@@ -69,6 +70,7 @@ class Builds:
                 size = sum(file.stat().st_size for file in self.backend.model_files(folder))
                 run = judge_run(self._references, got, self.search_samples, self._limits)
                 result = replace(result, size=size, strain=strain_of(run), allowances=_allowances(run))
+                result = replace(result, tied_strain=_tied_strain(run))
                 self.slowest = max(self.slowest, time.monotonic() - start)
                 if on_gate:
                     got = write_samples(scratch / "gate.bin", session.run_all(stored, self.gate_samples, "Gating"))
@@ -83,6 +85,13 @@ class Builds:
 
 def _allowances(run: Run) -> dict[tuple[str, str], float]:
     return {(one.name, check.name): min(allowance_used(check), UNUSABLE) for one in run.outputs for check in one.checks}
+
+
+def _tied_strain(run: Run) -> float:
+    checks = [(one, check) for one in run.outputs for check in one.checks if check.name == "min_agreement"]
+    return max(
+        (allowance_used(check.model_copy(update={"value": one.exact_agreement})) for one, check in checks), default=0
+    )
 
 
 def strain_of(run: Run) -> float:

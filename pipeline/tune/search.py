@@ -94,20 +94,22 @@ class Search:
 
     def _fewest(self, method: str, layers: list[RankedLayer], goal: float) -> Result | None:
         """Doubles the count until the goal is met, halves back, then drops layers that turn out not to matter."""
+
+        def enough(kept: list[RankedLayer]) -> bool:
+            result = self._attempt(method, kept)
+            return result.strain <= goal and result.tied_strain <= ROOM
+
         too_few, count = -1, 0
-        while self._attempt(method, layers[:count]).strain > goal:
-            if count == len(layers) or not self._has_time():
+        while not enough(layers[:count]):
+            if count == len(layers) or not self._has_time():  # settle for less: near-ties may be out of reach
                 passing = [result for result in self._tried.values() if result.strain <= 1 and not result.gate]
-                return min(passing, key=lambda result: result.strain, default=None)
+                return min(passing, key=lambda one: (max(one.strain, goal), len(one.keep_float)), default=None)
             too_few, count = count, min(max(2 * count, 1), len(layers))
         while count - too_few > 1 and self._has_time():
             middle = (count + too_few) // 2
-            too_few, count = (
-                (too_few, middle) if self._attempt(method, layers[:middle]).strain <= goal else (middle, count)
-            )
+            too_few, count = (too_few, middle) if enough(layers[:middle]) else (middle, count)
         kept = layers[:count]
         for layer in kept[-2::-1] if count <= MAX_PRUNED else ():
-            without = [other for other in kept if other is not layer]
-            if self._has_time() and self._attempt(method, without).strain <= goal:
+            if self._has_time() and enough(without := [other for other in kept if other is not layer]):
                 kept = without
         return self._attempt(method, kept)
