@@ -41,7 +41,7 @@ def test_mnns_own_scales_still_need_replacing_and_its_tables_follow(project):
 
 def test_layers_without_int8_pass_through_and_few_samples_are_warned_of(project):
     target = project.create_bert(targets("ncnn", precision="int8")).release().targets["ncnn"]
-    assert "Only 12 samples" in target.gate.warnings[0]
+    assert "Only 12 samples" in target.gate.warnings[0] and "the rest are fp16" in target.gate.warnings[1]
 
 
 def test_a_miscompile_is_not_blamed_on_quantisation(project):

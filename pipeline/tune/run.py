@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 
-from paritygate.pipeline.errors import GateError, UserError
+from paritygate.pipeline.errors import GateError, ToolError, UserError
 from paritygate.pipeline.layout import PARAMS, ModelPaths, job_file
 from paritygate.pipeline.process.workspace import stage_workspace
 from paritygate.pipeline.receipts import require_passed
@@ -32,6 +32,8 @@ def tune(planner: Planner, target: str, budget: float) -> Iterator[str]:
         builds = Builds(built, gate, workspace)
         tuning = Search(builds, deadline).run(builds.calibration.method, built.quantize.keep_float)
     yield f"Before: {describe(tuning.before)}"
+    if tuning.after is None and not tuning.closest.size:
+        raise ToolError(f"{target}: no method gives an int8 build, and {PARAMS} is unchanged. Use another precision.")
     if tuning.after is None:
         closest = tuning.closest
         raise GateError(

@@ -13,6 +13,7 @@ CONFIRMATIONS = 3
 RANKING_SHARE, METHODS_SHARE = 0.3, 0.15  # of the budget
 MAX_FLOAT_SHARE = 0.75  # of the weights; past it the build is int8 in name only
 MAX_PRUNED = 6
+FAR = 3.0  # times the limits
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,8 @@ class Search:
         if before.gate and before.gate.passed:
             return Tuning(before, before, before)
         method = self._best_method(method, time.monotonic() + METHODS_SHARE * budget)
+        if not self._attempt(method, []).size:
+            return Tuning(before, None, before)
         layers = self._ranked(self._attempt(method, []), time.monotonic() + RANKING_SHARE * budget)
         goal, failed = ROOM, before
         for _ in range(CONFIRMATIONS):
@@ -64,7 +67,7 @@ class Search:
         strains = {current: self._attempt(current, []).strain}
         for method in backend.methods:
             cost = backend.method_costs.get(method, 1.0) / backend.method_costs.get(current, 1.0)
-            if method not in strains and time.monotonic() + cost * usual < until:
+            if method not in strains and (time.monotonic() + cost * usual < until or not usual):
                 strains[method] = self._attempt(method, []).strain * (1.3 if cost > 2 else 1.05)
             elif method not in strains:
                 say(f"  {method}: not tried; it needs a larger --budget")
@@ -93,7 +96,7 @@ class Search:
         return affordable
 
     def _fewest(self, method: str, layers: list[RankedLayer], goal: float) -> Result | None:
-        """Doubles the count until the goal is met, halves back, then drops layers that turn out not to matter."""
+        """Raises the count until the goal is met, halves back, then drops layers that turn out not to matter."""
 
         def enough(kept: list[RankedLayer]) -> bool:
             result = self._attempt(method, kept)
@@ -104,7 +107,8 @@ class Search:
             if count == len(layers) or not self._has_time():  # settle for less: near-ties may be out of reach
                 passing = [result for result in self._tried.values() if result.strain <= 1 and not result.gate]
                 return min(passing, key=lambda one: (max(one.strain, goal), len(one.keep_float)), default=None)
-            too_few, count = count, min(max(2 * count, 1), len(layers))
+            far = self._attempt(method, layers[:count]).strain > FAR
+            too_few, count = count, min(max((4 if far else 2) * count, 1), len(layers))
         while count - too_few > 1 and self._has_time():
             middle = (count + too_few) // 2
             too_few, count = (too_few, middle) if enough(layers[:middle]) else (middle, count)

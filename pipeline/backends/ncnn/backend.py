@@ -52,7 +52,9 @@ class Ncnn(Backend):
         build = Build(interface)
         if calibration:
             open_float = partial(self.open, interface=interface, precision="fp32", device="cpu")
-            int8.quantize(layers, source, calibration, partial(open_float, workspace=source.workspace))
+            build.warnings += int8.quantize(
+                layers, source, calibration, partial(open_float, workspace=source.workspace)
+            )
         if precision != "fp32":
             half.round_weights(layers)
             build.repairs.append(half.NAME)

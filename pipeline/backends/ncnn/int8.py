@@ -18,7 +18,8 @@ _QUANTILES = np.linspace(0, 1, 33)
 
 def quantize(
     layers: list[Layer], source: Source, calibration: Calibration, open_float: Callable[[list[Path]], Session]
-) -> None:
+) -> list[str]:
+    """Returns warnings."""
     chosen = [one for one in layers if one.type in _TYPES and one.weights and one.settings.get(DYNAMIC_WEIGHTS) != "1"]
     scratch, inputs = source.workspace.scratch, [layer.inputs[0] for layer in chosen]
     write_model(layers, *(files := [scratch / "float.param", scratch / "float.weights"]))
@@ -28,6 +29,10 @@ def quantize(
         limit = clipping.threshold(calibration.method, *statistics[layer.inputs[0]])
         if layer.name not in kept and 0 < limit < np.inf:
             _quantize_layer(layer, limit)
+    weights = [weight.values for layer in layers for weight in layer.weights]
+    share = sum(one.size for one in weights if one.dtype == np.int8) / (sum(one.size for one in weights) or 1)
+    only = f"Only {share:.0%} of the weights are int8, which is for convolutions and inner products; the rest are fp16."
+    return [only] if share < 0.5 else []
 
 
 def _quantize_layer(layer: Layer, input_limit: float) -> None:

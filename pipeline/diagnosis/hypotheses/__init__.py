@@ -8,12 +8,12 @@ ROUNDS = [
     ["inner_softmax"],  # over the wrong axis, a masked softmax gives NaN
     ["non_finite"],
     ["output_order", "output_layout", "softmax_axis", "activation", "output_scale", "stale_output", "shared_scale"],
+    ["weight_underflow"],
+    ["lost_precision"],  # before the inputs: a model that has collapsed can resemble one that is fed wrongly
     ["traced_branch"],
     ["input_hw_swapped", "input_layout", "channel_order", "input_order"],
     ["normalization"],
-    ["weight_underflow"],
     ["ignores_input"],
-    ["lost_precision"],
     ["inner_activation"],
     ["train_mode"],
     ["accumulated_rounding"],

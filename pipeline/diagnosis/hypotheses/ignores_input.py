@@ -14,8 +14,6 @@ FIX = "Check that the input is fed, under the right name, and was not traced as 
 
 
 def test(case: Case) -> Iterator[Finding]:
-    if case.lab and case.lab.float_error is not None:
-        return  # it responded until its precision was lowered
     dead = [name for name in case.wrong_outputs if name in case.comparable and variation_kept(case, name) < DEAD_BELOW]
     if dead:
         message = f'Output "{dead[0]}" is the same for every sample, while the reference\'s varies.'

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from paritygate.pipeline.diagnosis.case import Case
 from paritygate.pipeline.diagnosis.evidence import Finding
 from paritygate.pipeline.diagnosis.hypotheses.shared_scale import TUNE
+from paritygate.pipeline.diagnosis.layers.matching import ALIKE
 from paritygate.schemas.verdict import Cause
 
 LAYERS_NAMED = 3
@@ -14,7 +15,8 @@ ROUNDING_AT_MOST = 0.1  # of a layer's output; an fp16 layer that is further off
 def test(case: Case) -> Iterator[Finding]:
     wrong = case.layers.first_wrong
     broken = wrong and case.precision == "fp16" and wrong.figures.own_error > ROUNDING_AT_MOST
-    if case.lab and case.lab.float_error is not None and not broken:
+    fed_wrongly = wrong and wrong.figures is case.layers.figures[0] and wrong.figures.own_error > ALIKE
+    if not fed_wrongly and case.lab and case.lab.float_error is not None and not broken:
         yield lost(case, f"The same conversion passes in float, with error {case.lab.float_error:.2g}.")
 
 
