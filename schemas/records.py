@@ -62,3 +62,15 @@ class Ranges(Schema):
 
     constants: dict[str, float]
     activations: dict[str, float]
+
+
+class Outline(Schema):
+    """What `convert` needs to know of a graph without loading it."""
+
+    traits: list[str]  # its operators, and whatever else a repair looks for
+    used_inputs: list[str]
+
+
+class Outlines(Schema):
+    exported: Outline
+    simplified: Outline

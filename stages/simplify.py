@@ -1,6 +1,6 @@
 """Simplify the exported graph with onnxsim."""
 
-from paritygate.pipeline.files import fresh_folder
+from paritygate.pipeline.files import fresh_folder, write_json
 from paritygate.pipeline.layout import ModelPaths, job_file
 from paritygate.pipeline.process.child import Child
 from paritygate.pipeline.process.workspace import stage_workspace
@@ -17,6 +17,9 @@ def run(model: str) -> None:
         require_passed(paths.export)
         fresh_folder(paths.simplify.output)
         with working("Simplifying"):
-            before, after = child.call("simplify", paths.export.onnx.absolute(), paths.simplify.onnx.absolute())
+            before, after, outlines = child.call(
+                "simplify", paths.export.onnx.absolute(), paths.simplify.onnx.absolute()
+            )
+    write_json(paths.simplify.record, outlines)
     write_receipt(paths.simplify.receipt, job_file("simplify", model), paths.export.stamp, paths.simplify.output)
     say(f"  {before} nodes became {after}")

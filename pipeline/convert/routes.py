@@ -5,11 +5,12 @@ import re
 from paritygate.pipeline.backends.base import Backend, Source
 from paritygate.pipeline.errors import ToolError, some
 from paritygate.pipeline.exported import Exported
-from paritygate.pipeline.graphs import LAYOUT_KEY, fix_inputs, load_graph, save_graph
+from paritygate.pipeline.files import read_json
 from paritygate.pipeline.process.workspace import Workspace
-from paritygate.pipeline.repairs import repair
+from paritygate.pipeline.repairs import NHWC_INPUT, TRIGGERS, repair
 from paritygate.schemas.params import Size
 from paritygate.schemas.ports import Interface
+from paritygate.schemas.records import Outlines
 
 
 def prepare_source(model: Exported, backend: Backend, route: str, size: Size | None, workspace: Workspace) -> Source:
@@ -19,7 +20,14 @@ def prepare_source(model: Exported, backend: Backend, route: str, size: Size | N
         if model.record.torchscript_error:
             raise ToolError(f"there is no traced model: {model.record.torchscript_error}")
         return Source(route, model.paths.traced, interface, sizes, [], workspace)
-    file = model.paths.graph(route)
+    file, outlines = model.paths.graph(route), read_json(model.paths.simplify.record, Outlines)
+    outline = outlines.simplified if route == "simplified" else outlines.exported
+    traits = {*outline.traits, *(NHWC_INPUT for port in interface.inputs if port.layout == "nhwc")}
+    whole = outline.used_inputs == [port.name for port in interface.inputs]
+    if whole and not size and not any(TRIGGERS[name] & traits for name in backend.repairs):
+        return Source(route, file, interface, sizes, [], workspace)
+    from paritygate.pipeline.graphs import LAYOUT_KEY, fix_inputs, load_graph, save_graph
+
     graph = fix_inputs(load_graph(file), size) if size else load_graph(file)
     ports = {port.name: port for port in interface.inputs}
     for value in list(graph.graph.inputs):
@@ -49,6 +57,8 @@ def _at_size(model: Exported, size: Size | None) -> Interface:
 
 def name_nodes(model: Exported, route: str, operators: list[str]) -> str:
     """Each operator with the ONNX nodes that use it. A converter may spell it its own way, as in `torch.cumsum`."""
+    from paritygate.pipeline.graphs import load_graph
+
     graph = load_graph(model.paths.graph(route)).graph
     described = []
     for operator in operators:

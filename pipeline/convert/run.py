@@ -13,7 +13,6 @@ from paritygate.pipeline.exported import Exported
 from paritygate.pipeline.files import fresh_folder
 from paritygate.pipeline.gate.limits import merged_limits
 from paritygate.pipeline.gate.runs import judge_run, worst_error
-from paritygate.pipeline.graphs import load_graph
 from paritygate.pipeline.process.workspace import Workspace
 from paritygate.pipeline.progress import say, working
 from paritygate.pipeline.settings.ports import as_application
@@ -86,6 +85,8 @@ class Converter:
         )
 
     def calibration(self, route: str) -> Calibration:
+        from paritygate.pipeline.graphs import load_graph
+
         job, graph = self.job, self.model.paths.graph(route)
         if not (indices := self.model.samples.quantization_split(job.size)[0]):
             raise UserError(f"models.{job.model}.calibration has no sample to quantise on. Add more samples.")

@@ -8,6 +8,9 @@ from typing import Any
 
 import onnx
 
+from paritygate.pipeline.repairs import LATE_OPSET
+from paritygate.schemas.records import Outline, Outlines
+
 
 def _import_simplify() -> Any:
     """onnxsim 0.8's __init__ imports torch and some two hundred research modules; `simplify` needs none of them."""
@@ -29,12 +32,24 @@ def _keep_scopes(before: onnx.GraphProto, after: onnx.GraphProto) -> None:
             makers |= {name: maker for name in node.input if name not in makers}
 
 
+def _outline(model: onnx.ModelProto) -> Outline:
+    graph = model.graph
+    late = model.ir_version > 10 or any(not one.domain and one.version > 19 for one in model.opset_import)
+    read = {name for node in graph.node for name in node.input}
+    traits = {node.op_type for node in graph.node} | ({LATE_OPSET} if late else set())
+    return Outline(traits=sorted(traits), used_inputs=[one.name for one in graph.input if one.name in read])
+
+
 class Worker:
-    def simplify(self, source: Path, destination: Path) -> tuple[int, int]:
+    def simplify(self, source: Path, destination: Path) -> tuple[int, int, Outlines]:
         model = onnx.load(source)
         simplified, _ = _import_simplify()(model)  # its own check feeds random inputs; the gate does better
         del simplified.metadata_props[:]
         simplified.metadata_props.extend(model.metadata_props)
         _keep_scopes(model.graph, simplified.graph)
         onnx.save(simplified, destination)
-        return len(model.graph.node), len(simplified.graph.node)
+        return (
+            len(model.graph.node),
+            len(simplified.graph.node),
+            Outlines(exported=_outline(model), simplified=_outline(simplified)),
+        )

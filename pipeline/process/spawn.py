@@ -13,6 +13,8 @@ from paritygate.pipeline.process.workspace import Workspace
 
 # Nothing else is inherited: RKNN copies uninitialised memory into its files, so a secret could end up in a release.
 _INHERITED = ("PATH", "HOME", "LD_LIBRARY_PATH", "XDG_RUNTIME_DIR", "VK_DRIVER_FILES", "VK_ICD_FILENAMES")
+# Runtimes free and allocate the same large buffers for each sample; keeping them spares the page faults.
+_KEEP_MEMORY = f"glibc.malloc.hugetlb=1:glibc.malloc.mmap_threshold={2**25}:glibc.malloc.trim_threshold={2**28}"
 OFFLINE = {
     "ORT_DISABLE_TELEMETRY": "1",  # onnxruntime 1.32 reports to Microsoft by default, on Linux too
     "HF_HUB_DISABLE_TELEMETRY": "1",
@@ -34,6 +36,8 @@ def spawn(
         "TMPDIR": str(workspace.scratch),
         "OMP_NUM_THREADS": str(workspace.threads),
         "OMP_WAIT_POLICY": "PASSIVE",  # a spinning thread starves the parent, and stages that run beside it
+        "GLIBC_TUNABLES": _KEEP_MEMORY,
+        "GOMP_SPINCOUNT": "30000",  # but with no spinning at all, torch is a third slower
         "OPENBLAS_NUM_THREADS": "1",
         "PYTHONUTF8": "1",
         "PYTHONUNBUFFERED": "1",

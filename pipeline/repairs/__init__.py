@@ -5,24 +5,33 @@ A backend lists the ones it needs by name. The result is gated like everything e
 
 from collections.abc import Sequence
 from importlib import import_module
-from pathlib import Path
+from typing import TYPE_CHECKING
 
-import onnx_ir as ir
+if TYPE_CHECKING:
+    import onnx_ir as ir
 
-from paritygate.pipeline.graphs import clean, load_graph, save_graph
+LATE_OPSET, NHWC_INPUT = "opset above 19", "NHWC input"
+# What a graph must have for a repair to apply. One that has none of it is never loaded, which spares a second.
+TRIGGERS = {
+    "ceil_mode_pooling": {"AveragePool"},
+    "channels_last_input": {NHWC_INPUT},
+    "exact_gelu": {"Gelu"},
+    "float_masks": {"Cast", "Where"},
+    "integer_power": {"Pow"},
+    "modulo": {"Mod"},
+    "nan_guard": {"IsNaN"},
+    "opset_19": {LATE_OPSET},
+    "single_axis_reduction": {"ReduceSum", "ReduceMean"},
+    "small_tables": {"Gather"},
+}
 
 
-def repair(model: ir.Model, names: Sequence[str]) -> list[str]:
+def repair(model: "ir.Model", names: Sequence[str]) -> list[str]:
+    from paritygate.pipeline.graphs import clean
+
     applied = []
     for name in names:
         if import_module(f"{__name__}.{name}").apply(model):
             applied.append(name)
             clean(model)
     return applied
-
-
-def apply_repairs(path: Path, names: Sequence[str], destination: Path) -> tuple[Path, list[str]]:
-    model = load_graph(path)
-    if applied := repair(model, names):
-        save_graph(model, destination)
-    return (destination if applied else path), applied

@@ -8,7 +8,6 @@ from typing import Any
 from paritygate.pipeline.backends.base import Build, Calibration, Source, UnsupportedOperators
 from paritygate.pipeline.backends.rknn import crashing_rules
 from paritygate.pipeline.backends.rknn.environment import rknn_python
-from paritygate.pipeline.backends.rknn.int8 import float_tensors, write_dataset
 from paritygate.pipeline.backends.rknn.simulator import Simulator
 from paritygate.pipeline.backends.session import Session
 from paritygate.pipeline.errors import ToolError, some
@@ -36,6 +35,8 @@ def convert(
     config = {"target_platform": platform, **_normalization(interface), **job.options}
     dataset, in_float = None, []
     if calibration:
+        from paritygate.pipeline.backends.rknn.int8 import float_tensors, write_dataset
+
         config["quantized_algorithm"] = calibration.method
         dataset, in_float = write_dataset(source, interface, calibration), float_tensors(source, calibration)
     while True:

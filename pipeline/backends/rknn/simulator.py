@@ -2,16 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-
-import onnx_ir as ir
+from typing import TYPE_CHECKING
 
 from paritygate.pipeline.arrays import Arrays, evenly, rms
 from paritygate.pipeline.backends.base import Source
 from paritygate.pipeline.backends.blobs import Blob
 from paritygate.pipeline.backends.session import Session
-from paritygate.pipeline.graphs import infer_shapes, load_graph, save_graph, static_shape
 from paritygate.pipeline.node_names import MOVES
 from paritygate.schemas.ports import Port
+
+if TYPE_CHECKING:
+    import onnx_ir as ir
 
 MAX_EXPOSED = 150
 DISTURBED_ABOVE = 0.05
@@ -29,7 +30,9 @@ class Simulator(Session):
             return self._exposing(inputs, lambda node: node.op_type in _LAYERS)
         return blobs, outputs
 
-    def _exposing(self, inputs: Arrays, wanted: Callable[[ir.Node], bool]) -> tuple[list[Blob], Arrays]:
+    def _exposing(self, inputs: Arrays, wanted: Callable[["ir.Node"], bool]) -> tuple[list[Blob], Arrays]:
+        from paritygate.pipeline.graphs import infer_shapes, load_graph, save_graph
+
         workspace = self.source.workspace.inside("exposed")
         model = infer_shapes(load_graph(self.source.file))
         own = {value: port.name for value, port in zip(model.graph.outputs, self.interface.outputs, strict=True)}
@@ -53,7 +56,7 @@ class Simulator(Session):
         return blobs, {name: values[name] for name in own.values()}
 
 
-def _computed(model: ir.Model) -> list[ir.Value]:
+def _computed(model: "ir.Model") -> list["ir.Value"]:
     varying = dict.fromkeys(model.graph.inputs)
     for node in model.graph:
         if node.op_type != "Shape" and any(value in varying for value in node.inputs):
@@ -61,8 +64,14 @@ def _computed(model: ir.Model) -> list[ir.Value]:
     return list(varying)
 
 
-def _is_worth(value: ir.Value, wanted: Callable[[ir.Node], bool]) -> bool:
+def _is_worth(value: "ir.Value", wanted: Callable[["ir.Node"], bool]) -> bool:
     """Leaves out mere moves, and what the NPU fuses with its activation, so that the build changes little."""
     node, users = value.producer(), [user.op_type for user in value.consumers()]
     computes = node is not None and node.op_type not in MOVES and wanted(node)
-    return computes and value.dtype == ir.DataType.FLOAT and bool(static_shape(value)) and users != ["Relu"]
+    return (
+        computes
+        and str(value.dtype) == "FLOAT"
+        and value.shape is not None
+        and value.shape.is_static()
+        and users != ["Relu"]
+    )
