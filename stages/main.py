@@ -1,5 +1,6 @@
 """`paritygate-stage STAGE [KEY]`, which dvc.yaml calls. It is apart from the main command so that it starts fast."""
 
+import gc
 import os
 import sys
 from importlib import import_module
@@ -15,11 +16,13 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the cores are for the child processes
     if tie := die_with_parent():  # a killed `dvc` would leave its stage running beside the next run
         tie()
+    gc.set_threshold(200_000)  # a stage is short, and most of it is imports
     with exit_on_error():
         stage, *key = sys.argv[1:] or [""]
         if stage not in (KEYED_STAGES if key else PLAIN_STAGES) or len(key) > 1:
             raise UserError("paritygate-stage is called by dvc.yaml. Run `dvc repro`, or see `paritygate --help`.")
         run_stage(stage, *key)
+    gc.freeze()  # or the interpreter would collect everything once more as it exits
 
 
 def run_stage(stage: str, *key: str) -> None:

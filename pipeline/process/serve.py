@@ -27,13 +27,11 @@ def main(module: str, descriptor: str) -> None:
 
     connection = Connection(int(descriptor))
     worker, failure = None, None
-    gc.disable()  # collecting during torch's import costs a fifth of its time and frees nothing
+    gc.set_threshold(200_000)  # collecting during torch's and a model's imports costs a fifth of their time
     try:
         worker = importlib.import_module(module).Worker()
     except Exception as error:
         failure = error
-    gc.freeze()
-    gc.enable()
     while True:
         try:
             method, arguments = pickle.loads(connection.recv_bytes())
