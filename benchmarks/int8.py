@@ -1,6 +1,6 @@
 """int8 on real models: plain, then tuned where it fails.
 
-python -m benchmarks.int8 [resnet18] [resnet50] [detector] [yolo11n] [minilm] [methods]
+python -m benchmarks.int8 [resnet18] [resnet50] [detector] [yolo11n] [strict] [minilm] [methods]
 """
 
 import contextlib
@@ -66,6 +66,9 @@ def main(names: list[str]) -> None:
             chosen = {"auto_hybrid": plain | {"options": {"auto_hybrid": True}}, "rknn": plain}
             report(made := Project(project(f"int8-{name}", name)), name, chosen)
             print(f"    {confident_kept(made, name):.1%} of the reference's confident detections are kept")
+        elif name == "strict":  # ResNet-18 passes as it is, so a tighter limit gives `tune` something to do
+            chosen = targets("ncnn", "mnn", precision="int8", gate={"max_error": 0.1})
+            report(resnet_project("resnet18", "int8-strict", 200), "net", chosen)
         elif name == "minilm":
             chosen = targets(*BACKENDS, precision="int8", model="minilm")
             report(Project(project("int8-minilm", "minilm")), "minilm", chosen)
@@ -83,4 +86,4 @@ def main(names: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or ["resnet18", "resnet50", "detector", "minilm"])
+    main(sys.argv[1:] or ["resnet18", "resnet50", "strict", "detector", "minilm"])

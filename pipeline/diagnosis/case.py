@@ -83,6 +83,10 @@ class Case:
 
     @property
     def images(self) -> list[Port]:
+        """The image inputs that may be at fault. A model's only input is not, if its first layer is sound."""
+        first = self.layers.figures[0] if self.layers.figures and self.layers.exposing == "none" else None
+        if len(self.ports) == 1 and first and first.error < self.scales.noise() / 20 and self.layers.entry:
+            return []
         return [port for port in self.ports if port.layout]
 
     @cached_property
@@ -110,7 +114,7 @@ class Case:
     def search_layers(self) -> LayerSearch:
         if not self.lab:
             return LayerSearch()
-        return search_layers(self.lab, self.inputs[0], self.precision, self._effect_of_exposing)
+        return search_layers(self.lab, self.lab.samples[self.chosen[0]], self.precision, self._effect_of_exposing)
 
     def _effect_of_exposing(self, outputs: Arrays) -> Effect:
         error, expected = self.errors[self.positions[0]], self.reference.outputs[self.chosen[0]]

@@ -50,17 +50,16 @@ def _noting(verdict: Verdict, what: str) -> Iterator[None]:
 
 
 def _explain(case: Case, verdict: Verdict) -> None:
+    if found := _tested(case, hypotheses.BEFORE_THE_MODEL, verdict):
+        verdict.causes += [finding.cause for finding in found]
+        return
     with _noting(verdict, "The search through the layers"):
         case.layers = case.search_layers()
     verdict.layers = case.layers.figures
     verdict.notes += case.layers.notes
     partial: list[Finding] = []
     for names in hypotheses.ROUNDS:
-        found: list[Finding] = []
-        for name in names:
-            with _noting(verdict, f"The test for {name}"):
-                found += import_module(f"{hypotheses.__name__}.{name}").test(case)
-        found.sort(key=lambda finding: finding.left)
+        found = _tested(case, names, verdict)
         explained = {name for finding in found for name in finding.outputs or case.wrong_outputs}
         if explained >= set(case.wrong_outputs):
             break
@@ -71,6 +70,14 @@ def _explain(case: Case, verdict: Verdict) -> None:
     for finding in found + partial:
         causes.setdefault((finding.cause.kind, finding.outputs), _placed(finding, case))
     verdict.causes += causes.values()
+
+
+def _tested(case: Case, names: list[str], verdict: Verdict) -> list[Finding]:
+    found: list[Finding] = []
+    for name in names:
+        with _noting(verdict, f"The test for {name}"):
+            found += import_module(f"{hypotheses.__name__}.{name}").test(case)
+    return sorted(found, key=lambda finding: finding.left)
 
 
 def _placed(finding: Finding, case: Case) -> Cause:

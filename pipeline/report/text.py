@@ -25,7 +25,7 @@ MAX_OUTPUTS_SHOWN = 4
 def number(value: float | None) -> str:
     if value is None:
         return "-"
-    return f"{value:.6f}" if 0.99 < value <= 1 else f"{value:.3g}"
+    return f"{value:.6f}" if 0.999 < value <= 1 else f"{value:.4f}" if 0.99 < value < 1 else f"{value:.3g}"
 
 
 def describe_check(check: Check) -> str:

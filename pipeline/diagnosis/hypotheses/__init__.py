@@ -3,8 +3,8 @@
 The rounds go from cheap and specific to dear and general. They end with the first that explains every wrong output.
 """
 
+BEFORE_THE_MODEL = ["app_constants"]  # these need no look at its layers
 ROUNDS = [
-    ["app_constants"],
     ["inner_softmax"],  # over the wrong axis, a masked softmax gives NaN
     ["non_finite"],
     ["output_order", "output_layout", "softmax_axis", "activation", "output_scale", "stale_output", "shared_scale"],

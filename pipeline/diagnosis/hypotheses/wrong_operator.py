@@ -12,7 +12,7 @@ def test(case: Case) -> Iterator[Finding]:
     if wrong := search.first_wrong:
         figures = wrong.figures
         message = (
-            f"{figures.layer} ({figures.type}) computes something else than the reference: on the same inputs "
+            f"{figures.layer} ({figures.type}) is wrong: on the same inputs as the reference "
             f"it is off by {figures.own_error:.2g}, where the layers before add at most {wrong.largest_before:.2g}."
         )
         fix = "Try another `route`, `export.opset` or `export.exporter`, or write that operation another way."

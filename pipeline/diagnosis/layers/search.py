@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 Effect = Literal["none", "mends", "disturbs"]  # of exposing the intermediates, on the outputs
 _OWN_NOISE = {"fp32": 5e-5, "fp16": 0.006, "int8": 0.2}  # the most that a sound layer adds
+_WINOGRAD_NOISE = 3e-4  # of a sound fp32 convolution; it is blamed only if nothing is clearly worse
 _STANDS_OUT = 4.0  # times the usual layer before it
 
 
@@ -136,7 +137,8 @@ def _figures(match: Match, cut: "CutGraph", own_error: float, lab: Lab) -> Layer
 
 
 def _first_wrong(own_errors: list[float], precision: str) -> int | None:
-    least = max(_OWN_NOISE[gate_key(precision)], 0.05 * min(max(own_errors), 1.0))
+    largest = max(own_errors)
+    least = max(_OWN_NOISE[gate_key(precision)], 0.05 * min(largest, 1.0), min(largest / 2, _WINOGRAD_NOISE))
     for position, error in enumerate(own_errors):
         if error > least and error > _STANDS_OUT * np.median(own_errors[:position] or [0.0]):
             return position
