@@ -15,7 +15,7 @@ TARGETS = ["ncnn", "mnn", "rk3588"]
 
 def cell(folder: Path, model: str, target: str, log: str) -> str:
     step = folder / "artifacts" / model / "targets" / f"{model}-{target}"
-    if not (step / "verdict.json").exists():
+    if not (step / "receipt.json").exists() or not (step / "verdict.json").exists():
         said = re.search(rf"✗ {model}-{target}: (.*(\n  .*)*)", log) or re.search(r"✗ (.*)", log)
         return f"**fails**: {' '.join(said[1].split()) if said else 'see repro.log'}"
     verdict = Verdict.model_validate_json((step / "verdict.json").read_bytes())

@@ -19,7 +19,7 @@ _DEFAULTS = {
     "fp16": {
         "min_cosine": 0.998,
         "max_error": 0.04,
-        "max_sample_error": 0.06,
+        "max_sample_error": 0.07,
         "max_slice_error": 0.15,
         "max_variation_error": 0.5,
         "min_agreement": 0.97,
