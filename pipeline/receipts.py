@@ -27,9 +27,11 @@ def require_passed(*steps: Step) -> None:
         require_current(step.stamp)
 
 
-def records_are_current(receipt: Path) -> bool:
-    """A quick look for a report: only the small JSON files, which hold the hashes of the rest."""
-    if not receipt.exists():
+def verdict_is_current(step: Step) -> bool:
+    """A quick look for a report. It hashes only the small JSON files, and takes the receipts' word for the rest."""
+    if not step.receipt.exists() or not step.gate_receipt.exists():
         return False
-    records = {Path(name): one for name, one in read_json(receipt, Receipt).files.items() if name.endswith(".json")}
-    return all(path.is_file() and sha256(path) == digest for path, digest in records.items())
+    made, judged = (read_json(receipt, Receipt).files for receipt in (step.receipt, step.gate_receipt))
+    records = [(Path(name), digest) for name, digest in [*made.items(), *judged.items()] if name.endswith(".json")]
+    same_outputs = all(made[name] == judged[name] for name in made.keys() & judged.keys())
+    return same_outputs and all(path.is_file() and sha256(path) == digest for path, digest in records)

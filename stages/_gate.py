@@ -23,7 +23,7 @@ def run_gate(step: Step, job_path: Path, judge: Callable[[], Verdict], covered: 
     verdict = judge()
     write_json(step.verdict, verdict)
     write_plot(verdict, step.plot)
-    write_receipt(step.gate_receipt, job_path, step.receipt, step.verdict, step.gate)
+    write_receipt(step.gate_receipt, job_path, step.output, step.verdict, step.gate)
     print(describe_verdict(verdict), flush=True)
     if not verdict.passed:
         print(f"  Report: {REPORT}", flush=True)

@@ -65,7 +65,7 @@ def test_changed_weights_code_or_photos_rerun_what_depends_on_them(built):
     assert built.released()["mnn/model.mnn"] != before
 
     (built / "model.py").write_text((built / "model.py").read_text() + "\nUNUSED = 1\n")
-    assert built.repro("export@net").ok().stages == {"plan", "export@net"}
+    assert built.repro().ok().stages == {"plan", "export@net", "release@net"}
 
     (built / "photos/00.png").unlink()
     assert built.repro("gate_export@net").ok().stages == {"plan", "calibrate@net", "export@net", "gate_export@net"}

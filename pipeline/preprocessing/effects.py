@@ -51,7 +51,7 @@ def measure_effects(trial: Trial, backend: Backend, session: Session | None) -> 
                         np.mean([np.abs(sample[name] - stored[name].astype(float)).mean() for name in images])
                     )
                     after.append(runner.run(sample) if levels[-1] else unchanged)
-            except UserError:  # such as a format that only Pillow reads
+            except (UserError, OSError):  # such as a format that only Pillow reads
                 if limit is None:
                     continue
                 raise

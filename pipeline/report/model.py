@@ -1,12 +1,11 @@
 """What the reports say about one model: its gates in order, each with its state."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal
 
 from paritygate.pipeline.files import read_json
-from paritygate.pipeline.layout import ModelPaths, Step, job_file
-from paritygate.pipeline.receipts import records_are_current
+from paritygate.pipeline.layout import ModelPaths, job_file
+from paritygate.pipeline.receipts import verdict_is_current
 from paritygate.schemas.jobs import ReleaseJob
 from paritygate.schemas.verdict import Verdict
 
@@ -31,10 +30,6 @@ def gate_states(model: str) -> list[GateState]:
         *((t, paths.target(t)) for t in targets),
     ]:
         blocked = any(state.status != "passed" for state in states[:2])
-        states.append(GateState(name, None if blocked else _current_verdict(step)))
+        current = not blocked and verdict_is_current(step)
+        states.append(GateState(name, read_json(step.verdict, Verdict) if current else None))
     return states
-
-
-def _current_verdict(step: Step) -> Verdict | None:
-    receipts: list[Path] = [step.receipt, step.gate_receipt]
-    return read_json(step.verdict, Verdict) if all(map(records_are_current, receipts)) else None
