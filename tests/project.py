@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import textwrap
+import time
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -66,6 +67,13 @@ def trained(name, nhwc=False, **arguments):
         with torch.no_grad():
             network(batch if nhwc else batch.permute(0, 3, 1, 2))
     return network.eval()
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
 
 
 @dataclass

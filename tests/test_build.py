@@ -7,8 +7,7 @@ import sys
 
 import pytest
 
-from tests.project import ENVIRONMENT, Project, targets
-from tests.test_robustness import wait_until
+from tests.project import ENVIRONMENT, Project, targets, wait_until
 
 
 def fresh_copy(released, folder):

@@ -3,13 +3,12 @@
 import os
 import signal
 import subprocess
-import time
 
 import psutil
 import pytest
 
 from paritygate.pipeline.errors import GateError, ToolError
-from tests.project import targets
+from tests.project import targets, wait_until
 
 
 @pytest.fixture
@@ -27,13 +26,6 @@ def processes_in(project):
         for one in found
         if (one.info["cwd"] or "").startswith(str(project.folder)) and one.info["status"] != "zombie"
     ]
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def start(project, *command, fault=None):

@@ -80,7 +80,6 @@ class Backend(ABC):
     ) -> Build:
         """Write `files` into the folder, or raise ToolError."""
 
-    @abstractmethod
     def open(
         self,
         files: Sequence[Path],
@@ -89,7 +88,12 @@ class Backend(ABC):
         device: str,
         workspace: Workspace,
         platform: str | None = None,
-    ) -> "Session": ...
+    ) -> "Session":
+        from paritygate.pipeline.backends.session import Session
+        from paritygate.pipeline.process.child import Child
+
+        child = Child(self.runtime_package, self.worker, workspace)
+        return Session.load(child, files, interface, device, precision=precision)
 
     def adopt(self, adoption: "Adoption", precision: str) -> Callable[[], "Session"]:
         """How to open a file that was converted elsewhere. Every backend that runs saved files has this."""

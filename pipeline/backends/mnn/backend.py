@@ -1,14 +1,13 @@
 """MNN."""
 
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from paritygate.pipeline.backends.base import Backend, Build, Calibration, Source, refuse_options
 from paritygate.pipeline.errors import ToolError, UserError
-from paritygate.pipeline.process.workspace import Workspace
 from paritygate.pipeline.settings.code import versions
 from paritygate.schemas.jobs import ConvertJob
 from paritygate.schemas.params import Target, Tools
@@ -63,21 +62,6 @@ class Mnn(Backend):
         else:
             shutil.copyfile(in_float, destination)
         return build
-
-    def open(
-        self,
-        files: Sequence[Path],
-        interface: Interface,
-        precision: str,
-        device: str,
-        workspace: Workspace,
-        platform: str | None = None,
-    ) -> "Session":
-        from paritygate.pipeline.backends.session import Session
-        from paritygate.pipeline.process.child import Child
-
-        child = Child("MNN", self.worker, workspace)
-        return Session.load(child, files, interface, device, precision=precision)
 
     def adopt(self, adoption: "Adoption", precision: str) -> Callable[[], "Session"]:
         from paritygate.pipeline.backends.adopting import in_natural_order, require_shapes

@@ -1,16 +1,14 @@
 """ncnn, through pnnx."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from paritygate.pipeline.backends.base import Backend, Build, Calibration, Source, refuse_options
-from paritygate.pipeline.process.workspace import Workspace
 from paritygate.pipeline.settings.code import versions
 from paritygate.schemas.jobs import ConvertJob
 from paritygate.schemas.params import Target, Tools
-from paritygate.schemas.ports import Interface
 
 if TYPE_CHECKING:
     from paritygate.pipeline.backends.adopting import Adoption
@@ -60,21 +58,6 @@ class Ncnn(Backend):
             build.repairs.append(half.NAME)
         formats.write_model(layers, *self.model_files(folder))
         return build
-
-    def open(
-        self,
-        files: Sequence[Path],
-        interface: Interface,
-        precision: str,
-        device: str,
-        workspace: Workspace,
-        platform: str | None = None,
-    ) -> "Session":
-        from paritygate.pipeline.backends.session import Session
-        from paritygate.pipeline.process.child import Child
-
-        child = Child("ncnn", self.worker, workspace)
-        return Session.load(child, files, interface, device, precision=precision)
 
     def adopt(self, adoption: "Adoption", precision: str) -> Callable[[], "Session"]:
         from paritygate.pipeline.backends.ncnn.adopt import adopt
