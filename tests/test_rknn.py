@@ -48,3 +48,9 @@ def test_operators_on_the_cpu_are_warned_of(project):
     target = project.create_on_arrays("Angular", targets("rknn"), [1, 3, 8, 8]).release().targets["rknn"]
     assert "on the CPU" in target.gate.warnings[0] and "/Atan" in target.gate.warnings[0]
     assert "custom operators" in target.gate.warnings[1]
+
+
+def test_a_combination_on_which_the_toolkit_aborts(project):
+    project.create("Classifier", targets("rknn", precision="int8", platform="rk2118"))
+    with pytest.raises(ToolError, match=r"cannot build this model in int8 for rk2118 .*SIGABRT.*Use precision: fp16"):
+        project.release()

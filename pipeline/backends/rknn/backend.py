@@ -61,7 +61,14 @@ class Rknn(Backend):
         assert job.platform
         # A chip with no fp16 has its graph checked in float as another chip's.
         platform = PLATFORMS[0] if precision == "fp16" and job.platform in INT8_ONLY else job.platform
-        return convert(source, job, platform, folder / self.files[0], calibration)
+        try:
+            return convert(source, job, platform, folder / self.files[0], calibration)
+        except ToolError as error:
+            if not calibration:
+                raise
+            fix = "Try another quantize.method" if platform in INT8_ONLY else "Use precision: fp16, which builds"
+            reason = f"RKNN cannot build this model in int8 for {platform} ({error.reason}). {fix}."
+            raise ToolError(reason, source.workspace.log) from None
 
     def open(
         self,
