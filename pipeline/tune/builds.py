@@ -47,7 +47,7 @@ class Builds:
         entries, sizes = model.samples.index.entries, model.samples.index.sizes
         at_size = [[index for index in quantize_samples if entries[index].size == place] for place in range(len(sizes))]
         self._references = [Reference(model.reference, own, model.samples.labels, gate.kinds) for own in at_size if own]
-        self.slowest = 0.0
+        self.seconds = 0.0  # of the latest build; the first also gathers the ranges
 
     def harm(self, plain: Result, outputs: Sequence[Arrays], indices: Sequence[int]) -> float:
         """How much of the limits these outputs use. Each check counts as much as the plain int8 build strains it."""
@@ -71,7 +71,7 @@ class Builds:
                 run = judge_run(self._references, got, self.search_samples, self._limits)
                 result = replace(result, size=size, strain=strain_of(run), allowances=_allowances(run))
                 result = replace(result, tied_strain=_tied_strain(run))
-                self.slowest = max(self.slowest, time.monotonic() - start)
+                self.seconds = time.monotonic() - start
                 if on_gate:
                     got = write_samples(scratch / "gate.bin", session.run_all(stored, self.gate_samples, "Gating"))
                     result = replace(

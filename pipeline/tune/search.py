@@ -53,7 +53,7 @@ class Search:
 
     def _has_time(self) -> bool:
         """For one more build, and the one that confirms it."""
-        return time.monotonic() + 2.5 * self._builds.slowest < self._deadline
+        return time.monotonic() + 2.5 * self._builds.seconds < self._deadline
 
     def _attempt(self, method: str, layers: list[RankedLayer]) -> Result:
         nodes = [node for layer in layers for node in layer.nodes]
@@ -63,7 +63,7 @@ class Search:
 
     def _best_method(self, current: str, until: float) -> str:
         """One that is several times slower must be clearly better, since every later build pays for it."""
-        backend, usual = self._builds.backend, self._builds.slowest
+        backend, usual = self._builds.backend, self._builds.seconds
         strains = {current: self._attempt(current, []).strain}
         for method in backend.methods:
             cost = backend.method_costs.get(method, 1.0) / backend.method_costs.get(current, 1.0)
@@ -72,7 +72,7 @@ class Search:
             elif method not in strains:
                 say(f"  {method}: not tried; it needs a larger --budget")
         best = min(strains, key=strains.__getitem__)
-        self._builds.slowest = usual if best == current else self._builds.slowest
+        self._builds.seconds = usual if best == current else self._builds.seconds
         return best
 
     def _ranked(self, plain: Result, until: float) -> list[RankedLayer]:
