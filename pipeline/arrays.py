@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Arrays = dict[str, Array]
 T = TypeVar("T")
+FP16_MAX = 65504
 _FOOTER_BYTES = 8
 
 

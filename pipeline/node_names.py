@@ -1,6 +1,7 @@
 """What an ONNX node's name and type say. It is apart from the graph helpers, which are slow to import."""
 
 ACTIVATIONS = {"Relu", "Clip", "Sigmoid", "Tanh", "LeakyRelu", "HardSwish", "HardSigmoid", "Softmax", "Gelu", "PRelu"}
+WEIGHTED = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 MOVES = {"Constant", "Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Slice", "Split", "Cast"}
 
 

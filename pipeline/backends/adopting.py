@@ -70,18 +70,15 @@ def require_shapes(interface: Interface, declared: Mapping[str, Sequence[object]
         fixed = [(a, b) for a, b in zip(own, port.shape, strict=False) if isinstance(a, int) and isinstance(b, int)]
         if len(own) == len(port.shape) and all(a == b or a <= 0 for a, b in fixed):
             continue
-        swapped = (
-            [port.shape[i] for i in ((0, 2, 1, 3) if port.layout == "nhwc" else (0, 1, 3, 2))] if port.layout else []
-        )
-        permuted = sorted(map(str, own)) == sorted(map(str, port.shape))
-        kind = (
-            "input_hw_swapped"
-            if own == swapped
-            else "input_layout"
-            if permuted
-            else "resize"
-            if port.layout
-            else "unknown"
-        )
+        kind = _misfit_kind(own, port)
         message = f'The file declares input "{port.runtime_name}" as {own}, where the model takes {port.shape}.'
         raise MisfitInput(Cause(kind=kind, message=message, fix=f"Convert it again with the shape {port.shape}."))
+
+
+def _misfit_kind(declared: list[object], port: Port) -> str:
+    swapping = (0, 2, 1, 3) if port.layout == "nhwc" else (0, 1, 3, 2)
+    if port.layout and declared == [port.shape[axis] for axis in swapping]:
+        return "input_hw_swapped"
+    if sorted(map(str, declared)) == sorted(map(str, port.shape)):
+        return "input_layout"
+    return "resize" if port.layout else "unknown"

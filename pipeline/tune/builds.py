@@ -69,8 +69,7 @@ class Builds:
                 got = write_samples(scratch / "search.bin", (session.run(stored[i]) for i in self.search_samples))
                 size = sum(file.stat().st_size for file in self.backend.model_files(folder))
                 run = judge_run(self._references, got, self.search_samples, self._limits)
-                result = replace(result, size=size, strain=strain_of(run), allowances=_allowances(run))
-                result = replace(result, tied_strain=_tied_strain(run))
+                result = Result(method, keep_float, size, strain_of(run), _allowances(run), _tied_strain(run))
                 self.seconds = time.monotonic() - start
                 if on_gate:
                     got = write_samples(scratch / "gate.bin", session.run_all(stored, self.gate_samples, "Gating"))

@@ -8,9 +8,8 @@ import onnx
 
 from paritygate.pipeline.arrays import Arrays
 from paritygate.pipeline.backends.onnx import worker
-from paritygate.pipeline.node_names import MOVES
+from paritygate.pipeline.node_names import MOVES, WEIGHTED
 
-_WEIGHTED = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 _FOLLOWERS = MOVES | {"Relu", "Clip"}  # they share the scale of the layer before
 
 
@@ -38,7 +37,7 @@ class Worker(worker.Worker):
                 users[name].append(node)
         found, taken = [], set[str]()
         for node in graph.node:
-            has_weights = node.op_type in _WEIGHTED and node.input[1] in sizes
+            has_weights = node.op_type in WEIGHTED and node.input[1] in sizes
             if node.name in taken or node.output[0] not in self._ranges or not (every_tensor or has_weights):
                 continue
             chain = [node]
@@ -60,7 +59,7 @@ class Worker(worker.Worker):
             if name in self._ranges:
                 head.input[place] = f"{name}:int8:{place}"
                 self._add_rounding(graph, name, head.input[place], name, not every_tensor)
-        for weight in graph.initializer if head.op_type in _WEIGHTED else ():
+        for weight in graph.initializer if head.op_type in WEIGHTED else ():
             if weight.name == head.input[1] and weight.data_type == onnx.TensorProto.FLOAT:
                 weight.CopyFrom(onnx.numpy_helper.from_array(_rounded_weights(weight, head.op_type), weight.name))
         self._session = self._open(model.SerializeToString(), False)

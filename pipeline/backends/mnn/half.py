@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from paritygate.pipeline.arrays import FP16_MAX
 from paritygate.pipeline.backends.mnn.formats import BLOB, CONVOLUTION, Net
 
 NAME = "round_fp16_weights"
@@ -18,5 +19,5 @@ def round_weights(source: Path, destination: Path) -> None:
     for operator in net.operators():
         if operator.kind in _VALUES:
             values = operator.parameter.vector(_VALUES[operator.kind], "<f4")
-            values[:] = values.clip(-65504, 65504).astype(np.float16)
+            values[:] = values.clip(-FP16_MAX, FP16_MAX).astype(np.float16)
     destination.write_bytes(net.data)

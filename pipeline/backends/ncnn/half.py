@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from paritygate.pipeline.arrays import FP16_MAX
 from paritygate.pipeline.backends.ncnn.formats import Layer
 
 NAME = "round_fp16_weights"
@@ -11,5 +12,5 @@ def round_weights(layers: list[Layer]) -> None:
     for layer in layers:
         for weight in layer.weights:
             # A weight beyond fp16's range, such as a mask's constant, stays float32: the format allows a mix.
-            if weight.tagged and weight.values.dtype == np.float32 and np.abs(weight.values).max(initial=0) <= 65504:
+            if weight.tagged and weight.values.dtype == np.float32 and np.abs(weight.values).max(initial=0) <= FP16_MAX:
                 weight.values = weight.values.astype(np.float16)

@@ -22,8 +22,12 @@ def quantize(
     """Returns warnings."""
     chosen = [one for one in layers if one.type in _TYPES and one.weights and one.settings.get(DYNAMIC_WEIGHTS) != "1"]
     scratch, inputs = source.workspace.scratch, [layer.inputs[0] for layer in chosen]
-    write_model(layers, *(files := [scratch / "float.param", scratch / "float.weights"]))
-    statistics = magnitudes.gather(inputs, calibration.samples, lambda: open_float(files), scratch)
+
+    def write_and_open() -> Session:
+        write_model(layers, *(files := [scratch / "float.param", scratch / "float.weights"]))
+        return open_float(files)
+
+    statistics = magnitudes.gather(inputs, calibration.samples, write_and_open, scratch)
     kept = _layers_of(calibration, chosen)
     for layer in chosen:
         limit = clipping.threshold(calibration.method, *statistics[layer.inputs[0]])

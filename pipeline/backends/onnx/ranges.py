@@ -3,10 +3,9 @@
 import numpy as np
 import onnx
 
-from paritygate.pipeline.arrays import Array
+from paritygate.pipeline.arrays import FP16_MAX, Array
 from paritygate.pipeline.node_names import ACTIVATIONS, MOVES
 
-FP16_MAX = 65504.0
 TAPS = "paritygate_ranges"
 _NO_NEW_VALUES = MOVES | ACTIVATIONS | {"Concat", "Expand", "MaxPool", "AveragePool", "GlobalAveragePool", "Resize"}
 

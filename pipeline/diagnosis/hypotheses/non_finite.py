@@ -4,11 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from paritygate.pipeline.arrays import FP16_MAX
 from paritygate.pipeline.diagnosis.case import Case
 from paritygate.pipeline.diagnosis.evidence import Finding
 from paritygate.schemas.verdict import Cause
-
-FP16_MAX = 65504
 
 
 def test(case: Case) -> Iterator[Finding]:

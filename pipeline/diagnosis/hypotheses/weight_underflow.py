@@ -7,7 +7,7 @@ import numpy as np
 from paritygate.pipeline.arrays import rms
 from paritygate.pipeline.diagnosis.case import Case
 from paritygate.pipeline.diagnosis.evidence import Finding
-from paritygate.pipeline.node_names import module_of
+from paritygate.pipeline.node_names import WEIGHTED, module_of
 from paritygate.schemas.verdict import Cause
 
 SMALLEST_NORMAL = 6.1035e-5
@@ -21,7 +21,7 @@ def test(case: Case) -> Iterator[Finding]:
     from paritygate.pipeline.graphs import Edit, constant, load_graph, nodes, save_graph
 
     model, lost = load_graph(lab.graph), {}
-    for node in nodes(model, "Conv", "ConvTranspose", "Gemm", "MatMul"):
+    for node in nodes(model, *WEIGHTED):
         if (weights := constant(node.inputs[1])) is not None and weights.dtype == np.float32:
             flushed = np.where(np.abs(weights) < SMALLEST_NORMAL, np.float32(0), weights)
             lost[str(node.name)] = rms(weights - flushed) / (rms(weights) or 1)
