@@ -4,9 +4,10 @@
 #
 # `plan` writes one job file per stage, with that stage's settings, tool versions and the hashes of inputs that DVC
 # cannot see. A gate writes passed.json only when it passes, and the next stage depends on that.
+# `exec` takes the shell from between DVC and the stage, so that a stage ends when DVC is killed.
 stages:
   plan:
-    cmd: paritygate-stage plan
+    cmd: exec paritygate-stage plan
     always_changed: true
     outs:
       - artifacts/_plan
@@ -14,7 +15,7 @@ stages:
   calibrate:
     foreach: ${models}
     do:
-      cmd: paritygate-stage calibrate ${key}
+      cmd: exec paritygate-stage calibrate ${key}
       deps:
         - artifacts/_plan/calibrate/${key}.json
         - ${item.calibration}
@@ -25,7 +26,7 @@ stages:
   export:
     foreach: ${models}
     do:
-      cmd: paritygate-stage export ${key}
+      cmd: exec paritygate-stage export ${key}
       deps:
         - artifacts/_plan/export/${key}.json
         - ${item.checkpoint}
@@ -37,7 +38,7 @@ stages:
   gate_export:
     foreach: ${models}
     do:
-      cmd: paritygate-stage gate_export ${key}
+      cmd: exec paritygate-stage gate_export ${key}
       deps:
         - artifacts/_plan/gate_export/${key}.json
         - artifacts/${key}/calibrate/output
@@ -54,7 +55,7 @@ stages:
   simplify:
     foreach: ${models}
     do:
-      cmd: paritygate-stage simplify ${key}
+      cmd: exec paritygate-stage simplify ${key}
       deps:
         - artifacts/_plan/simplify/${key}.json
         - artifacts/${key}/export/passed.json
@@ -65,7 +66,7 @@ stages:
   gate_simplify:
     foreach: ${models}
     do:
-      cmd: paritygate-stage gate_simplify ${key}
+      cmd: exec paritygate-stage gate_simplify ${key}
       deps:
         - artifacts/_plan/gate_simplify/${key}.json
         - artifacts/${key}/export/passed.json
@@ -81,7 +82,7 @@ stages:
   convert:
     foreach: ${targets}
     do:
-      cmd: paritygate-stage convert ${key}
+      cmd: exec paritygate-stage convert ${key}
       deps:
         - artifacts/_plan/convert/${key}.json
         - artifacts/${item.model}/export/passed.json
@@ -93,7 +94,7 @@ stages:
   gate_target:
     foreach: ${targets}
     do:
-      cmd: paritygate-stage gate_target ${key}
+      cmd: exec paritygate-stage gate_target ${key}
       deps:
         - artifacts/_plan/gate_target/${key}.json
         - artifacts/_plan/convert/${key}.json
@@ -111,7 +112,7 @@ stages:
   release:
     foreach: ${models}
     do:
-      cmd: paritygate-stage release ${key}
+      cmd: exec paritygate-stage release ${key}
       deps:
         - artifacts/_plan/release/${key}.json
         - artifacts/${key}/calibrate/receipt.json

@@ -73,7 +73,7 @@ def test_a_kill_or_ctrl_c_at_any_stage_leaves_the_earlier_release(pending):
         assert run.poll() is None, run.communicate()[0]
         (pending / "paused").unlink()
         stop(run)
-        assert "Traceback" not in run.communicate()[0] and run.returncode
+        assert "Traceback" not in run.communicate(timeout=60)[0] and run.returncode
         wait_until(lambda: not processes_in(pending))
         assert pending.released() == earlier
     assert_recovers(pending)
@@ -86,7 +86,7 @@ def test_a_second_run_is_turned_away(pending):
         result = pending.run(*command)
         assert result.code and ("busy" in result.text or "another process" in result.text)
     first.kill()
-    first.communicate()
+    first.communicate(timeout=60)
     assert_recovers(pending)
 
 

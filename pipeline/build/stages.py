@@ -48,7 +48,7 @@ def write_locks(stages: list[Any]) -> None:
 
 
 def job_of(stage: Any) -> Path | None:
-    words = str(stage.cmd).split()
+    words = str(stage.cmd).removeprefix("exec ").split()
     is_ours = len(words) == 3 and words[0] == "paritygate-stage" and words[1] in _PORTABLE | {"release"}
     return layout.job_file(*words[1:]) if is_ours else None
 
