@@ -77,6 +77,20 @@ def test_a_near_tie_does_not_count():
     assert not failures(expected, expected[:, [1, 0, *range(2, 50)]], kind="classes")
 
 
+def test_an_argmax_may_change_in_a_few_pixels_and_no_more():
+    random = np.random.default_rng(0)
+    scores = random.normal(size=(40, 20, 64, 64))
+    masks = scores.argmax(1)
+    for precision, noise in ("fp32", 1e-4), ("fp16", 5e-3):
+        rounded = (scores + random.normal(size=scores.shape) * noise).argmax(1)
+        assert (rounded != masks).any() and not failures(masks, rounded, precision)
+    assert "min_agreement" in failures(masks, rounded, "fp32")
+    assert failures(masks, masks[[1, *range(1, 40)]]) == ["min_cosine"]
+    small_objects = masks * (np.indices((64, 64)).max(0) < 2)
+    assert "min_agreement" in failures(small_objects, small_objects * 0)
+    assert "min_agreement" in failures(masks[:, 0, 0], masks[[1, *range(1, 40)], 0, 0], "fp32")
+
+
 def test_compare_gives_exit_codes_and_starts_without_torch(project):
     for name, array in {"ref": LOGITS, "bad": LOGITS * 2, "one": LOGITS[:1]}.items():
         np.savez(project / f"{name}.npz", logits=array)

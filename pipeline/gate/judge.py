@@ -109,7 +109,9 @@ class Reference:
         expected, got = column(select(self.outputs, indices), name), column(candidate, name)
         labels = select(self.labels, indices)
         found = measure(expected, got, profile, settings.kind in _ONE_SCALE_KINDS)
-        cosines, errors = np.array(found.cosines), np.array(found.sample_errors)
+        decision = decision_for(name, settings, profile)
+        tied = decision.tied_samples(expected, got, limits["tie_margin"])
+        cosines, errors = np.where(tied, 1, found.cosines), np.where(tied, 0, found.sample_errors)
         values: dict[str, tuple[float, str | None]] = {"min_cosine": (cosines.min(), labels[int(cosines.argmin())])}
         worst = labels[int(errors.argmax())]
         if not profile.discrete:  # the distance between two class numbers means nothing
@@ -120,7 +122,6 @@ class Reference:
                 "max_slice_error": (found.slice_error, found.worst_slice),
                 "max_variation_error": (found.variation_error, None),
             }  # fmt: skip
-        decision = decision_for(name, settings, profile)
         if tally := decision.tally(expected, got, limits["tie_margin"]):
             values["min_agreement"] = (tally.agreement, f"{tally.changed - tally.ties} of {tally.total} changed")
         checks = [_check(key, float(one), limits[key], where) for key, (one, where) in values.items() if key in limits]

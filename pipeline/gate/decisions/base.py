@@ -42,6 +42,10 @@ class Decision:
     def tally(self, reference: Sequence[Array], candidate: Sequence[Array], margin: float) -> Tally | None:
         return None
 
+    def tied_samples(self, reference: Sequence[Array], candidate: Sequence[Array], margin: float) -> Array:
+        """Those whose values differ by nothing but ties."""
+        return np.zeros(len(reference), bool)
+
     def answer(self, sample: Array) -> str:
         return f"{sample.min():.4g} to {sample.max():.4g}, mean {sample.mean():.4g}"
 
