@@ -108,6 +108,14 @@ class Case:
         candidate = self.lab and self.lab.candidate
         return self.weigh(self.expected, self.run(candidate, change)) if candidate else None
 
+    def unsteadiness(self) -> float:
+        """How far apart two runs of the candidate are on the same inputs, if beyond noise."""
+        if not (candidate := self.lab and self.lab.candidate):
+            return 0.0
+        first, second = self.run(candidate, count=2), self.run(candidate, count=2)
+        change = max(self.error(part, first, second) for part in self.parts)
+        return change if self.scales.noise() < change < np.inf else 0.0
+
     def passes(self, outputs: Sequence[Arrays]) -> bool:
         return judge_run([self.reference], outputs, self.indices, self.limits).passed
 

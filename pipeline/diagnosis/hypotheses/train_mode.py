@@ -2,9 +2,6 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
-from paritygate.pipeline.arrays import Arrays
 from paritygate.pipeline.diagnosis.case import Case
 from paritygate.pipeline.diagnosis.evidence import Finding, stack
 from paritygate.schemas.verdict import Cause
@@ -16,9 +13,8 @@ def test(case: Case) -> Iterator[Finding]:
     lab = case.lab
     if not lab or lab.float_error is not None or not case.comparable:
         return
-    if lab.candidate and (
-        change := _unsteadiness(case, case.run(lab.candidate, count=2), case.run(lab.candidate, count=2))
-    ):
+    # The converters drop dropout, so a runtime whose outputs do not repeat has another fault.
+    if lab.candidate_graph and (change := case.unsteadiness()):
         message = f"The same input gives outputs {change:.2g} apart on two runs, as dropout does."
         yield Finding(Cause(kind="train_mode", message=message, fix=FIX), at_first_wrong_layer=True)
     elif lab.torch:
@@ -26,8 +22,3 @@ def test(case: Case) -> Iterator[Finding]:
         if evidence := case.weigh(predicted, case.got):
             message = f"BatchNorm uses each input's own statistics. PyTorch in train mode reproduces it ({evidence})."
             yield Finding(Cause(kind="train_mode", message=message, fix=FIX), evidence.after, at_first_wrong_layer=True)
-
-
-def _unsteadiness(case: Case, first: Arrays, second: Arrays) -> float:
-    change = max(case.error(part, first, second) for part in case.parts)
-    return change if case.scales.noise() < change < np.inf else 0.0
