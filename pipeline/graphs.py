@@ -74,6 +74,10 @@ def static_shape(value: ir.Value) -> list[int] | None:
     return [int(length) for length in value.shape] if known else None  # type: ignore[arg-type,union-attr]
 
 
+def batch_of(model: ir.Model) -> Any:
+    return next(iter(model.graph.inputs[0].shape or ()), 1)
+
+
 class Edit:
     """Builds the nodes that replace one node. They take its name, so that a diagnosis still finds its module."""
 
@@ -92,6 +96,24 @@ class Edit:
         self._graph.insert_before(self._node, new)
         return new.outputs[0]
 
+    def reshaped(self, value: ir.Value, shape: list[int]) -> ir.Value:
+        return value if static_shape(value) == shape else self.add("Reshape", value, np.array(shape, np.int64))
+
+    def transposed(self, value: ir.Value, order: list[int]) -> ir.Value:
+        return value if order == sorted(order) else self.add("Transpose", value, perm=order)
+
+    def sliced(self, value: ir.Value, axis: int, start: int, end: int) -> ir.Value:
+        return self.add("Slice", value, *(np.array([one], np.int64) for one in (start, end, axis, 1)))
+
+    def reduced(self, op_type: str, value: ir.Value, axis: int, keepdims: int) -> ir.Value:
+        if self._graph.opset_imports[""] < (13 if op_type == "ReduceSum" else 18):
+            return self.add(op_type, value, axes=[axis], keepdims=keepdims)
+        return self.add(op_type, value, np.array([axis], np.int64), keepdims=keepdims)
+
+    def is_positive(self, value: ir.Value) -> ir.Value:
+        """1 or 0, in float."""
+        return self.add("Ceil", self.add("Clip", value, np.array(0, np.float32), np.array(1, np.float32)))
+
     def weight(self, array: Array) -> ir.Value:
         name = self._name("constant")
         while name in self._graph.initializers:
@@ -106,6 +128,7 @@ class Edit:
         if old.is_graph_output():
             value = self.add("Identity", value) if value.uses() or value.producer() is None else value
             value.name, old.name = old.name, f"{old.name}_replaced"
+        if value.shape is None or old.is_graph_output():  # the next edit may need it before shapes are inferred
             value.type, value.shape = old.type, old.shape
         old.replace_all_uses_with(value, replace_graph_outputs=True)
         self._graph.remove(self._node, safe=True)

@@ -170,6 +170,48 @@ class Awkward(Scaling):
         }
 
 
+class Unconvertible(Scaling):
+    """One output for each operator that a converter refuses or crashes on."""
+
+    def __init__(self):
+        super().__init__()
+        self.norm, self.places = nn.BatchNorm1d(8), nn.Embedding(9, 4)
+        self.norm.running_var.uniform_(0.5, 2)
+
+    def forward(self, values):
+        values = values * self.gain
+        patched = values.clone()
+        patched[:, 1:3, :, :2] = values[:, :2, :, 6:].sigmoid()
+        return {
+            "focus": values[..., 1::2, ::2],
+            "patched": patched,
+            "classes": values.argmax(1),
+            "running": values.cumsum(2),
+            "chosen": torch.where(values > 0.3, values, values.tanh()),
+            "places": self.places((values[:, 0, 0] > 0).long().cumsum(1)),
+            "unit": F.normalize(values, dim=-1),
+            "tokens": self.norm(values.reshape(-1, 8)).reshape(1, -1, 8),
+            "bicubic": F.interpolate(values, size=(11, 13), mode="bicubic"),
+            "pyramid": F.adaptive_avg_pool2d(values, 3),
+        }
+
+
+class Windows(nn.Module):
+    """Swin's attention within windows, which takes six axes."""
+
+    def __init__(self):
+        super().__init__()
+        self.stem, self.projections = nn.Conv2d(3, 8, 4, 4), nn.Linear(8, 24)
+        self.mask = nn.Parameter(torch.randn(1, 4, 1, 16, 16))
+
+    def forward(self, image):
+        windows = F.mish(self.stem(image)).reshape(1, 8, 2, 4, 2, 4).permute(0, 2, 4, 3, 5, 1).reshape(4, 16, 8)
+        query, key, value = self.projections(windows).reshape(4, 16, 3, 2, 4).permute(2, 0, 3, 1, 4).unbind(0)
+        scores = ((query @ key.mT).reshape(1, 4, 2, 16, 16) + self.mask).reshape(4, 2, 16, 16)
+        attended = scores.softmax(-1) @ value
+        return attended.reshape(1, 2, 2, 2, 4, 4, 4).permute(0, 3, 6, 1, 4, 2, 5).reshape(1, 8, 8, 8)
+
+
 class Sorting(Scaling):
     def forward(self, values):
         return values.cumsum(1).sort(-1).values

@@ -1,12 +1,19 @@
 """Stand-ins for the zoo, odd shapes, and each repair, through the real converters."""
 
+import pkgutil
+
 import numpy as np
 import onnx
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
+from paritygate.pipeline import repairs
+from paritygate.pipeline.backends import backend_named
 from paritygate.pipeline.errors import GateError, ToolError, UserError
-from tests.project import image_input, targets, trained
+from paritygate.pipeline.repairs.many_axes import swaps
+from tests.project import ROOT, image_input, targets, trained
 
 ALL = ("ncnn", "mnn", "rknn")
 
@@ -44,6 +51,35 @@ def test_operators_that_converters_get_wrong_are_repaired(project, exporter):
     assert manifest.onnx.exporter == exporter
     wanted = {"integer_power", "ceil_mode_pooling", "modulo", "single_axis_reduction"}
     assert wanted <= set(manifest.targets["ncnn"].repairs) and "modulo" in manifest.targets["mnn"].repairs
+
+
+def test_operators_that_converters_refuse_are_repaired(project):
+    chosen = targets("ncnn", "mnn", precision="fp32") | targets("rknn")
+    manifest = project.create_on_arrays("Unconvertible", chosen, [1, 4, 8, 8]).release()
+    used = {name: set(target.repairs) for name, target in manifest.targets.items()}
+    assert {"strided_slice", "slice_assignment", "arg_max", "cumulative_sum", "float_masks"} <= used["ncnn"]
+    assert {"computed_lookups", "inner_norm", "flat_batch_norm"} <= used["ncnn"]
+    assert "bicubic_resize" in used["mnn"] & used["rknn"] and manifest.onnx.exporter == "torchscript"
+
+
+def test_attention_within_windows_and_mish(project):
+    manifest = project.create("Windows", targets("ncnn", "mnn"), export={"exporter": "dynamo"}).release()
+    assert "many_axes" in manifest.targets["ncnn"].repairs and "mish" in manifest.targets["mnn"].repairs
+
+
+@given(st.lists(st.integers(1, 3), min_size=5, max_size=7), st.randoms())
+def test_any_transpose_is_a_series_of_swaps(shape, random):
+    order = random.sample(range(len(shape)), len(shape))
+    moved = values = np.arange(np.prod(shape)).reshape(shape)
+    for view in swaps(shape, order):
+        moved = moved.reshape(view).swapaxes(1, 2)
+    assert np.array_equal(moved.ravel(), values.transpose(order).ravel())
+
+
+def test_every_repair_is_used_by_a_backend_and_has_a_trigger():
+    modules = {module.name for module in pkgutil.iter_modules(repairs.__path__)}
+    assert modules == set(repairs.TRIGGERS) == {one for name in ALL for one in backend_named(name).repairs}
+    assert all(f"`{name}`" in (ROOT / "docs/models.md").read_text() for name in modules)
 
 
 def test_without_its_repairs_ncnn_is_still_wrong(project, monkeypatch):

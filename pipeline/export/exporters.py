@@ -2,6 +2,7 @@
 
 import traceback
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import onnx
@@ -9,6 +10,7 @@ import torch
 
 from paritygate.pipeline.errors import ToolError
 from paritygate.pipeline.export.flat import Flat
+from paritygate.pipeline.export.uneven_pooling import PoolingAsProducts
 from paritygate.schemas.params import Export
 from paritygate.schemas.ports import Port
 
@@ -62,7 +64,9 @@ def _torchscript(
     module: Flat, example: tuple[torch.Tensor, ...], inputs: Sequence[Port], outputs: list[str], opset: int, path: Path
 ) -> None:
     scripted = any(isinstance(child, torch.jit.ScriptModule) for child in module.modules())
-    torch.onnx.export(
+    dynamic = {port.name: axes for port in inputs if (axes := _dynamic_axes(port))}
+    export = partial(
+        torch.onnx.export,
         torch.jit.trace(module, example, check_trace=False) if scripted else module,
         example,
         str(path),
@@ -70,8 +74,15 @@ def _torchscript(
         opset_version=opset,
         input_names=[port.name for port in inputs],
         output_names=outputs,
-        dynamic_axes={port.name: axes for port in inputs if (axes := _dynamic_axes(port))},
+        dynamic_axes=dynamic,
     )
+    try:
+        export()
+    except torch.onnx.OnnxExporterError as error:
+        if dynamic or "adaptive_avg_pool2d" not in str(error):
+            raise
+        with PoolingAsProducts():
+            export()
 
 
 def _dynamo(

@@ -13,16 +13,26 @@ if TYPE_CHECKING:
 LATE_OPSET, NHWC_INPUT = "opset above 19", "NHWC input"
 # What a graph must have for a repair to apply. One that has none of it is never loaded, which spares a second.
 TRIGGERS = {
+    "arg_max": {"ArgMax", "ArgMin"},
+    "bicubic_resize": {"Resize"},
     "ceil_mode_pooling": {"AveragePool"},
     "channels_last_input": {NHWC_INPUT},
+    "computed_lookups": {"Gather"},
+    "cumulative_sum": {"CumSum"},
     "exact_gelu": {"Gelu"},
+    "flat_batch_norm": {"BatchNormalization"},
     "float_masks": {"Cast", "Where"},
+    "inner_norm": {"ReduceL2"},
     "integer_power": {"Pow"},
+    "many_axes": {"Transpose", "Split", "Slice", "Gather"},
+    "mish": {"Mish"},
     "modulo": {"Mod"},
     "nan_guard": {"IsNaN"},
     "opset_19": {LATE_OPSET},
     "single_axis_reduction": {"ReduceSum", "ReduceMean"},
+    "slice_assignment": {"ScatterND"},
     "small_tables": {"Gather"},
+    "strided_slice": {"Slice"},
 }
 
 

@@ -1,4 +1,4 @@
-"""ncnn has no integer or boolean arithmetic. What a model computes from such inputs is done in float, on 0 and 1.
+"""ncnn has no integer or boolean arithmetic. Masks and comparisons are computed in float, on 0 and 1.
 
 An input that is only a mask becomes a float input. Token ids stay integers, for the embedding.
 """
@@ -10,7 +10,9 @@ from paritygate.pipeline.graphs import Edit, attribute, clean, constant, nodes, 
 
 FLOAT = ir.DataType.FLOAT
 MASKED = 1e4  # in place of infinity, which 0 would turn into NaN; it fits fp16 and still vanishes in a softmax
-_MOVES = {"Reshape", "Unsqueeze", "Squeeze", "Flatten", "Expand", "Transpose", "Slice", "Identity", "Tile", "ReduceSum"}
+_MOVES = {"Reshape", "Unsqueeze", "Squeeze", "Flatten", "Expand", "Transpose", "Slice", "Identity", "Tile"}
+_SUMS = {"ReduceSum", "CumSum"}
+_COMPARISONS = {"Equal", "Greater", "Less", "GreaterOrEqual", "LessOrEqual"}
 _ARITHMETIC = {"And": "Mul", "Or": "Max", "Add": "Add", "Sub": "Sub", "Mul": "Mul"}
 _ZERO, _ONE = np.array(0, np.float32), np.array(1, np.float32)
 
@@ -52,7 +54,9 @@ class _Lowering:
         self._made: dict[ir.Value, ir.Value] = {}
         reached = {value for value in model.graph.inputs if value.dtype != FLOAT}
         for node in model.graph:
-            if node.op_type != "Shape" and reached.intersection(node.inputs):
+            if node.op_type in _COMPARISONS and operand(node, 0).dtype == FLOAT:
+                reached.update(node.outputs)
+            elif node.op_type != "Shape" and reached.intersection(node.inputs):
                 # A mask that was cast to float and back, as in `(1.0 - mask).bool()`, is still a mask.
                 reached.update(value for value in node.outputs if value.dtype != FLOAT or node.op_type != "Gather")
         self.derived = {value for value in reached if value.dtype != FLOAT}
@@ -73,8 +77,10 @@ class _Lowering:
         kind, first = node.op_type, operand(node, 0)
         if kind == "Cast" and (value.dtype == ir.DataType.BOOL or first.dtype != FLOAT):
             source = self.as_float(first, edit)
-            return _nonzero(source, edit) if value.dtype == ir.DataType.BOOL != first.dtype else source
-        if kind in _MOVES:
+            return (
+                edit.is_positive(edit.add("Abs", source)) if value.dtype == ir.DataType.BOOL != first.dtype else source
+            )
+        if kind in _MOVES | _SUMS:
             return edit.add(kind, self.as_float(first, edit), *node.inputs[1:], **node.attributes)
         if kind in ("Gather", "GatherND") and (shape := _only_reshapes(node)):
             return edit.add("Reshape", self.as_float(first, edit), np.array(shape, np.int64))
@@ -82,17 +88,15 @@ class _Lowering:
             return edit.add("Sub", _ONE, self.as_float(first, edit))
         if kind in _ARITHMETIC:
             return edit.add(_ARITHMETIC[kind], self.as_float(first, edit), self.as_float(operand(node, 1), edit))
-        if kind in ("Equal", "Greater", "Less") and first.dtype != FLOAT:
-            left, right = self.as_float(first, edit), self.as_float(operand(node, 1), edit)
-            difference = edit.add("Sub", *((right, left) if kind == "Less" else (left, right)))
-            if kind == "Equal":
-                return edit.add("Sub", _ONE, _nonzero(difference, edit))
-            return edit.add("Clip", difference, _ZERO, _ONE)
+        if kind in _COMPARISONS:
+            return _compared(kind, self.as_float(first, edit), self.as_float(operand(node, 1), edit), edit)
         raise _NotLowerable
 
 
-def _nonzero(whole_numbers: ir.Value, edit: Edit) -> ir.Value:
-    return edit.add("Clip", edit.add("Abs", whole_numbers), _ZERO, _ONE)
+def _compared(kind: str, left: ir.Value, right: ir.Value, edit: Edit) -> ir.Value:
+    difference = edit.add("Sub", *((right, left) if kind in ("Less", "GreaterOrEqual") else (left, right)))
+    strict = edit.is_positive(edit.add("Abs", difference) if kind == "Equal" else difference)
+    return edit.add("Sub", _ONE, strict) if kind.endswith("Equal") else strict
 
 
 def _only_reshapes(node: ir.Node) -> list[int] | None:

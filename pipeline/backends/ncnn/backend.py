@@ -26,7 +26,15 @@ class Ncnn(Backend):
     quantizes_every_tensor = False
     repairs = (
         "nan_guard",
+        "computed_lookups",
         "float_masks",
+        "cumulative_sum",
+        "arg_max",
+        "slice_assignment",
+        "strided_slice",
+        "many_axes",
+        "flat_batch_norm",
+        "inner_norm",
         "small_tables",
         "integer_power",
         "ceil_mode_pooling",

@@ -40,7 +40,8 @@ class Worker(MeasuringWorker):
         return np.array(mat).reshape(channels, height, width).transpose(1, 2, 0).astype(np.uint8)
 
     def unknown_types(self, types: list[str]) -> list[str]:
-        return [kind for kind in types if ncnn.layer_to_index(kind) < 0]
+        """Some, such as ArgMax, have a number but are left out of the build."""
+        return [kind for kind in types if ncnn.create_layer(kind) is None]
 
     def weight_layout(self, param: Path) -> list[list[tuple[int, bool]]]:
         """Asks each of ncnn's own layers what it would read, so that no table of layer types can go stale."""
