@@ -35,13 +35,13 @@ def run(folder: Path, *command: str | Path, check: bool = True) -> subprocess.Co
     return done
 
 
-def project(name: str, template: str | None = None) -> Path:
+def project(name: str, template: str | None = None, *arguments: str) -> Path:
     """A copy of an example or zoo model, with its inputs. It is kept, so a second run redoes only what changed."""
     folder = WORK / name
     source = next(path for base in _HELPERS if (path := base / (template or name)).is_dir())
     shutil.copytree(source, folder, dirs_exist_ok=True)
     if not (folder / ".dvc").exists():
-        run(folder, sys.executable, "make_inputs.py")
+        run(folder, sys.executable, "make_inputs.py", *arguments)
         run(folder, "paritygate", "init")
     return folder
 

@@ -55,6 +55,14 @@ def test_large_boxes_cannot_hide_dead_scores():
     assert failures(detections, dead, "int8", kind="detections") == ["max_slice_error", "min_agreement"]
 
 
+def test_faint_scores_may_have_a_sigmoids_noise_but_not_be_dead():
+    logits = np.random.default_rng(0).normal(-10, 0.1, size=(16, 4, 40)).astype(np.float32)
+    boxes = np.random.default_rng(1).random((16, 4, 40)) * 20
+    exact, around_half = (np.hstack([boxes, one]) for one in (1 / (1 + np.exp(-logits)), np.tanh(logits / 2) / 2 + 0.5))
+    assert not failures(exact, around_half, "fp32")
+    assert failures(exact, np.hstack([boxes, logits * 0]), "int8") == ["max_slice_error"]
+
+
 def test_empty_samples_and_dead_dimensions_raise_no_alarm():
     random = np.random.default_rng(0)
     masks = random.random((16, 1, 1, 20, 20)) * (np.arange(16) % 2)[:, None, None, None, None] + 1e-9
