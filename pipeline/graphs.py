@@ -124,14 +124,16 @@ class Edit:
         return value
 
     def replace_with(self, value: ir.Value) -> None:
-        old = self._node.outputs[0]
+        self.redirect(self._node.outputs[0], value)
+        self._graph.remove(self._node, safe=True)
+
+    def redirect(self, old: ir.Value, value: ir.Value) -> None:
         if old.is_graph_output():
             value = self.add("Identity", value) if value.uses() or value.producer() is None else value
             value.name, old.name = old.name, f"{old.name}_replaced"
         if value.shape is None or old.is_graph_output():  # the next edit may need it before shapes are inferred
             value.type, value.shape = old.type, old.shape
         old.replace_all_uses_with(value, replace_graph_outputs=True)
-        self._graph.remove(self._node, safe=True)
 
 
 def rewrite(model: ir.Model, op_types: Sequence[str], replacement: Callable[[ir.Node, Edit], ir.Value | None]) -> bool:

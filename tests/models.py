@@ -177,6 +177,7 @@ class Unconvertible(Scaling):
         super().__init__()
         self.norm, self.places = nn.BatchNorm1d(8), nn.Embedding(9, 4)
         self.norm.running_var.uniform_(0.5, 2)
+        self.reader, self.line = nn.GRU(8, 5, batch_first=True, bidirectional=True), nn.Conv1d(4, 1, 3)
 
     def forward(self, values):
         values = values * self.gain
@@ -193,6 +194,13 @@ class Unconvertible(Scaling):
             "tokens": self.norm(values.reshape(-1, 8)).reshape(1, -1, 8),
             "bicubic": F.interpolate(values, size=(11, 13), mode="bicubic"),
             "pyramid": F.adaptive_avg_pool2d(values, 3),
+            "picked": values[:, [2, 1, 0]].repeat(1, 1, 2, 1),
+            "state": self.reader(values[:, 0])[1],
+            "whole": F.layer_norm(values, values.shape[1:]),
+            "below": values < -0.1,
+            "causal": values.masked_fill(torch.ones(8, 8).triu(1).bool(), -1e4).softmax(-1),
+            "line": self.line(values.flatten(2)),
+            "scalar": values.square().mean(),
         }
 
 

@@ -58,7 +58,8 @@ def test_operators_that_converters_refuse_are_repaired(project):
     manifest = project.create_on_arrays("Unconvertible", chosen, [1, 4, 8, 8]).release()
     used = {name: set(target.repairs) for name, target in manifest.targets.items()}
     assert {"strided_slice", "slice_assignment", "arg_max", "cumulative_sum", "float_masks"} <= used["ncnn"]
-    assert {"computed_lookups", "inner_norm", "flat_batch_norm"} <= used["ncnn"]
+    assert {"computed_lookups", "l2_norm", "flat_batch_norm", "listed_indices"} <= used["ncnn"]
+    assert {"last_state", "wide_layer_norm"} <= used["ncnn"] & used["rknn"] and "less_than" in used["mnn"]
     assert "bicubic_resize" in used["mnn"] & used["rknn"] and manifest.onnx.exporter == "torchscript"
 
 

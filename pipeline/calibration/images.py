@@ -1,4 +1,4 @@
-"""From an image file to pixels, and from pixels to a tensor. This text is also part of every release's run.py."""
+"""From an image file to pixels, and to and from a runtime's tensors. This text is part of every release's run.py."""
 
 from pathlib import Path
 from typing import Any
@@ -63,6 +63,17 @@ def is_pixels(array: Any, port: dict[str, Any]) -> bool:
 
 def in_layout(channels_last: Any, port: dict[str, Any]) -> Any:
     return np.ascontiguousarray(channels_last if port["layout"] == "nhwc" else channels_last.transpose(0, 3, 1, 2))
+
+
+def as_declared(array: Any, port: dict[str, Any]) -> Any:
+    """Runtimes add and drop axes of length one, which moves no value. Any other difference is left to show."""
+    lengths = [length for length in array.shape if length != 1]
+    declared = [length for length in port["shape"] if length != 1]
+    pairs = zip(lengths, declared, strict=False)
+    fits = len(lengths) == len(declared) and all(one == other or isinstance(other, str) for one, other in pairs)
+    if not fits or array.ndim == len(port["shape"]):
+        return array
+    return array.reshape([length if length == 1 else lengths.pop(0) for length in port["shape"]])
 
 
 def to_tensor(array: Any, port: dict[str, Any]) -> Any:

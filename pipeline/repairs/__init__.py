@@ -21,9 +21,12 @@ TRIGGERS = {
     "cumulative_sum": {"CumSum"},
     "exact_gelu": {"Gelu"},
     "flat_batch_norm": {"BatchNormalization"},
-    "float_masks": {"Cast", "Where"},
-    "inner_norm": {"ReduceL2"},
+    "float_masks": {"Cast", "Where", "Equal", "Greater", "Less", "GreaterOrEqual", "LessOrEqual"},
+    "l2_norm": {"ReduceL2"},
     "integer_power": {"Pow"},
+    "last_state": {"LSTM", "GRU"},
+    "less_than": {"Less"},
+    "listed_indices": {"Gather", "Tile"},
     "many_axes": {"Transpose", "Split", "Slice", "Gather"},
     "mish": {"Mish"},
     "modulo": {"Mod"},
@@ -33,6 +36,7 @@ TRIGGERS = {
     "slice_assignment": {"ScatterND"},
     "small_tables": {"Gather"},
     "strided_slice": {"Slice"},
+    "wide_layer_norm": {"LayerNormalization"},
 }
 
 

@@ -14,7 +14,8 @@ def apply(model: ir.Model) -> bool:
 
 def _in_float(node: ir.Node, edit: Edit) -> ir.Value | None:
     scores, result = operand(node, 0), node.outputs[0]
-    if scores.shape is None or result.uses() or attribute(node, "select_last_index"):
+    casts = [user for user in result.consumers() if user.op_type == "Cast" and not user.outputs[0].uses()]
+    if scores.shape is None or len(casts) < len(result.uses()) or attribute(node, "select_last_index"):
         return None
     rank = len(scores.shape)
     axis = attribute(node, "axis", 0) % rank
@@ -27,5 +28,8 @@ def _in_float(node: ir.Node, edit: Edit) -> ir.Value | None:
     countdown = np.arange(count, 0, -1, dtype=np.float32).reshape(along_axis)
     marked = edit.add("Mul", edit.add("Sub", np.array(1, np.float32), behind), countdown)
     result.dtype = ir.DataType.FLOAT
+    for cast in casts:  # such as `.to(torch.uint8)` on the way out
+        cast.outputs[0].dtype = ir.DataType.FLOAT
+        Edit(cast).replace_with(result)
     first = edit.reduced("ReduceMax", marked, axis, attribute(node, "keepdims", 1))
     return edit.add("Sub", np.array(count, np.float32), first)

@@ -3,6 +3,8 @@
 An input that is only a mask becomes a float input. Token ids stay integers, for the embedding.
 """
 
+from contextlib import suppress
+
 import numpy as np
 import onnx_ir as ir
 
@@ -24,7 +26,8 @@ class _NotLowerable(Exception):
 def apply(model: ir.Model) -> bool:
     lowering, changed = _Lowering(model), False
     for node in nodes(model, "Cast", "Where"):
-        if operand(node, 0) in lowering.derived and node.outputs[0].dtype == FLOAT:
+        is_fixed_mask = node.op_type == "Where" and constant(node.inputs[0]) is not None
+        if (is_fixed_mask or operand(node, 0) in lowering.derived) and node.outputs[0].dtype == FLOAT:
             edit = Edit(node)
             try:
                 first = lowering.as_float(operand(node, 0), edit)
@@ -32,6 +35,12 @@ def apply(model: ir.Model) -> bool:
                 continue
             edit.replace_with(first if node.op_type == "Cast" else _select(first, node, edit))
             changed = True
+    for output in list(model.graph.outputs):
+        if output in lowering.derived and (maker := output.producer()):
+            with suppress(_NotLowerable):
+                lowered = lowering.as_float(output, edit := Edit(maker))
+                output.dtype, changed = FLOAT, True
+                edit.redirect(output, lowered)
     if changed:
         clean(model)
         for value in model.graph.inputs:

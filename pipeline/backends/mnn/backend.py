@@ -28,7 +28,7 @@ class Mnn(Backend):
     methods = ("percentile", "max", "admm", "kl", "ema")
     method_costs: ClassVar = {"kl": 6.0, "ema": 12.0}
     devices = ("opencl", "vulkan")
-    repairs = ("nan_guard", "exact_gelu", "mish", "modulo", "bicubic_resize")
+    repairs = ("nan_guard", "exact_gelu", "mish", "modulo", "l2_norm", "less_than", "bicubic_resize")
 
     def tool_versions(self, tools: Tools) -> dict[str, str]:
         return versions("MNN")

@@ -5,7 +5,7 @@ from typing import Any
 import MNN
 import numpy as np
 
-from paritygate.pipeline.calibration.images import in_layout, is_pixels
+from paritygate.pipeline.calibration.images import as_declared, in_layout, is_pixels
 
 BACKEND_CODES = {"cpu": 0, "opencl": 3, "vulkan": 7}
 SESSION_INFO_BACKEND = 2
@@ -50,7 +50,8 @@ class Model:
         outputs = {}
         for port, result in zip(self.spec["outputs"], results, strict=True):
             plain = MNN.expr.convert(result, MNN.expr.NCHW)
-            outputs[port["name"]] = np.array(plain.read()).reshape(plain.shape)  # a copy: the next run overwrites it
+            array = np.array(plain.read()).reshape(plain.shape)  # a copy: the next run overwrites it
+            outputs[port["name"]] = as_declared(array, port)
         return outputs
 
 

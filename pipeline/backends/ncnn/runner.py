@@ -5,7 +5,7 @@ from typing import Any
 import ncnn
 import numpy as np
 
-from paritygate.pipeline.calibration.images import in_layout, is_pixels
+from paritygate.pipeline.calibration.images import as_declared, in_layout, is_pixels
 
 
 class Model:
@@ -45,8 +45,7 @@ class Model:
             failed, mat = extractor.extract(port["runtime_name"])
             if failed or mat.empty():
                 raise RuntimeError(f"output {port['runtime_name']} cannot be computed")
-            array = np.array(mat.numpy(batch_index=port["batch_index"]))
-            outputs[port["name"]] = array if port["shape"] else array.squeeze()  # ncnn has no scalars
+            outputs[port["name"]] = as_declared(np.array(mat.numpy(batch_index=port["batch_index"])), port)
         return outputs
 
     def run(self, inputs: dict[str, Any]) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from paritygate.pipeline.calibration.images import is_pixels
+from paritygate.pipeline.calibration.images import as_declared, is_pixels
 
 
 class Model:
@@ -22,7 +22,7 @@ class Model:
         results = self.infer(inputs)
         if len(results) != len(self.spec["outputs"]):
             raise RuntimeError(f"the model gave {len(results)} outputs")
-        return {port["name"]: result for port, result in zip(self.spec["outputs"], results, strict=True)}
+        return {port["name"]: as_declared(one, port) for port, one in zip(self.spec["outputs"], results, strict=True)}
 
     def infer(self, inputs: dict[str, Any]) -> list[Any]:
         results = self.runtime.inference([as_input(inputs[port["name"]], port) for port in self.spec["inputs"]])

@@ -1,0 +1,39 @@
+"""pnnx 20261020 takes only the first of a list of indices, as in `x[:, [2, 1, 0]]`, and does not read Tile.
+
+Both become slices that are joined.
+"""
+
+import numpy as np
+import onnx_ir as ir
+
+from paritygate.pipeline.graphs import Edit, attribute, constant, operand, rewrite
+
+MAX_PIECES = 256
+
+
+def apply(model: ir.Model) -> bool:
+    return rewrite(model, ["Gather"], _picked) | rewrite(model, ["Tile"], _repeated)
+
+
+def _picked(node: ir.Node, edit: Edit) -> ir.Value | None:
+    value, indices, axis = operand(node, 0), constant(node.inputs[1]), attribute(node, "axis", 0)
+    if not _is_computed_float(value) or indices is None or indices.ndim != 1 or not indices.size:
+        return None
+    runs = np.split(indices, np.flatnonzero((np.diff(indices) != 1) | (indices[1:] == 0)) + 1)
+    if len(runs) > MAX_PIECES:
+        return None
+    pieces = [edit.sliced(value, axis, run[0], run[-1] + 1 or np.iinfo(np.int64).max) for run in runs]
+    return edit.add("Concat", *pieces, axis=axis) if len(pieces) > 1 else pieces[0]
+
+
+def _repeated(node: ir.Node, edit: Edit) -> ir.Value | None:
+    value, counts = operand(node, 0), constant(node.inputs[1])
+    if not _is_computed_float(value) or counts is None or not all(0 < count <= MAX_PIECES for count in counts):
+        return None
+    for axis, count in enumerate(counts.tolist()):
+        value = edit.add("Concat", *[value] * count, axis=axis) if count > 1 else value
+    return value
+
+
+def _is_computed_float(value: ir.Value) -> bool:
+    return value.dtype == ir.DataType.FLOAT and constant(value) is None
