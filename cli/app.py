@@ -1,11 +1,10 @@
 """The `paritygate` command. Each command imports its library when it runs, so that starting is quick."""
 
-import os
 from importlib import import_module
 
 import typer
 
-from paritygate.pipeline.errors import exit_on_error
+from paritygate.pipeline.process.command import whole_process
 
 COMMANDS = ["init", "check", "build", "report", "compare", "audit", "preprocessors", "tune", "verify", "schema"]
 
@@ -21,6 +20,5 @@ for name in COMMANDS:
 
 
 def main() -> None:
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the cores are for the child processes
-    with exit_on_error():
+    with whole_process():
         app()

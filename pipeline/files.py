@@ -3,6 +3,8 @@
 import hashlib
 import os
 import shutil
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
@@ -11,6 +13,7 @@ from pydantic import BaseModel, ValidationError
 from paritygate.pipeline.errors import UserError
 
 SchemaT = TypeVar("SchemaT", bound=BaseModel)
+_HASHING_THREADS = 4
 _digests: dict[tuple[int, ...], str] = {}
 
 
@@ -26,6 +29,11 @@ def sha256(path: Path) -> str:
         with path.open("rb") as file:
             _digests[key] = hashlib.file_digest(file, "sha256").hexdigest()
     return _digests[key]
+
+
+def digests(files: Sequence[Path]) -> dict[Path, str]:
+    with ThreadPoolExecutor(_HASHING_THREADS) as pool:
+        return dict(zip(files, pool.map(sha256, files), strict=True))
 
 
 def files_under(*paths: Path) -> list[Path]:

@@ -3,20 +3,23 @@
 from pathlib import Path
 
 from paritygate.pipeline.errors import GateError
-from paritygate.pipeline.files import files_under, read_json, sha256, write_json
+from paritygate.pipeline.files import digests, files_under, read_json, sha256, write_json
 from paritygate.pipeline.layout import Step
 from paritygate.schemas.records import Receipt
 
 
 def write_receipt(receipt: Path, *covered: Path) -> None:
-    write_json(receipt, Receipt(files={file.as_posix(): sha256(file) for file in files_under(*covered)}))
+    hashed = digests(files_under(*covered))
+    write_json(receipt, Receipt(files={file.as_posix(): digest for file, digest in hashed.items()}))
 
 
 def require_current(receipt: Path) -> None:
     if not receipt.exists():
         raise GateError(f"{receipt.parent} is not finished. Run `dvc repro`.")
-    for name, digest in read_json(receipt, Receipt).files.items():
-        if not Path(name).is_file() or sha256(Path(name)) != digest:
+    recorded = read_json(receipt, Receipt).files
+    now = digests([file for file in map(Path, recorded) if file.is_file()])
+    for name, digest in recorded.items():
+        if now.get(Path(name)) != digest:
             raise GateError(f"{receipt.parent} is out of date: {name} has changed since. Run `dvc repro`.")
 
 

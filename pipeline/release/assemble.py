@@ -8,7 +8,7 @@ from paritygate.pipeline.backends import backend_named
 from paritygate.pipeline.bundle.vectors import FOLDER as VECTORS
 from paritygate.pipeline.calibration.samples import SAMPLES_FILE
 from paritygate.pipeline.errors import GateError
-from paritygate.pipeline.files import files_under, read_json, sha256, write_json, write_text
+from paritygate.pipeline.files import digests, files_under, read_json, sha256, write_json, write_text
 from paritygate.pipeline.layout import ModelPaths, Step, job_file, job_files
 from paritygate.pipeline.receipts import require_current, require_passed
 from paritygate.pipeline.release.contents import MANIFEST, SUMS, sums_text
@@ -57,7 +57,7 @@ def assemble(job: jobs.ReleaseJob, scratch: Path) -> Manifest:
         files={},
     )
     write_text(staged / "README.md", render(_README, {"markdown": as_markdown, "number": number}, manifest=manifest))
-    manifest.files = {file.relative_to(staged).as_posix(): sha256(file) for file in files_under(staged)}
+    manifest.files = {file.relative_to(staged).as_posix(): one for file, one in digests(files_under(staged)).items()}
     write_json(staged / MANIFEST, manifest)
     write_text(staged / SUMS, sums_text(staged, manifest))
     if paths.release.exists():
