@@ -24,6 +24,18 @@ class Classifier(nn.Module):
         return self.head(self.features(image).flatten(1))
 
 
+class Wide(nn.Module):
+    """Large enough for a runtime to share a convolution out among threads."""
+
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.Sequential(block(3, 64), block(64, 64), block(64, 64, 2), block(64, 64), block(64, 64))
+        self.head = nn.Linear(64, 10)
+
+    def forward(self, image):
+        return self.head(self.layers(image).mean((2, 3)))
+
+
 class Branching(Classifier):
     def forward(self, image):
         return super().forward(image if image.mean() > 0 else -image)

@@ -33,15 +33,14 @@ def test_a_parallel_build_elsewhere_equals_the_serial_one(released, tmp_path):
     assert project.repro().ok().stages == {"plan"}
 
 
-def test_dynamo_and_int8_releases_are_byte_identical(tmp_path):
-    first, second = (
-        Project(tmp_path / name).create(
-            "Classifier", targets("ncnn", "mnn", precision="int8"), export={"exporter": "dynamo"}
-        )
-        for name in ("one", "other/deeper")
-    )
-    first.release(), second.release()
-    assert first.released() == second.released()
+def test_dynamo_and_int8_releases_are_byte_identical_with_any_threads(tmp_path, monkeypatch):
+    releases = []
+    for threads, name in enumerate(["one", "other/deeper"], 1):
+        monkeypatch.setenv("PARITYGATE_THREADS", str(threads))
+        project = Project(tmp_path / name)
+        project.create("Wide", targets("ncnn", "mnn", precision="int8"), export={"exporter": "dynamo"}).release()
+        releases.append(project.released())
+    assert releases[0] == releases[1]
 
 
 def test_push_clone_pull_and_experiments(built, tmp_path):

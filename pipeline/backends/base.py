@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
@@ -67,6 +67,7 @@ class Backend(ABC):
     dynamic_shapes = True
     runs_saved_files = True
     repeats_bytes = True
+    fixed_threads: int | None = None  # for a runtime whose results depend on the count
     slow_to_convert = False  # a parallel build starts such targets first
     quantizes_every_tensor = True  # and not only the inputs of convolutions and matrix products
     runtime_package: str
@@ -92,7 +93,7 @@ class Backend(ABC):
         from paritygate.pipeline.backends.session import Session
         from paritygate.pipeline.process.child import Child
 
-        child = Child(self.runtime_package, self.worker, workspace)
+        child = Child(self.runtime_package, self.worker, replace(workspace, fixed_threads=self.fixed_threads))
         return Session.load(child, files, interface, device, precision=precision)
 
     def adopt(self, adoption: "Adoption", precision: str) -> Callable[[], "Session"]:

@@ -75,7 +75,8 @@ class Bundler:
         shutil.copytree(folder, workspace.scratch, dirs_exist_ok=True)
         for name in bundle.files:
             link(model_folder / name, workspace.scratch / name)
-        command = [sys.executable, "run.py", "--vectors", "results", "--threads", str(workspace.threads)]
+        threads = backend_named(bundle.backend).fixed_threads or workspace.threads
+        command = [sys.executable, "run.py", "--vectors", "results", "--threads", str(threads)]
         run_program("The bundle's run.py", command, workspace)
         written = vectors.Vectors.read(folder, bundle)
         outputs = written.read_results(workspace.scratch / "results")

@@ -27,10 +27,11 @@ class Workspace:
     scratch: Path
     log: Path
     tools: Tools
+    fixed_threads: int | None = None
 
     @property
     def threads(self) -> int:
-        return int(os.environ.get(THREADS_VARIABLE, min(cores(), MAX_THREADS)))
+        return self.fixed_threads or int(os.environ.get(THREADS_VARIABLE, min(cores(), MAX_THREADS)))
 
     def inside(self, name: str) -> "Workspace":
         return replace(self, scratch=fresh_folder(self.scratch / name))
