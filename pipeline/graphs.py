@@ -106,9 +106,13 @@ class Edit:
         return self.add("Slice", value, *(np.array([one], np.int64) for one in (start, end, axis, 1)))
 
     def reduced(self, op_type: str, value: ir.Value, axis: int, keepdims: int) -> ir.Value:
-        if self._graph.opset_imports[""] < (13 if op_type == "ReduceSum" else 18):
-            return self.add(op_type, value, axes=[axis], keepdims=keepdims)
-        return self.add(op_type, value, np.array([axis], np.int64), keepdims=keepdims)
+        return self.along(op_type, value, axis, keepdims=keepdims)
+
+    def along(self, op_type: str, value: ir.Value, axis: int, **attributes: Any) -> ir.Value:
+        """An operator whose `axes` became an input in a later opset."""
+        if self._graph.opset_imports[""] < (13 if op_type in ("ReduceSum", "Squeeze", "Unsqueeze") else 18):
+            return self.add(op_type, value, axes=[axis], **attributes)
+        return self.add(op_type, value, np.array([axis], np.int64), **attributes)
 
     def is_positive(self, value: ir.Value) -> ir.Value:
         """1 or 0, in float."""

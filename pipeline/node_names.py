@@ -15,3 +15,12 @@ def module_of(node_name: str | None) -> str | None:
         repeated = next((count for count in range(len(parts) - 1, 0, -1) if path[-count:] == parts[:count]), 0)
         path += parts[repeated:]
     return ".".join(path) or None
+
+
+def claim_name(wanted: str, taken: set[str]) -> str:
+    name, copies = wanted, 0
+    while name in taken:
+        copies += 1
+        name = f"{wanted}_{copies}"
+    taken.add(name)
+    return name

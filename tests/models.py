@@ -213,6 +213,13 @@ class Unconvertible(Scaling):
             "causal": values.masked_fill(torch.ones(8, 8).triu(1).bool(), -1e4).softmax(-1),
             "line": self.line(values.flatten(2)),
             "scalar": values.square().mean(),
+            "rotary": values.flatten(2)[..., 1::2],
+            "first": values[0].sigmoid(),
+            "groups": F.group_norm(F.pixel_unshuffle(values, 2), 2),
+            "stretched": F.interpolate(values.flatten(2), size=100, mode="linear"),
+            "overhang": F.avg_pool2d(values, 3, 2, ceil_mode=True),
+            "anchors": torch.arange(12.0).reshape(3, 4) * self.gain,
+            "twin": patched,
         }
 
 

@@ -59,7 +59,8 @@ def test_operators_that_converters_refuse_are_repaired(project):
     used = {name: set(target.repairs) for name, target in manifest.targets.items()}
     assert {"strided_slice", "slice_assignment", "arg_max", "cumulative_sum", "float_masks"} <= used["ncnn"]
     assert {"computed_lookups", "l2_norm", "flat_batch_norm", "listed_indices"} <= used["ncnn"]
-    assert {"last_state", "wide_layer_norm"} <= used["ncnn"] & used["rknn"] and "less_than" in used["mnn"]
+    assert {"last_state", "wide_layer_norm", "twin_outputs", "constant_outputs"} <= used["ncnn"] & used["rknn"]
+    assert {"less_than", "line_resize"} <= used["mnn"] and "group_norm" in used["ncnn"]
     assert "bicubic_resize" in used["mnn"] & used["rknn"] and manifest.onnx.exporter == "torchscript"
 
 

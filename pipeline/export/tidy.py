@@ -7,12 +7,16 @@ from pathlib import Path
 import onnx_ir as ir
 
 from paritygate.pipeline.graphs import infer_shapes, load_graph, save_graph
+from paritygate.pipeline.node_names import claim_name
+from paritygate.schemas.ports import Interface
 
 _SCOPES = "pkg.torch.onnx.name_scopes"
 
 
-def tidy_export(source: Path, destination: Path, scope: str, shapes: Mapping[str, list[int | str]]) -> None:
+def tidy_export(source: Path, destination: Path, scope: str, interface: Interface) -> None:
     model = load_graph(source)
+    for value, port in zip(model.graph.outputs, interface.outputs, strict=False):
+        value.name = port.name  # an output that was folded to a constant, such as anchors, has lost its name
     for node in model.graph.all_nodes():
         if _SCOPES in node.metadata_props:  # dynamo: name the node as the TorchScript exporter would
             modules = [name for name in ast.literal_eval(node.metadata_props[_SCOPES])[:-1] if name]
@@ -27,19 +31,13 @@ def tidy_export(source: Path, destination: Path, scope: str, shapes: Mapping[str
     model.graph.metadata_props.clear()
     for value in [*model.graph.inputs, *model.graph.initializers.values()]:
         value.metadata_props.clear()
-    finish_graph(model, destination, shapes)
+    finish_graph(model, destination, {port.name: port.shape for port in interface.inputs + interface.outputs})
 
 
 def finish_graph(model: ir.Model, destination: Path, shapes: Mapping[str, list[int | str]]) -> None:
     taken: set[str] = set()
     for node in model.graph.all_nodes():
-        base = name = node.name or node.op_type
-        copies = 0
-        while name in taken:
-            copies += 1
-            name = f"{base}_{copies}"
-        node.name = name
-        taken.add(name)
+        node.name = claim_name(node.name or node.op_type, taken)
     for value in [*model.graph.inputs, *model.graph.outputs]:
         if value.name in shapes:
             value.shape = ir.Shape(shapes[str(value.name)])

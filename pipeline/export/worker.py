@@ -63,7 +63,7 @@ class Worker:
     def export(self, inputs: Arrays, interface: Interface, scratch: Path, path: Path) -> tuple[str, int]:
         raw, outputs = scratch / "raw.onnx", [port.name for port in interface.outputs]
         used = export_onnx(self._module, self._arguments(inputs), self._inputs, outputs, self._job.export, raw)
-        tidy_export(raw, path, SCOPE, {port.name: port.shape for port in interface.inputs + interface.outputs})
+        tidy_export(raw, path, SCOPE, interface)
         return used
 
     def save_traced(self, inputs: Arrays, path: Path) -> str | None:

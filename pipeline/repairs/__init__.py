@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import onnx_ir as ir
 
-LATE_OPSET, NHWC_INPUT = "opset above 19", "NHWC input"
+LATE_OPSET, NHWC_INPUT, CONSTANT_OUTPUT = "opset above 19", "NHWC input", "constant output"
 # What a graph must have for a repair to apply. One that has none of it is never loaded, which spares a second.
 TRIGGERS = {
     "arg_max": {"ArgMax", "ArgMin"},
@@ -18,14 +18,17 @@ TRIGGERS = {
     "ceil_mode_pooling": {"AveragePool"},
     "channels_last_input": {NHWC_INPUT},
     "computed_lookups": {"Gather"},
+    "constant_outputs": {CONSTANT_OUTPUT, "Identity"},
     "cumulative_sum": {"CumSum"},
     "exact_gelu": {"Gelu"},
     "flat_batch_norm": {"BatchNormalization"},
     "float_masks": {"Cast", "Where", "Equal", "Greater", "Less", "GreaterOrEqual", "LessOrEqual"},
-    "l2_norm": {"ReduceL2"},
+    "group_norm": {"InstanceNormalization"},
     "integer_power": {"Pow"},
+    "l2_norm": {"ReduceL2"},
     "last_state": {"LSTM", "GRU"},
     "less_than": {"Less"},
+    "line_resize": {"Resize"},
     "listed_indices": {"Gather", "Tile"},
     "many_axes": {"Transpose", "Split", "Slice", "Gather"},
     "mish": {"Mish"},
@@ -36,6 +39,7 @@ TRIGGERS = {
     "slice_assignment": {"ScatterND"},
     "small_tables": {"Gather"},
     "strided_slice": {"Slice"},
+    "twin_outputs": {"Identity"},
     "wide_layer_norm": {"LayerNormalization"},
 }
 

@@ -1,4 +1,4 @@
-"""ncnn 20261020 divides the border windows of a `ceil_mode` average pool by the wrong count.
+"""ncnn 20261020 and rknn-toolkit2 2.5 divide the border windows of a `ceil_mode` average pool by the wrong count.
 
 The same pool is written as explicit padding, a plain pool, and a constant that corrects each window's divisor.
 """
@@ -18,7 +18,7 @@ def _explicit(node: ir.Node, edit: Edit) -> ir.Value | None:
     shape, kernel = static_shape(operand(node, 0)), list(attribute(node, "kernel_shape"))
     rank = len(kernel)
     pads, strides = list(attribute(node, "pads", [0] * 2 * rank)), list(attribute(node, "strides", [1] * rank))
-    if not attribute(node, "ceil_mode") or shape is None or not any(pads):
+    if not attribute(node, "ceil_mode") or shape is None:
         return None
     counts_padding = bool(attribute(node, "count_include_pad"))
     ends, correction = [], np.ones([1, 1] + [1] * rank, np.float32)
@@ -26,6 +26,8 @@ def _explicit(node: ir.Node, edit: Edit) -> ir.Value | None:
         end, divisors = _windows(length, kernel[axis], strides[axis], pads[axis], pads[axis + rank], counts_padding)
         ends.append(end)
         correction = correction * (kernel[axis] / divisors).reshape([-1] + [1] * (rank - axis - 1))
+    if not any(pads) and not (counts_padding and any(ends)):
+        return None
     widths = np.array([0, 0, *pads[:rank], 0, 0, *ends], np.int64)
     padded = edit.add("Pad", operand(node, 0), widths, np.array(0, np.float32), mode="constant")
     pooled = edit.add("AveragePool", padded, kernel_shape=kernel, strides=strides, count_include_pad=1)

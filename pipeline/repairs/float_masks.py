@@ -135,4 +135,4 @@ def _feed_as_float(value: ir.Value) -> None:
         for cast in casts:
             edit = Edit(cast)
             numbers = edit.add("Gather", np.arange(len(tables[0]), dtype=np.float32)[:, None], value)
-            edit.replace_with(edit.add("Squeeze", numbers, np.array([-1], np.int64)))
+            edit.replace_with(edit.along("Squeeze", numbers, -1))

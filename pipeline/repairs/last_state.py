@@ -30,7 +30,7 @@ def _sequence(raw: ir.Value, directions: int, shape: list[int], edit: Edit) -> i
     """Steps × batch × values, through the very nodes that pnnx folds into its layer."""
     if not raw.uses():
         if directions == 1:
-            return edit.add("Squeeze", raw, np.array([1], np.int64))
+            return edit.along("Squeeze", raw, 1)
         return edit.reshaped(edit.transposed(raw, [0, 2, 1, 3]), shape)
     for _ in range(directions):
         raw = raw.consumers()[0].outputs[0]

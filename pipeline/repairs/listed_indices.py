@@ -17,8 +17,11 @@ def apply(model: ir.Model) -> bool:
 
 def _picked(node: ir.Node, edit: Edit) -> ir.Value | None:
     value, indices, axis = operand(node, 0), constant(node.inputs[1]), attribute(node, "axis", 0)
-    if not _is_computed_float(value) or indices is None or indices.ndim != 1 or not indices.size:
+    if not _is_computed_float(value) or indices is None or indices.ndim > 1 or not indices.size:
         return None
+    if not indices.ndim:  # `x[0]` on a batch of one, which pnnx makes an unbind
+        is_whole_batch = axis == 0 and value.shape is not None and value.shape[0] == 1
+        return edit.along("Squeeze", value, 0) if is_whole_batch else None
     runs = np.split(indices, np.flatnonzero((np.diff(indices) != 1) | (indices[1:] == 0)) + 1)
     if len(runs) > MAX_PIECES:
         return None

@@ -29,7 +29,7 @@ class Mnn(Backend):
     method_costs: ClassVar = {"kl": 6.0, "ema": 12.0}
     devices = ("opencl", "vulkan")
     fixed_threads = 1  # MNN 3.6 picks its convolution algorithm by the count, which would reach figures and int8 scales
-    repairs = ("nan_guard", "exact_gelu", "mish", "modulo", "l2_norm", "less_than", "bicubic_resize")
+    repairs = ("nan_guard", "exact_gelu", "mish", "modulo", "l2_norm", "less_than", "bicubic_resize", "line_resize")
 
     def tool_versions(self, tools: Tools) -> dict[str, str]:
         return versions("MNN")

@@ -37,12 +37,16 @@ class Ncnn(Backend):
         "wide_layer_norm",
         "many_axes",
         "flat_batch_norm",
+        "group_norm",
+        "line_resize",
         "l2_norm",
         "small_tables",
         "integer_power",
         "ceil_mode_pooling",
         "modulo",
         "single_axis_reduction",
+        "twin_outputs",
+        "constant_outputs",
     )
 
     def tool_versions(self, tools: Tools) -> dict[str, str]:

@@ -34,7 +34,17 @@ class Rknn(Backend):
     runs_saved_files = False
     repeats_bytes = False
     slow_to_convert = True
-    repairs = ("opset_19", "nan_guard", "bicubic_resize", "last_state", "wide_layer_norm", "channels_last_input")
+    repairs = (
+        "opset_19",
+        "nan_guard",
+        "bicubic_resize",
+        "ceil_mode_pooling",
+        "last_state",
+        "wide_layer_norm",
+        "twin_outputs",
+        "constant_outputs",
+        "channels_last_input",
+    )
 
     def tool_versions(self, tools: Tools) -> dict[str, str]:
         return toolkit_versions(tools)

@@ -1,0 +1,19 @@
+"""rknn-toolkit2 2.5 drops an output that is a constant, such as YOLACT's priors. A computed zero is added to it."""
+
+import onnx_ir as ir
+
+from paritygate.pipeline.graphs import Edit, constant
+
+
+def apply(model: ir.Model) -> bool:
+    floats = [value for value in model.graph.outputs if value.dtype == ir.DataType.FLOAT]
+    fixed = {value: array for value in floats if (array := constant(value)) is not None}
+    computed = next((value for value in floats if value not in fixed), None)
+    if not fixed or computed is None:
+        return False
+    edit = Edit(model.graph[-1])  # `clean` sorts the new nodes into place
+    one_value = edit.sliced(edit.reshaped(computed, [1, -1]), 1, 0, 1)
+    zero = edit.add("Relu", edit.add("Neg", edit.add("Abs", edit.reshaped(one_value, [1]))))  # × 0 would be folded
+    for value, array in fixed.items():
+        edit.redirect(value, edit.add("Add", array, zero))
+    return True

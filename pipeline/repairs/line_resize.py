@@ -1,0 +1,24 @@
+"""A resize along one axis, as in audio models, becomes that of an image one row high.
+
+MNN 3.6 gives zeros for it, and pnnx 20261020 ignores its size.
+"""
+
+import numpy as np
+import onnx_ir as ir
+
+from paritygate.pipeline.graphs import Edit, attribute, constant, operand, rewrite
+
+
+def apply(model: ir.Model) -> bool:
+    return rewrite(model, ["Resize"], _as_image)
+
+
+def _as_image(node: ir.Node, edit: Edit) -> ir.Value | None:
+    value, (scales, sizes) = operand(node, 0), map(constant, [*node.inputs, None, None][2:4])
+    given = sizes if sizes is not None else scales
+    if given is None or given.size != 3 or attribute(node, "axes"):
+        return None
+    widened = np.insert(given, 2, 1)
+    extent = [node.inputs[1], widened] if sizes is None else [*node.inputs[1:3], widened]
+    settings = {name: one.value for name, one in node.attributes.items()}
+    return edit.along("Squeeze", edit.add("Resize", edit.along("Unsqueeze", value, 2), *extent, **settings), 2)
