@@ -64,7 +64,7 @@ class Bundler:
         positions = reference.positions_in(gated.indices)
         for draw in _draws(positions):
             indices = [gated.indices[position] for position in draw]
-            alone = Reference(reference.outputs, indices, reference.labels, reference.kinds)
+            alone = reference.among(indices)
             if not alone.refusal() and judge_run([alone], select(gated.outputs, draw), indices, gated.limits).passed:
                 return indices
         return [gated.indices[position] for position in positions]
@@ -80,16 +80,7 @@ class Bundler:
         run_program("The bundle's run.py", command, workspace)
         written = vectors.Vectors.read(folder, bundle)
         outputs = written.read_results(workspace.scratch / "results")
-        references = [
-            Reference(
-                one.outputs,
-                [indices[position] for position in one.positions_in(indices)],
-                one.labels,
-                one.kinds,
-                one.size,
-            )
-            for one in trial.references
-        ]
+        references = [one.among(indices) for one in trial.references]
         run = judge_run(references, outputs, indices, gated.limits, name="test_vectors")
         trial.passes.append(Pass(run, outputs, indices, gated.limits, gated.precision, gated.reopen))
 

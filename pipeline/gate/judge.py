@@ -44,6 +44,11 @@ class Reference:
         members = set(self.indices)
         return [position for position, index in enumerate(indices) if index in members]
 
+    def among(self, indices: Sequence[int]) -> "Reference":
+        """This size's share of `indices` as a set of its own, with its own yardstick."""
+        own = [indices[position] for position in self.positions_in(indices)]
+        return Reference(self.outputs, own, self.labels, self.kinds, self.size)
+
     def refusal(self) -> str | None:
         """Why these samples could not show a fault, if so."""
         at = f" at {self.size}" if self.size else ""
