@@ -8,6 +8,8 @@ import numpy as np
 import onnxruntime
 import pytest
 
+from paritygate.pipeline.backends.blobs import Blob
+from paritygate.pipeline.diagnosis.layers.matching import Matcher
 from paritygate.pipeline.errors import GateError
 from paritygate.pipeline.gating.audit import audit
 from paritygate.pipeline.gating.compare import compare_files
@@ -153,3 +155,12 @@ def test_compare_names_only_what_outputs_can_show(tmp_path):
     for kind, got in [*cases, ("unknown", logits + random.normal(size=logits.shape))]:
         np.savez(tmp_path / "got.npz", y=got)
         assert compare_files(tmp_path / "ref.npz", tmp_path / "got.npz", "fp16").causes[0].kind == kind
+
+
+def test_an_operator_written_as_two_steps_is_paired_with_the_last_despite_inherited_error():
+    clean, noise = np.random.default_rng(0).normal(size=(2, 500))
+    noisy = clean + 0.1 * noise
+    graph = [Blob("x", "x", "Input", clean, ()), Blob("y", "norm", "BatchNormalization", 3 * clean + 0.3, ("x",))]
+    layers = [Blob("in", "in", "Input", noisy, ()), Blob("a", "scale", "BinaryOp", 3 * noisy, ("in",))]
+    layers.append(Blob("b", "shift", "BinaryOp", 3 * noisy + 0.3, ("a",)))
+    assert [match.blob.layer for match in Matcher(graph).match(layers)] == ["shift"]

@@ -108,7 +108,8 @@ class Matcher:
         best = min(errors, key=lambda name: (errors[name], name in self._claimed), default=None)
         if best in self._claimed and errors[best] < min(ALIKE, min(free.values(), default=1) / 2):
             # A copy of a paired tensor, or the last step of an operator that the converter wrote as several.
-            return best if errors[best] < self._claimed[best] / 2 else None
+            # Such a step removes none of the error that both inherit, so it need only be nearer.
+            return best if errors[best] < self._claimed[best] / (1 if origins == [best] else 2) else None
         if (named := self._graph.original.get(blob.name)) in free:  # it can hold the value after a fused activation
             near = {named: 0} | self._graph.after([named], MAX_FUSED, self._passed)
         else:
