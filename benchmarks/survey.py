@@ -4,9 +4,10 @@ python -m benchmarks.survey [LIBRARY:NAME ...]     after `make zoo`, which insta
 """
 
 import sys
+from pathlib import Path
 
-from benchmarks.projects import project, run
-from benchmarks.zoo import TARGETS, cell
+from benchmarks.projects import project
+from benchmarks.zoo import print_table
 
 MODELS = {
     "timm": "efficientnet_lite0 ghostnet_100 repvit_m0_9 convnextv2_atto edgenext_xx_small mobilevit_xxs "
@@ -18,17 +19,13 @@ MODELS = {
 }
 
 
+def survey_project(name: str) -> Path:
+    short = name.replace("/", ":").rpartition(":")[2]
+    return project(short, "survey", name, short)
+
+
 def main(names: list[str]) -> None:
-    print("| model | " + " | ".join(TARGETS) + " |\n|" + "---|" * (len(TARGETS) + 1))
-    cells = []
-    for name in names:
-        short = name.replace("/", ":").rpartition(":")[2]
-        folder = project(short, "survey", name, short)
-        log = run(folder, "paritygate", "build", check=False).stdout
-        (folder / "repro.log").write_text(log, encoding="utf-8")
-        cells += [cell(folder, short, target, log) for target in TARGETS]
-        print(f"| {short} | {' | '.join(cells[-len(TARGETS) :])} |", flush=True)
-    print(f"\n{sum(text.startswith('pass') for text in cells)} of {len(cells)} pass at fp16.")
+    print_table(map(survey_project, names), "paritygate", "build")
 
 
 if __name__ == "__main__":

@@ -2,22 +2,24 @@
 
 import re
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
-from benchmarks.projects import project, run
+from benchmarks.projects import WORK, project, run
 from paritygate.pipeline.report.text import describe_check
 from paritygate.schemas import Verdict
 from paritygate.schemas.records import Conversion
 
 MODELS = ["reid", "tagger", "yolact", "minilm", "yolo11n", "dinov2", "ocr_det", "ocr_rec", "resnet50"]
 TARGETS = ["ncnn", "mnn", "rk3588"]
+LOG = "repro.log"
 
 
 def cell(folder: Path, model: str, target: str, log: str) -> str:
     step = folder / "artifacts" / model / "targets" / f"{model}-{target}"
     if not (step / "receipt.json").exists() or not (step / "verdict.json").exists():
         said = re.search(rf"✗ {model}-{target}: (.*(\n  .*)*)", log) or re.search(r"✗ (.*)", log)
-        return f"**fails**: {' '.join(said[1].split()) if said else 'see repro.log'}"
+        return f"**fails**: {' '.join(said[1].split()) if said else 'see ' + LOG}"
     verdict = Verdict.model_validate_json((step / "verdict.json").read_bytes())
     if not verdict.passed:
         checks = [
@@ -31,18 +33,24 @@ def cell(folder: Path, model: str, target: str, log: str) -> str:
     return f"pass, {verdict.error:.2g}" + (f" ({', '.join(used)})" if used else "")
 
 
-def main(models: list[str]) -> None:
+def print_table(folders: Iterable[Path], *command: str) -> None:
+    """Runs `command` in each project, which is named after its model, and keeps what it printed."""
     print("| model | " + " | ".join(TARGETS) + " |\n|" + "---|" * (len(TARGETS) + 1))
-    cells, beside = [], ""
-    for model in models:
-        folder = project(model)
-        log = run(folder, "dvc", "repro", "-k", check=False).stdout
-        (folder / "repro.log").write_text(log, encoding="utf-8")
-        cells += [cell(folder, model, target, log) for target in TARGETS]
-        print(f"| {model} | {' | '.join(cells[-len(TARGETS) :])} |", flush=True)
-        if model == "yolact":
-            beside = f" With deformable convolution on ncnn: {cell(folder, 'yolact-dcn', 'ncnn', log)}."
-    print(f"\n{sum(text.startswith('pass') for text in cells)} of {len(cells)} pass at fp16.{beside}")
+    cells = []
+    for folder in folders:
+        log = run(folder, *command, check=False).stdout
+        (folder / LOG).write_text(log, encoding="utf-8")
+        row = [cell(folder, folder.name, target, log) for target in TARGETS]
+        print(f"| {folder.name} | {' | '.join(row)} |", flush=True)
+        cells += row
+    print(f"\n{sum(text.startswith('pass') for text in cells)} of {len(cells)} pass at fp16.")
+
+
+def main(models: list[str]) -> None:
+    print_table(map(project, models), "dvc", "repro", "-k")
+    if "yolact" in models:
+        log = (WORK / "yolact" / LOG).read_text(encoding="utf-8")
+        print(f"With deformable convolution on ncnn: {cell(WORK / 'yolact', 'yolact-dcn', 'ncnn', log)}.")
 
 
 if __name__ == "__main__":
