@@ -9,6 +9,7 @@ from pathlib import Path
 
 from paritygate.pipeline.arrays import select
 from paritygate.pipeline.backends import backend_named
+from paritygate.pipeline.backends.base import Backend
 from paritygate.pipeline.bundle import texts, vectors
 from paritygate.pipeline.files import fresh_folder, link, write_json, write_text
 from paritygate.pipeline.gate.judge import Reference
@@ -50,7 +51,7 @@ class Bundler:
         write_json(folder / SPEC, bundle)
         write_text(folder / "run.py", texts.runner_text(backend))
         if backend.runs_saved_files:
-            self._try_runner(folder, model_folder, bundle, [index for index, _ in chosen])
+            self._try_runner(backend, folder, model_folder, bundle, [index for index, _ in chosen])
         if not self.job.test_vectors:
             shutil.rmtree(place)
             bundle.vectors = []
@@ -69,13 +70,15 @@ class Bundler:
                 return indices
         return [gated.indices[position] for position in positions]
 
-    def _try_runner(self, folder: Path, model_folder: Path, bundle: Bundle, indices: list[int]) -> None:
+    def _try_runner(
+        self, backend: Backend, folder: Path, model_folder: Path, bundle: Bundle, indices: list[int]
+    ) -> None:
         trial, gated = self.trial, self.trial.passes[0]
         workspace = trial.workspace.inside("bundle")
         shutil.copytree(folder, workspace.scratch, dirs_exist_ok=True)
         for name in bundle.files:
             link(model_folder / name, workspace.scratch / name)
-        threads = backend_named(bundle.backend).fixed_threads or workspace.threads
+        threads = backend.fixed_threads or workspace.threads
         command = [sys.executable, "run.py", "--vectors", "results", "--threads", str(threads)]
         run_program("The bundle's run.py", command, workspace)
         written = vectors.Vectors.read(folder, bundle)
