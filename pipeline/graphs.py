@@ -59,6 +59,11 @@ def constant(value: ir.Value | None) -> Array | None:
     return None if tensor is None else tensor.numpy()
 
 
+def constant_input(node: ir.Node, position: int) -> Array | None:
+    """None too for an optional input that the node leaves out."""
+    return constant(node.inputs[position]) if position < len(node.inputs) else None
+
+
 def attribute(node: ir.Node, name: str, default: Any = None) -> Any:
     return node.attributes[name].value if name in node.attributes else default
 
@@ -104,9 +109,6 @@ class Edit:
 
     def sliced(self, value: ir.Value, axis: int, start: int, end: int) -> ir.Value:
         return self.add("Slice", value, *(np.array([one], np.int64) for one in (start, end, axis, 1)))
-
-    def reduced(self, op_type: str, value: ir.Value, axis: int, keepdims: int) -> ir.Value:
-        return self.along(op_type, value, axis, keepdims=keepdims)
 
     def along(self, op_type: str, value: ir.Value, axis: int, **attributes: Any) -> ir.Value:
         """An operator whose `axes` became an input in a later opset."""

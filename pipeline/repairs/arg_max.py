@@ -22,7 +22,7 @@ def _in_float(node: ir.Node, edit: Edit) -> ir.Value | None:
     if not isinstance(count := scores.shape[axis], int) or count > MAX_CLASSES:
         return None
     scores = scores if node.op_type == "ArgMax" else edit.add("Neg", scores)
-    behind = edit.is_positive(edit.add("Sub", edit.reduced("ReduceMax", scores, axis, 1), scores))
+    behind = edit.is_positive(edit.add("Sub", edit.along("ReduceMax", scores, axis, keepdims=1), scores))
     # Counting down, so that the first of several equal scores wins.
     along_axis = [count if other == axis else 1 for other in range(rank)]
     countdown = np.arange(count, 0, -1, dtype=np.float32).reshape(along_axis)
@@ -31,5 +31,5 @@ def _in_float(node: ir.Node, edit: Edit) -> ir.Value | None:
     for cast in casts:  # such as `.to(torch.uint8)` on the way out
         cast.outputs[0].dtype = ir.DataType.FLOAT
         Edit(cast).replace_with(result)
-    first = edit.reduced("ReduceMax", marked, axis, attribute(node, "keepdims", 1))
+    first = edit.along("ReduceMax", marked, axis, keepdims=attribute(node, "keepdims", 1))
     return edit.add("Sub", np.array(count, np.float32), first)

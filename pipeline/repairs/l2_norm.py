@@ -21,4 +21,4 @@ def _spelt_out(node: ir.Node, edit: Edit) -> ir.Value | None:
     if (axis := int(axes[0]) % len(value.shape)) == 1 and not as_input:
         return None
     squares = edit.add("Mul", value, value)
-    return edit.add("Sqrt", edit.reduced("ReduceSum", squares, axis, attribute(node, "keepdims", 1)))
+    return edit.add("Sqrt", edit.along("ReduceSum", squares, axis, keepdims=attribute(node, "keepdims", 1)))

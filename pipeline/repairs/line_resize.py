@@ -6,7 +6,7 @@ MNN 3.6 gives zeros for it, and pnnx 20261020 ignores its size.
 import numpy as np
 import onnx_ir as ir
 
-from paritygate.pipeline.graphs import Edit, attribute, constant, operand, rewrite
+from paritygate.pipeline.graphs import Edit, attribute, constant_input, operand, rewrite
 
 
 def apply(model: ir.Model) -> bool:
@@ -14,7 +14,7 @@ def apply(model: ir.Model) -> bool:
 
 
 def _as_image(node: ir.Node, edit: Edit) -> ir.Value | None:
-    value, (scales, sizes) = operand(node, 0), map(constant, [*node.inputs, None, None][2:4])
+    value, scales, sizes = operand(node, 0), constant_input(node, 2), constant_input(node, 3)
     given = sizes if sizes is not None else scales
     if given is None or given.size != 3 or attribute(node, "axes"):
         return None

@@ -3,7 +3,7 @@
 import numpy as np
 import onnx_ir as ir
 
-from paritygate.pipeline.graphs import Edit, constant, operand, rewrite
+from paritygate.pipeline.graphs import Edit, constant_input, operand, rewrite
 
 
 def apply(model: ir.Model) -> bool:
@@ -11,7 +11,7 @@ def apply(model: ir.Model) -> bool:
 
 
 def _pooled(node: ir.Node, edit: Edit) -> ir.Value | None:
-    value, (axes, steps) = operand(node, 0), map(constant, [*node.inputs, None, None, None, None][3:5])
+    value, axes, steps = operand(node, 0), constant_input(node, 3), constant_input(node, 4)
     if axes is None or steps is None or value.shape is None or value.dtype != ir.DataType.FLOAT or steps.min() < 1:
         return None
     rank = len(value.shape)

@@ -53,14 +53,14 @@ def _layers_of(calibration: Calibration, layers: list[Layer]) -> set[str]:
     """pnnx renames every layer, so an ONNX node is found again by its weights."""
     if not calibration.keep_float:
         return set()
-    from paritygate.pipeline.graphs import constant, load_graph
+    from paritygate.pipeline.graphs import constant_input, load_graph
 
     def shape_of(values: Array) -> Array:
         return np.quantile(values, _QUANTILES) / (np.abs(values).mean() or 1)  # the same after a fused scale
 
     names = set()
     for node in load_graph(calibration.graph).graph:
-        weights = constant(node.inputs[1]) if node.name in calibration.keep_float and len(node.inputs) > 1 else None
+        weights = constant_input(node, 1) if node.name in calibration.keep_float else None
         if weights is not None and node.op_type in ("Conv", "Gemm", "MatMul"):
             wanted = shape_of(weights)
             alike = [layer for layer in layers if layer.weights[0].values.size == weights.size]
