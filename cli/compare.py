@@ -10,7 +10,9 @@ def command(
     reference: Annotated[Path, typer.Argument(help="A .npz with one array per output, axis 0 the sample.")],
     got: Annotated[Path, typer.Argument(help="The converted model's outputs, in the same form.")],
     precision: Precision,
-    kind: Annotated[list[str] | None, typer.Option(help="OUTPUT=KIND, to compare decisions too. Repeatable.")] = None,
+    kind: Annotated[
+        list[str] | None, typer.Option(help="OUTPUT=KIND, to compare decisions too, as in text=sequence,blank=0.")
+    ] = None,
     limit: Annotated[list[str] | None, typer.Option(help="KEY=VALUE, as in min_cosine=0.999. Repeatable.")] = None,
     json: Json = False,
 ) -> None:

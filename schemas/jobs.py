@@ -38,6 +38,7 @@ class ExportJob(Job):
 class GateJob(Job):
     kinds: dict[str, Output]
     limits: Limits
+    stated: Limits  # those of them that the user wrote
 
 
 class ConvertJob(Job):
@@ -50,6 +51,7 @@ class ConvertJob(Job):
     options: dict[str, Any]
     quantize: Quantize
     app: dict[str, App]  # only for a backend whose outputs are recorded during the build
+    detections: dict[str, Output]  # without them, a route whose rows come in another order would seem wrong
 
 
 class TargetGateJob(GateJob):

@@ -14,10 +14,14 @@ class OutputLimits(Schema):
     min_cosine: Share | None = Field(None, description="Lowest cosine similarity of any sample.")
     max_error: Error | None = Field(None, description="RMS error ÷ the reference's spread across samples.")
     max_sample_error: Error | None = Field(None, description="The same on the worst sample.")
-    max_outlier_error: Error | None = Field(None, description="The worst sample's error less five times the median's.")
+    max_outlier_error: Error | None = Field(None, description="The worst sample's error beyond the others' noise.")
     max_slice_error: Error | None = Field(None, description="The same on the worst channel or column.")
     max_variation_error: Error | None = Field(None, description="Error in how the output changes between samples.")
+    max_systematic_error: Error | None = Field(None, description="Error at a place that is off in most samples.")
     min_agreement: Share | None = Field(None, description="Share of the reference's decisions that must survive.")
+    min_sample_agreement: Share | None = Field(
+        None, description="The same on the worst sample, counting only the changes that noise cannot explain."
+    )
     tie_margin: Share | None = Field(None, description="How close a decision must be to count as a tie.")
 
 

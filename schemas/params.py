@@ -54,6 +54,7 @@ class Output(Schema):
     boxes: tuple[int, int] | None = Field(None, description="detections: [first, past last] of the box values.")
     scores: tuple[int, int] | None = Field(None, description="detections: [first, past last] of the scores.")
     box_format: Literal["cxcywh", "xyxy"] = "cxcywh"
+    blank: Annotated[int, Field(ge=0)] | None = Field(None, description="sequence: CTC's blank class, to decode with.")
 
 
 class Export(Schema):

@@ -34,6 +34,7 @@ class OutputFigures(Schema):
     error: float
     exact_agreement: float | None = Field(None, description="Decisions that survive, with no allowance for ties.")
     checks: list[Check]
+    unchecked: list[str] = Field([], description="Why a check had nothing to check.")
     worst_samples: list[SampleFigures]
     sample_errors: list[float]
 

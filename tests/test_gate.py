@@ -9,20 +9,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from paritygate.pipeline.gate.limits import merged_limits
-from paritygate.pipeline.gate.runs import judge_run
-from paritygate.pipeline.gate.saved import saved_reference
 from paritygate.pipeline.gating.compare import compare_files
-from paritygate.schemas.params import Output
+from tests.judging import failures
 from tests.project import SHARED
 
 LOGITS = np.random.default_rng(0).normal(size=(32, 50)) + 8
 
 
-def failures(expected, got, precision="fp16", **kind):
-    reference = saved_reference([{"y": one} for one in expected], {"y": Output(**kind)})
-    run = judge_run([reference], [{"y": one} for one in got], reference.indices, merged_limits(precision))
-    return run.problems + [check.name for output in run.outputs for check in output.checks if not check.passed]
+def compared(folder, expected, got, kinds=(), limits=()):
+    for name, array in {"reference": expected, "got": got}.items():
+        np.savez(folder / name, y=array)
+    return compare_files(folder / "reference.npz", folder / "got.npz", "fp16", kinds, limits)
 
 
 @given(st.integers(0, 1000), st.floats(1e-3, 1e3), st.sampled_from([(7,), (3, 9), (2, 5, 5)]))
@@ -93,10 +90,54 @@ def test_an_argmax_may_change_in_a_few_pixels_and_no_more():
         rounded = (scores + random.normal(size=scores.shape) * noise).argmax(1)
         assert (rounded != masks).any() and not failures(masks, rounded, precision)
     assert "min_agreement" in failures(masks, rounded, "fp32")
-    assert failures(masks, masks[[1, *range(1, 40)]]) == ["min_cosine"]
+    assert failures(masks, masks[[1, *range(1, 40)]]) == ["min_sample_agreement"]
     small_objects = masks * (np.indices((64, 64)).max(0) < 2)
     assert "min_agreement" in failures(small_objects, small_objects * 0)
     assert "min_agreement" in failures(masks[:, 0, 0], masks[[1, *range(1, 40)], 0, 0], "fp32")
+
+
+def test_sigmoids_near_zero_pass_and_say_that_little_was_checked(tmp_path):
+    faint = np.exp(np.random.default_rng(0).normal(-18.4, 0.5, size=(16, 50)))
+    verdict = compared(tmp_path, faint, faint.astype(np.float16))
+    assert verdict.passed and "only checked to stay there" in verdict.warnings[0]
+    assert failures(faint, faint + 1e-3)
+
+
+def test_a_few_values_have_no_direction():
+    random = np.random.default_rng(0)
+    angles = random.normal(size=(200, 1))
+    assert not failures(angles, angles + random.normal(size=angles.shape) * 0.1, "int8")
+    assert failures(angles, -angles, "int8")
+
+
+def test_a_limit_that_checked_nothing_is_a_warning(tmp_path):
+    assert not compared(tmp_path, LOGITS, LOGITS).warnings
+    assert not compared(tmp_path, LOGITS, LOGITS, ["y=classes"], ["min_agreement=0.97"]).warnings
+    (warning,) = compared(tmp_path, LOGITS, LOGITS, limits=["min_agreement=0.97"]).warnings
+    assert "min_agreement checked nothing" in warning and "`kind`" in warning
+    numbers = compared(tmp_path, LOGITS.argmax(1), LOGITS.argmax(1), limits=["min_cosine=0.9"])
+    assert numbers.worst_cosine is None and "min_cosine checked nothing" in numbers.warnings[0]
+
+
+def test_a_lost_mask_is_named_and_a_fault_beside_a_mask_is_too(tmp_path):
+    masked = np.arange(50) > np.arange(32)[:, None] + 10
+    expected = np.where(masked, -np.inf, LOGITS)
+    assert compared(tmp_path, expected, LOGITS).causes[0].kind == "mask"
+    assert compared(tmp_path, expected, expected * 2).causes[0].kind == "output_scale"
+
+
+def test_a_sentinel_may_move_only_at_a_tie():
+    random = np.random.default_rng(0)
+    logits = random.normal(size=(64, 500))
+    best = [np.where(one >= np.sort(one)[:, -100:-99], one, -1e9) for one in (logits, logits.astype(np.float16).astype("f"))]
+    assert ((best[0] == -1e9) != (best[1] == -1e9)).any() and not failures(*best)
+    assert failures(best[0], np.where(logits == logits.min(), logits, best[0]))
+
+
+def test_a_kind_takes_an_outputs_other_keys(tmp_path):
+    scores = np.random.default_rng(0).random((8, 20)) * 0.4
+    assert compared(tmp_path, scores, scores, ["y=labels"]).warnings
+    assert not compared(tmp_path, scores, scores, ["y=labels,threshold=0.2"]).warnings
 
 
 def test_compare_gives_exit_codes_and_starts_without_torch(project):

@@ -9,7 +9,7 @@ import numpy as np
 
 from paritygate.pipeline.arrays import Array, Arrays
 from paritygate.pipeline.errors import UserError
-from paritygate.pipeline.gate.judge import Reference
+from paritygate.pipeline.gate.reference import Reference
 from paritygate.schemas.bundle import Bundle, StoredArray, Vector
 from paritygate.schemas.params import Output
 from paritygate.schemas.ports import Interface, Port

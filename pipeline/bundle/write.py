@@ -12,7 +12,7 @@ from paritygate.pipeline.backends import backend_named
 from paritygate.pipeline.backends.base import Backend
 from paritygate.pipeline.bundle import texts, vectors
 from paritygate.pipeline.files import fresh_folder, link, write_json, write_text
-from paritygate.pipeline.gate.judge import Reference
+from paritygate.pipeline.gate.reference import Reference
 from paritygate.pipeline.gate.runs import judge_run
 from paritygate.pipeline.gating.trial import Pass, Trial
 from paritygate.pipeline.process.spawn import run_program

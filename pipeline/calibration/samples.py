@@ -7,7 +7,7 @@ from pathlib import Path
 from paritygate.pipeline.arrays import Arrays, evenly, read_samples
 from paritygate.pipeline.calibration.images import to_tensor
 from paritygate.pipeline.files import read_json
-from paritygate.pipeline.gate.judge import Reference
+from paritygate.pipeline.gate.reference import Reference
 from paritygate.pipeline.settings.ports import describe_size
 from paritygate.schemas.params import Output, Size
 from paritygate.schemas.records import SampleIndex

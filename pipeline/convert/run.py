@@ -39,7 +39,7 @@ class Converter:
         self.job, self.workspace = job, workspace
         self.model, self.backend = Exported(job.model), backend_named(job.backend)
         self.attempts: list[Attempt] = []
-        self._references = self.model.samples.references(self.model.reference, size=job.size)
+        self._references = self.model.samples.references(self.model.reference, job.detections, job.size)
         self.backend.prepare(workspace.tools)
 
     def convert(self) -> Conversion:

@@ -5,13 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
-from paritygate.pipeline.arrays import Array, Arrays, evenly, select
+from paritygate.pipeline.arrays import Array, Arrays, Lazy, evenly, select
 from paritygate.pipeline.backends.session import Session
 from paritygate.pipeline.calibration.images import to_tensor
 from paritygate.pipeline.diagnosis.evidence import Evidence, Part, Scales, gap, parts_of, stack, yardstick
 from paritygate.pipeline.diagnosis.lab import Lab
 from paritygate.pipeline.diagnosis.layers.search import Effect, LayerSearch, search_layers
-from paritygate.pipeline.gate.judge import Reference
+from paritygate.pipeline.gate.alignment import Alignment
+from paritygate.pipeline.gate.reference import Reference, as_judged
 from paritygate.pipeline.gate.runs import judge_run
 from paritygate.schemas.limits import Limits
 from paritygate.schemas.ports import Port
@@ -30,16 +31,17 @@ class Case:
         precision: str,
         lab: Lab | None,
     ) -> None:
-        self.reference, self.outputs, self.indices, self.limits = reference, outputs, indices, limits
+        self.reference, self.indices, self.limits = reference, indices, limits
+        self._lined_up = _lined_up(reference, outputs, indices, limits)
+        self.references = Lazy(range(len(indices)), lambda position: self._lined_up(position)[0])
+        self.outputs = Lazy(range(len(indices)), lambda position: self._lined_up(position)[1])
         self.precision, self.lab, self.scales = precision, lab, Scales(precision)
-        self.errors = [
-            self._distance(reference.outputs[index], got) for index, got in zip(indices, outputs, strict=True)
-        ]
+        self.errors = [self._distance(*self._lined_up(position)) for position in range(len(indices))]
         ranked = np.argsort(-np.array(self.errors), kind="stable").tolist()
         self.positions = ranked[:WORST_SAMPLES] + evenly(ranked[WORST_SAMPLES:], OTHER_SAMPLES)
         self.chosen = [indices[position] for position in self.positions]  # the worst sample first
-        self.expected = stack(select(reference.outputs, self.chosen))
-        self.got = stack(select(outputs, self.positions))
+        self.expected = stack(select(self.references, self.positions))
+        self.got = stack(select(self.outputs, self.positions))
         self.parts = [part for name, profile in reference.profiles.items() for part in parts_of(name, profile)]
         self.comparable = {name for name, got in self.got.items() if got.shape == np.shape(self.expected.get(name, ()))}
         errors = {part: self.error(part, self.expected, self.got) for part in self.parts}
@@ -96,7 +98,13 @@ class Case:
         return [{port.name: to_tensor(one[port.name], port.model_dump()) for port in self.ports} for one in stored]
 
     def run(self, session: Session, change: Change = dict, count: int | None = None) -> Arrays:
-        return stack(session.run(change(sample)) for sample in self.inputs[:count])
+        return stack(self._without_sentinels(session.run(change(sample))) for sample in self.inputs[:count])
+
+    def _without_sentinels(self, outputs: Arrays) -> Arrays:
+        found = {name: one.sentinels for name, one in self.reference.profiles.items() if name in outputs}
+        return {name: np.atleast_1d(array) for name, array in outputs.items()} | {
+            name: np.where(one.at(outputs[name]), 0, outputs[name]) for name, one in found.items() if one
+        }
 
     def reproduced_by(self, change: Change, fitted: bool = False) -> Evidence | None:
         """Whether the reference, given changed inputs, answers as the candidate did."""
@@ -125,11 +133,29 @@ class Case:
         return search_layers(self.lab, self.lab.samples[self.chosen[0]], self.precision, self._effect_of_exposing)
 
     def _effect_of_exposing(self, outputs: Arrays) -> Effect:
-        error, expected = self.errors[self.positions[0]], self.reference.outputs[self.chosen[0]]
+        error, expected = self.errors[self.positions[0]], self.references[self.positions[0]]
+        outputs = self._without_sentinels(outputs)
         if self._distance(expected, outputs) < 0.1 * min(error, 1.0):
             return "mends"
         moved = self._distance(self.outputs[self.positions[0]], outputs)
         return "disturbs" if max(self.scales.noise(), 0.25 * error) < moved < np.inf else "none"
+
+
+def _lined_up(
+    reference: Reference, outputs: Sequence[Arrays], indices: Sequence[int], limits: Limits
+) -> Callable[[int], tuple[Arrays, Arrays]]:
+    """By position, the two sides as the gate compared them, with zero for all that it set aside."""
+    expected = select(reference.outputs, indices)
+    if reference.problems(outputs, indices):
+        return lambda position: (as_judged(expected)[position], as_judged(outputs)[position])
+    alignment = Alignment(reference, expected, outputs, indices, limits)
+
+    def sides(position: int) -> tuple[Arrays, Arrays]:
+        *both, compared = alignment.sample(position)
+        first, second = (one | {name: np.where(at, one[name], 0) for name, at in compared.items()} for one in both)
+        return first, second
+
+    return sides
 
 
 def on_input(port: Port, change: Callable[[Array], Array]) -> Change:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from paritygate.pipeline.arrays import Array, Arrays, rms
+from paritygate.pipeline.gate.groups import groups_along
 from paritygate.pipeline.gate.limits import gate_key, limits_of, merged_limits
 from paritygate.pipeline.gate.profile import SPREAD_FLOOR, Profile
-from paritygate.pipeline.gate.slices import magnitude_groups
 from paritygate.schemas.verdict import Cause
 
 # The most of the difference that may be left. int8's own noise can be as large as a fault.
@@ -52,7 +52,7 @@ class Part:
 
 def parts_of(name: str, profile: Profile) -> list[Part]:
     for axis in np.argsort(profile.mean.shape, kind="stable").tolist():
-        groups = [np.sort(group) for group in magnitude_groups(profile, axis)]
+        groups = [np.sort(group.indices) for group in groups_along(profile, axis)]
         in_runs = all(group[-1] - group[0] + 1 == len(group) for group in groups)
         if 1 < len(groups) <= _MAX_GROUPS and in_runs:
             return [Part(name, axis, tuple(group.tolist())) for group in groups]

@@ -12,7 +12,7 @@ from paritygate.pipeline.diagnosis.case import Case
 from paritygate.pipeline.diagnosis.evidence import Finding
 from paritygate.pipeline.diagnosis.lab import Lab
 from paritygate.pipeline.diagnosis.wording import collapse
-from paritygate.pipeline.gate.judge import Reference
+from paritygate.pipeline.gate.reference import Reference
 from paritygate.pipeline.gate.runs import judge_run
 from paritygate.schemas.limits import Limits
 from paritygate.schemas.verdict import Cause, Verdict

@@ -12,6 +12,7 @@ from paritygate.pipeline.calibration.samples import Samples
 from paritygate.pipeline.checkpoints.forms import form_of
 from paritygate.pipeline.checkpoints.user_code import user_child
 from paritygate.pipeline.errors import UserError, some
+from paritygate.pipeline.gate.sentinels import MASK_BELOW
 from paritygate.pipeline.layout import ModelPaths
 from paritygate.pipeline.process.workspace import MAX_THREADS, Workspace, cores
 from paritygate.pipeline.progress import working
@@ -96,7 +97,9 @@ def _difference(first: Arrays, second: Arrays) -> str | None:
     for name, array in first.items():
         if array.shape != second[name].shape:
             return f'a second run changed the shape of output "{name}"'
-        change = rms(array.astype(np.float64) - second[name]) / (rms(array) or 1)
+        # Without any mask of -1e9, which would hide every change in the values beside it.
+        one, other = (np.where(np.isfinite(x) & (x > MASK_BELOW), x, 0.0) for x in (array, second[name]))
+        change = rms(one - other) / (rms(one) or 1)
         if change > REPEAT_TOLERANCE:
             return f'a second run changed output "{name}" by {change:.2g} of its size'
     return None

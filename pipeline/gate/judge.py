@@ -1,170 +1,118 @@
 """The gate: a candidate's outputs against the reference's, check by check."""
 
-from collections.abc import Mapping, Sequence
-from functools import cached_property
+from collections.abc import Sequence
 
 import numpy as np
 
-from paritygate.pipeline.arrays import Arrays, column, rms, select
-from paritygate.pipeline.errors import some
-from paritygate.pipeline.gate.decisions import decision_for
-from paritygate.pipeline.gate.limits import limits_of
-from paritygate.pipeline.gate.measures import measure
-from paritygate.pipeline.gate.profile import Profile
+from paritygate.pipeline.arrays import Arrays, rms, select
+from paritygate.pipeline.gate.alignment import Alignment
+from paritygate.pipeline.gate.checks import CHECKS
+from paritygate.pipeline.gate.checks.agreement import Agreement
+from paritygate.pipeline.gate.checks.base import Figure, Unchecked
+from paritygate.pipeline.gate.decisions import Decision, decision_for
+from paritygate.pipeline.gate.decisions.base import describe_values
+from paritygate.pipeline.gate.limits import merged_limits
+from paritygate.pipeline.gate.pair import Pair
+from paritygate.pipeline.gate.reference import Reference
+from paritygate.pipeline.gate.subject import Subject
 from paritygate.schemas.limits import Limits
-from paritygate.schemas.params import Output
 from paritygate.schemas.verdict import Check, OutputFigures, SampleFigures
 
 WORST_SAMPLES_SHOWN = 3
-NOISE_TAIL = 5  # in sound int8 builds the worst sample has up to about this many times the median's error
-_ONE_SCALE_KINDS = {"classes", "embedding", "sequence"}
 
 
-class Reference:
-    """The reference's outputs at one input size. `indices` are their places in `outputs` and `labels`."""
+def judge(
+    reference: Reference, candidate: Sequence[Arrays], indices: Sequence[int], limits: Limits
+) -> tuple[list[str], list[OutputFigures]]:
+    """The faults of structure, or else each output's figures.
 
-    def __init__(
-        self,
-        outputs: Sequence[Arrays],
-        indices: Sequence[int],
-        labels: Sequence[str],
-        kinds: Mapping[str, Output] | None = None,
-        size: str | None = None,
-    ) -> None:
-        self.outputs, self.indices, self.labels, self.kinds, self.size = outputs, indices, labels, kinds or {}, size
+    `candidate` holds the outputs for `indices`, which may be a part of the set; yardsticks come from all of it.
+    """
+    if problems := reference.problems(candidate, indices):
+        return problems, []
+    alignment = Alignment(reference, select(reference.outputs, indices), candidate, indices, limits)
+    return [], [_figures(subject, reference.size) for subject in alignment.subjects()]
 
-    @cached_property
-    def profiles(self) -> dict[str, Profile]:
-        samples = select(self.outputs, self.indices)
-        with np.errstate(invalid="ignore"):  # `refusal` reports values that are not finite
-            return {name: Profile.of(column(samples, name)) for name in samples[0]}
 
-    def positions_in(self, indices: Sequence[int]) -> list[int]:
-        """Where this size's samples stand among `indices`."""
-        members = set(self.indices)
-        return [position for position, index in enumerate(indices) if index in members]
+def distance(reference: Reference, first: Sequence[Arrays], second: Sequence[Arrays]) -> float:
+    """The error between any two sets of outputs, on the reference's yardsticks: that of the worst output."""
+    subjects = _between(reference, first, second)
+    return max(rms(np.array([_error(subject, pair) for pair in subject.pairs])) for subject in subjects)
 
-    def among(self, indices: Sequence[int]) -> "Reference":
-        """This size's share of `indices` as a set of its own, with its own yardstick."""
-        own = [indices[position] for position in self.positions_in(indices)]
-        return Reference(self.outputs, own, self.labels, self.kinds, self.size)
 
-    def refusal(self) -> str | None:
-        """Why these samples could not show a fault, if so."""
-        at = f" at {self.size}" if self.size else ""
-        if len(self.indices) < 2:
-            return f"Only {len(self.indices)} sample{at}: a gate needs at least two that differ. Use 20 or more."
-        first = self.outputs[self.indices[0]]
-        for index in self.indices:
-            for name, array in self.outputs[index].items():
-                subject = f'The reference\'s output "{name}"'
-                if not array.size:
-                    return f"{subject} is empty on {self.labels[index]}. Return values of a fixed shape."
-                if array.shape != first[name].shape:
-                    return f"{subject} changes shape with the data. Export the model without that step, such as NMS."
-                if not np.isfinite(array).all():
-                    return f"{subject} is NaN or infinite on {self.labels[index]}. Mend the model or that sample."
-        if all(profile.constant for profile in self.profiles.values()):
-            return (
-                f"The reference gives the same output for every sample{at}, so a model that ignores its input would "
-                "pass. Check that the samples differ, and that the weights and the preprocessing are the right ones."
-            )
-        return None
-
-    def problems(self, candidate: Sequence[Arrays], indices: Sequence[int]) -> list[str]:
-        """Faults of structure, the first of each sort per output."""
-        if len(candidate) != len(indices):
-            return [f"there are {len(candidate)} samples where the reference has {len(indices)}"]
-        found: dict[tuple[str, str], str] = {}
-        for index, sample in zip(indices, candidate, strict=True):
-            if extra := [name for name in sample if name not in self.profiles]:
-                found.setdefault(("", "extra"), f"there are outputs that the reference lacks: {some(extra)}")
-            for name, profile in self.profiles.items():
-                if name not in sample:
-                    found.setdefault((name, "missing"), f'output "{name}" is missing')
-                elif sample[name].shape != profile.mean.shape:
-                    shapes = f"{list(sample[name].shape)} where the reference has {list(profile.mean.shape)}"
-                    found.setdefault((name, "shape"), f'output "{name}" has shape {shapes}')
-                elif not np.isfinite(sample[name]).all():
-                    found.setdefault((name, "finite"), f'output "{name}" is NaN or infinite on {self.labels[index]}')
-        return list(found.values())
-
-    def judge(
-        self, candidate: Sequence[Arrays], indices: Sequence[int], limits: Limits
-    ) -> tuple[list[str], list[OutputFigures]]:
-        """`candidate` holds the outputs for `indices`, which may be a part of the set; yardsticks come from all."""
-        if problems := self.problems(candidate, indices):
-            return problems, []
-        return [], [self._figures(name, candidate, indices, limits_of(limits, name)) for name in self.profiles]
-
-    def distance(self, first: Sequence[Arrays], second: Sequence[Arrays]) -> float:
-        """The error between any two sets of outputs, on this reference's yardsticks: that of the worst output."""
-        totals = np.zeros(len(self.profiles))
-        for one, other in zip(first, second, strict=True):
-            totals += [
-                (rms(one[name].astype(np.float64) - other[name]) / profile.yardstick) ** 2
-                for name, profile in self.profiles.items()
-            ]
-        return float(np.sqrt(totals.max() / max(len(first), 1)))
-
-    def _figures(
-        self, name: str, candidate: Sequence[Arrays], indices: Sequence[int], limits: Mapping[str, float]
-    ) -> OutputFigures:
-        profile, settings = self.profiles[name], self.kinds.get(name) or Output()
-        expected, got = column(select(self.outputs, indices), name), column(candidate, name)
-        labels = select(self.labels, indices)
-        found = measure(expected, got, profile, settings.kind in _ONE_SCALE_KINDS)
-        decision = decision_for(name, settings, profile)
-        tied = decision.tied_samples(expected, got, limits["tie_margin"])
-        cosines, errors = np.where(tied, 1, found.cosines), np.where(tied, 0, found.sample_errors)
-        values: dict[str, tuple[float, str | None]] = {"min_cosine": (cosines.min(), labels[int(cosines.argmin())])}
-        worst = labels[int(errors.argmax())]
-        if not profile.discrete:  # the distance between two class numbers means nothing
-            values |= {
-                "max_error": (found.error, None),
-                "max_sample_error": (errors.max(), worst),
-                "max_outlier_error": (max(errors.max() - NOISE_TAIL * np.median(errors), 0), worst),
-                "max_slice_error": (found.slice_error, found.worst_slice),
-                "max_variation_error": (found.variation_error, None),
-            }  # fmt: skip
-        if tally := decision.tally(expected, got, limits["tie_margin"]):
-            values["min_agreement"] = (tally.agreement, f"{tally.changed - tally.ties} of {tally.total} changed")
-        checks = [_check(key, float(one), limits[key], where) for key, (one, where) in values.items() if key in limits]
-        return OutputFigures(
-            name=name,
-            size=self.size,
-            kind=settings.kind,
-            samples=len(indices),
-            failed_samples=int(np.sum((errors > limits["max_error"]) | (cosines < limits["min_cosine"]))),
-            worst_cosine=checks[0].value,
-            error=rounded(found.error),
-            exact_agreement=rounded(tally.exact_agreement) if tally else None,
-            checks=checks,
-            sample_errors=[rounded(error) for error in found.sample_errors],
-            worst_samples=[
-                SampleFigures(
-                    index=indices[position],
-                    label=labels[position],
-                    cosine=round(found.cosines[position], 9),
-                    error=rounded(found.sample_errors[position]),
-                    reference_answer=decision.answer(expected[position]),
-                    candidate_answer=decision.answer(got[position]),
-                )
-                for position in np.argsort(-errors, kind="stable")[:WORST_SAMPLES_SHOWN].tolist()
-            ],
-        )
+def answers(reference: Reference, first: Arrays, second: Arrays) -> tuple[str, str]:
+    """How the first output reads in two results for one sample."""
+    subject = _between(reference, [first], [second])[0]
+    return _answers(decision_for(subject), subject.pairs[0])
 
 
 def rounded(value: float) -> float:
     return float(f"{value:.4g}")
 
 
-def _check(name: str, value: float, limit: float, where: str | None) -> Check:
-    at_least = name.startswith("min_")
+def _between(reference: Reference, first: Sequence[Arrays], second: Sequence[Arrays]) -> list[Subject]:
+    return Alignment(reference, first, second, reference.indices[: len(first)], merged_limits("fp16")).subjects()
+
+
+def _figures(subject: Subject, size: str | None) -> OutputFigures:
+    decision, limits = decision_for(subject), subject.limits
+    checks = [check(subject, decision) for check in CHECKS if check.name in limits and check.applies(subject, decision)]
+    by_sample = []
+    for pair in subject.pairs:
+        for check in checks:
+            check.add(pair)
+        error = _error(subject, pair)
+        # As one-hot vectors, class numbers have the share that stay as their cosine. No limit is held to it.
+        by_sample.append((error, error, 1 - error) if subject.discrete else (error, pair.sample_error, pair.cosine))
+    errors, sample_errors, cosines = np.transpose(by_sample)
+    results = [(check, check.result()) for check in checks]
+    exact = next((check.exact for check in checks if isinstance(check, Agreement)), None)
+    off = (sample_errors > limits["max_error"]) | (cosines < limits["min_cosine"])
+    worst = np.argsort(-sample_errors, kind="stable")[:WORST_SAMPLES_SHOWN].tolist()
+    return OutputFigures(
+        name=subject.name,
+        size=size,
+        kind=subject.settings.kind,
+        samples=len(by_sample),
+        failed_samples=np.count_nonzero(errors if subject.discrete else off),
+        worst_cosine=round(cosines.min(), 9),
+        error=rounded(rms(errors)),
+        exact_agreement=None if exact is None else rounded(exact),
+        checks=[_held_to(check.name, check.limit, one) for check, one in results if isinstance(one, Figure)],
+        unchecked=[one.reason for _, one in results if isinstance(one, Unchecked)],
+        sample_errors=[rounded(error) for error in sample_errors],
+        worst_samples=[_sample(subject.pairs[at], cosines[at], sample_errors[at], decision) for at in worst],
+    )
+
+
+def _error(subject: Subject, pair: Pair) -> float:
+    """For class numbers, the share that changed."""
+    return pair.mean(pair.expected != pair.got) if subject.discrete else pair.rms_error / subject.profile.yardstick
+
+
+def _sample(pair: Pair, cosine: float, error: float, decision: Decision | None) -> SampleFigures:
+    expected, got = _answers(decision, pair)
+    return SampleFigures(
+        index=pair.index,
+        label=pair.label,
+        cosine=round(cosine, 9),
+        error=rounded(error),
+        reference_answer=expected,
+        candidate_answer=got,
+    )
+
+
+def _answers(decision: Decision | None, pair: Pair) -> tuple[str, str]:
+    with np.errstate(invalid="ignore"):
+        return decision.answers(pair) if decision else (describe_values(pair.expected), describe_values(pair.got))
+
+
+def _held_to(name: str, limit: float, figure: Figure) -> Check:
+    at_least, value = name.startswith("min_"), float(figure.value)
     return Check(
         name=name,
         value=round(value, 9) if at_least else rounded(value),
         limit=limit,
-        passed=value >= limit if at_least else value <= limit,
-        where=where,
+        passed=value >= limit - 1e-12 if at_least else value <= limit,
+        where=figure.where,
     )

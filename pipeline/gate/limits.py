@@ -8,21 +8,26 @@ _STRICT = {
     "max_sample_error": 0.002,
     "max_slice_error": 0.003,
     "max_variation_error": 0.5,
+    "max_systematic_error": 0.001,
     "min_agreement": 1.0,
+    "min_sample_agreement": 1.0,
     "tie_margin": 0.002,
 }
 _DEFAULTS = {
     "export": _STRICT,
     "simplify": _STRICT,
     "fp32": _STRICT,
-    "float_build": _STRICT | {"max_error": 0.005, "max_sample_error": 0.02, "max_slice_error": 0.03},
+    "float_build": _STRICT
+    | {"max_error": 0.005, "max_sample_error": 0.02, "max_slice_error": 0.03, "max_systematic_error": 0.01},
     "fp16": {
         "min_cosine": 0.998,
         "max_error": 0.04,
         "max_sample_error": 0.07,
         "max_slice_error": 0.15,
         "max_variation_error": 0.5,
+        "max_systematic_error": 0.01,
         "min_agreement": 0.97,
+        "min_sample_agreement": 0.9,
         "tie_margin": 0.02,
     },
     "int8": {
@@ -32,7 +37,9 @@ _DEFAULTS = {
         "max_outlier_error": 0.7,
         "max_slice_error": 0.9,
         "max_variation_error": 0.6,
+        "max_systematic_error": 0.1,
         "min_agreement": 0.9,
+        "min_sample_agreement": 0.7,
         "tie_margin": 0.05,
     },
 }
@@ -44,8 +51,13 @@ def gate_key(precision: str) -> str:
 
 
 def merged_limits(key: str, *levels: Limits | None) -> Limits:
+    """The defaults of a gate or a precision, with the user's limits over them."""
+    return stated_limits(Limits.model_validate(_DEFAULTS[gate_key(key)]), *levels)
+
+
+def stated_limits(*levels: Limits | None) -> Limits:
     """Later levels win field by field, so a target's general limit also replaces a model's limit for one output."""
-    general = dict(_DEFAULTS[gate_key(key)])
+    general: dict[str, float] = {}
     outputs: dict[str, dict[str, float]] = {}
     for level in filter(None, levels):
         stated = level.model_dump(exclude_none=True, exclude={"outputs"})

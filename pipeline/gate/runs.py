@@ -4,7 +4,8 @@ import math
 from collections.abc import Mapping, Sequence
 
 from paritygate.pipeline.arrays import Arrays, select
-from paritygate.pipeline.gate.judge import Reference
+from paritygate.pipeline.gate.judge import judge
+from paritygate.pipeline.gate.reference import Reference
 from paritygate.schemas.limits import Limits
 from paritygate.schemas.verdict import Check, Run, Verdict
 
@@ -25,7 +26,7 @@ def judge_run(
         return run
     for reference in references:
         if positions := reference.positions_in(indices):
-            problems, outputs = reference.judge(select(candidate, positions), select(indices, positions), limits)
+            problems, outputs = judge(reference, select(candidate, positions), select(indices, positions), limits)
             run.problems += [f"{problem} at {reference.size}" if reference.size else problem for problem in problems]
             run.outputs += outputs
     checks = [check for output in run.outputs for check in output.checks]
@@ -46,12 +47,18 @@ def allowance_used(check: Check) -> float:
 def verdict_of(subject: str, precision: str, runs: list[Run]) -> Verdict:
     """The first run is the model's own; its figures head the verdict."""
     outputs = runs[0].outputs
+    measured = [output for output in outputs if any(check.name == "min_cosine" for check in output.checks)]
     return Verdict(
         passed=all(run.passed for run in runs),
         subject=subject,
         precision=precision,
-        worst_cosine=min((output.worst_cosine for output in outputs), default=None),
+        worst_cosine=min((output.worst_cosine for output in measured), default=None),
         error=max((output.error for output in outputs), default=None),
         ran_on=", ".join(dict.fromkeys(run.ran_on for run in runs)),
         runs=runs,
+        warnings=[
+            f'Output "{output.name}"{f" at {output.size}" if output.size else ""} {reason}'
+            for output in outputs
+            for reason in output.unchecked
+        ],
     )

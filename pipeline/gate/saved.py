@@ -9,7 +9,7 @@ import numpy as np
 
 from paritygate.pipeline.arrays import Arrays
 from paritygate.pipeline.errors import UserError
-from paritygate.pipeline.gate.judge import Reference
+from paritygate.pipeline.gate.reference import Reference
 from paritygate.schemas.params import Output
 
 

@@ -14,6 +14,7 @@ from paritygate.pipeline.gating.trial import Trial
 from paritygate.pipeline.layout import DIAGNOSIS
 from paritygate.pipeline.process.workspace import stage_workspace
 from paritygate.pipeline.receipts import require_current, require_passed
+from paritygate.pipeline.report.text import printable
 from paritygate.pipeline.report.write import write_audit_report
 from paritygate.pipeline.settings.plan import Planner
 from paritygate.schemas.verdict import Verdict
@@ -33,7 +34,7 @@ def audit(planner: Planner, name: str, file: Path, precision: str) -> Verdict:
     require_current(model.paths.export.receipt)
     references, indices = model.samples.references(model.reference, planner.kinds(name)), model.samples.gated()
     with stage_workspace(f"audit@{name}") as workspace:
-        trial = Trial(file.name, precision, model, references, workspace)
+        trial = Trial(printable(file.name), precision, model, references, workspace)
         if refusal := trial.refusal():
             return refusal
         first = indices[0]
@@ -43,9 +44,9 @@ def audit(planner: Planner, name: str, file: Path, precision: str) -> Verdict:
         try:
             open_file = _adopter(file)(adoption, precision)
         except MisfitInput as misfit:
-            return Verdict(passed=False, subject=file.name, precision=precision, causes=[misfit.cause])
+            return Verdict(passed=False, subject=trial.subject, precision=precision, causes=[misfit.cause])
         trial.run("model", open_file, indices, planner.limits(name, precision), workspace.scratch / "got.bin").close()
-        verdict = trial.verdict()
+        verdict = trial.verdict(planner.stated(name, precision))
         verdict.warnings += range_warnings(model.paths, precision)
         own_graph = file if file.suffix.lower() == ".onnx" else None
         graph = _sound_graph(model)

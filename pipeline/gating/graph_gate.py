@@ -27,7 +27,7 @@ def gate_graph(job: GateJob, step: Step, workspace: Workspace) -> Verdict:
     with trial.run("model", open_graph, model.samples.gated(), job.limits, step.results) as session:
         if is_export:
             write_json(model.paths.ranges, Ranges(**session.child.call("beyond_fp16")))
-    verdict = trial.verdict(None if is_export else export.results)
+    verdict = trial.verdict(job.stated, None if is_export else export.results)
     trial.explain(
         verdict,
         None if is_export else export.onnx,

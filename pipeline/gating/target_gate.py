@@ -39,7 +39,8 @@ class TargetGate:
             trial.run(device, partial(self.open, device), conversion.gate_samples, self.job.limits, results).close()
         if not trial.failed():
             Bundler(self.job, self.built, conversion, trial).write(self.step.bundle, self.step.output)
-        verdict = trial.verdict((paths.simplify if conversion.route == "simplified" else paths.export).results)
+        before = paths.simplify if conversion.route == "simplified" else paths.export
+        verdict = trial.verdict(self.job.stated, before.results)
         verdict.warnings += conversion.warnings + range_warnings(paths, self.built.precision)
         verdict.notes += conversion.notes
         if conversion.simulation and not self.job.devices:

@@ -10,8 +10,10 @@ from paritygate.pipeline.arrays import Arrays, read_samples, select, write_sampl
 from paritygate.pipeline.backends.session import Session
 from paritygate.pipeline.exported import Exported
 from paritygate.pipeline.files import read_json
-from paritygate.pipeline.gate.judge import Reference, rounded
+from paritygate.pipeline.gate.judge import distance, rounded
+from paritygate.pipeline.gate.reference import Reference
 from paritygate.pipeline.gate.runs import judge_run, verdict_of
+from paritygate.pipeline.gate.unused_limits import unused_limits
 from paritygate.pipeline.layout import job_file
 from paritygate.pipeline.process.workspace import Workspace
 from paritygate.pipeline.progress import working
@@ -60,8 +62,10 @@ class Trial:
         self.passes.append(Pass(run, outputs, indices, limits, self.precision, open_session))
         return session
 
-    def verdict(self, previous: Path | None = None) -> Verdict:
+    def verdict(self, stated: Limits, previous: Path | None = None) -> Verdict:
+        """`stated` is the limits that the user wrote, and `previous` the results of the stage before."""
         verdict = verdict_of(self.subject, self.precision, [one.run for one in self.passes])
+        verdict.warnings += unused_limits(verdict, stated, self.references[0].profiles)
         if previous and not self.passes[0].run.problems:
             verdict.error_from_previous = self._distance_from(read_samples(previous))
         return verdict
@@ -99,5 +103,5 @@ class Trial:
         for reference in self.references:
             positions = reference.positions_in(first.indices)
             before = select(previous, [place[first.indices[position]] for position in positions])
-            errors.append(reference.distance(before, select(first.outputs, positions)))
+            errors.append(distance(reference, before, select(first.outputs, positions)))
         return rounded(max(errors))

@@ -13,8 +13,7 @@ from paritygate.pipeline.calibration.images import in_layout
 from paritygate.pipeline.diagnosis.wording import describe_constants
 from paritygate.pipeline.errors import UserError
 from paritygate.pipeline.exported import Exported
-from paritygate.pipeline.gate.decisions import decision_for
-from paritygate.pipeline.gate.judge import rounded
+from paritygate.pipeline.gate.judge import answers, distance, rounded
 from paritygate.pipeline.preprocessing.effects import output_change
 from paritygate.pipeline.preprocessing.factors import Factors, factor
 from paritygate.pipeline.preprocessing.sources import Photos, preprocess
@@ -22,7 +21,6 @@ from paritygate.pipeline.process.workspace import stage_workspace
 from paritygate.pipeline.progress import working
 from paritygate.pipeline.receipts import require_passed
 from paritygate.pipeline.settings.plan import Planner
-from paritygate.schemas.params import Output
 from paritygate.schemas.ports import Pixels
 from paritygate.schemas.verdict import Cause
 from paritygate.schemas.verification import Difference, PreprocessorComparison
@@ -69,9 +67,7 @@ def compare_preprocessors(planner: Planner, name: str, first: str, second: str) 
                     continue
                 after = outputs(levels)
                 error, agreement = output_change(reference, before, after, limits)
-                worst = int(np.argmax([reference.distance([a], [b]) for a, b in zip(before, after, strict=True)]))
-                output, profile = next(iter(reference.profiles.items()))
-                answer = decision_for(output, kinds.get(output, Output()), profile).answer
+                worst = int(np.argmax([distance(reference, [a], [b]) for a, b in zip(before, after, strict=True)]))
                 differences.append(
                     Difference(
                         step=step,
@@ -81,7 +77,7 @@ def compare_preprocessors(planner: Planner, name: str, first: str, second: str) 
                         error=error,
                         agreement=agreement,
                         worst_sample=samples.labels[indices[worst]],
-                        answers=(answer(before[worst][output]), answer(after[worst][output])),
+                        answers=answers(reference, before[worst], after[worst]),
                     )
                 )
     parts = sorted((one for one in differences if one.step != "all"), key=lambda one: -one.error)

@@ -13,13 +13,15 @@ from paritygate.pipeline.backends.session import Session
 from paritygate.pipeline.calibration.images import fit_pixels, scale_pixels
 from paritygate.pipeline.errors import UserError
 from paritygate.pipeline.exported import Exported
-from paritygate.pipeline.gate.judge import Reference, rounded
+from paritygate.pipeline.gate.judge import distance, judge, rounded
+from paritygate.pipeline.gate.reference import Reference
 from paritygate.pipeline.gating.trial import Trial
 from paritygate.pipeline.preprocessing import steps
 from paritygate.schemas.limits import Limits
 from paritygate.schemas.verdict import Cause, ImageEffect
 
 SAMPLES = 8  # where it is only reported; with a limit, all are measured
+BROKEN = 1e9  # the error of outputs that are no numbers
 
 
 def measure_effects(trial: Trial, backend: Backend, session: Session | None) -> list[ImageEffect]:
@@ -66,9 +68,10 @@ def output_change(
 ) -> tuple[float, float | None]:
     """The error on the reference's yardstick, and the share of decisions that stay."""
     places = range(len(before))
-    figures = Reference(before, places, [""] * len(before), reference.kinds).judge(after, places, limits)[1]
+    problems, figures = judge(Reference(before, places, [""] * len(before), reference.kinds), after, places, limits)
     agreements = [output.exact_agreement for output in figures if output.exact_agreement is not None]
-    return rounded(min(np.nan_to_num(reference.distance(before, after), nan=1e9), 1e9)), min(agreements, default=None)
+    error = BROKEN if problems else min(distance(reference, before, after), BROKEN)
+    return rounded(error), min(agreements, default=None)
 
 
 def blocking_causes(effects: list[ImageEffect]) -> list[Cause]:

@@ -16,7 +16,9 @@ CHECK_NAMES = {
     "max_outlier_error": "worst sample's error beyond the others'",
     "max_slice_error": "worst slice's error",
     "max_variation_error": "error in the variation between samples",
+    "max_systematic_error": "error that recurs",
     "min_agreement": "agreement",
+    "min_sample_agreement": "worst sample's agreement",
 }
 RUN_NAMES = {"model": "the model", "float_build": "the float build", "test_vectors": "run.py with the test vectors"}
 MAX_OUTPUTS_SHOWN = 4
@@ -42,6 +44,8 @@ def describe_place(cause: Cause) -> str:
 def describe_verdict(verdict: Verdict) -> str:
     if verdict.passed:
         figures = f"worst cosine {number(verdict.worst_cosine)}, error {number(verdict.error)}"
+        if verdict.worst_cosine is None and verdict.error is not None:
+            figures = f"{verdict.error:.2%} of values changed"
         lines = [f"✓ {verdict.subject}: {figures} ({verdict.ran_on})"]
     else:
         lines = list(_failure(verdict))

@@ -10,7 +10,7 @@ from paritygate.pipeline.backends import backend_named
 from paritygate.pipeline.calibration.listing import is_list_file, listed_files, set_files
 from paritygate.pipeline.checkpoints.forms import external_data_files, form_of
 from paritygate.pipeline.errors import UserError
-from paritygate.pipeline.gate.limits import gate_key, merged_limits
+from paritygate.pipeline.gate.limits import gate_key, merged_limits, stated_limits
 from paritygate.pipeline.layout import job_file
 from paritygate.pipeline.settings.code import code_files, function_sources, module_versions, versions
 from paritygate.pipeline.settings.hash_cache import FileFacts
@@ -53,8 +53,15 @@ class Planner:
         return planned
 
     def limits(self, model: str, key: str, own: Limits | None = None) -> Limits:
+        return merged_limits(key, self.stated(model, key, own))
+
+    def stated(self, model: str, key: str, own: Limits | None = None) -> Limits:
+        """The limits that params.yaml sets for a model's gate, less those for other models' outputs."""
         levels = [self.params.gates, self.params.models[model].gates]
-        return merged_limits(key, *(getattr(gates, gate_key(key)) for gates in levels if gates), own)
+        limits = stated_limits(*(getattr(gates, gate_key(key)) for gates in levels if gates), own)
+        if declared := self.params.models[model].outputs:
+            limits.outputs = {name: one for name, one in limits.outputs.items() if name in declared}
+        return limits
 
     def _calibrate(self, name: str, model: Model) -> jobs.CalibrateJob:
         files: list[Path] = []
@@ -112,8 +119,10 @@ class Planner:
         return {name: output or Output() for name, output in self.params.models[model].outputs.items()}
 
     def _onnx_gate(self, name: str, key: str) -> jobs.GateJob:
-        tools = _tools("onnxruntime")
-        return jobs.GateJob(model=name, tools=tools, kinds=self.kinds(name), limits=self.limits(name, key))
+        limits, stated = self.limits(name, key), self.stated(name, key)
+        return jobs.GateJob(
+            model=name, tools=_tools("onnxruntime"), kinds=self.kinds(name), limits=limits, stated=stated
+        )
 
     def _target(self, name: str, target: Target) -> Iterator[tuple[Path, jobs.Job]]:
         backend, sizes = backend_named(target.backend), self.params.models[target.model].sizes
@@ -126,6 +135,11 @@ class Planner:
                 size=target.size or (sizes[0] if len(sizes) == 1 and not backend.dynamic_shapes else None),
                 quantize=target.quantize or Quantize(),
                 app={} if backend.runs_saved_files else target.app,
+                detections={
+                    key: one.model_copy(update={"threshold": None})
+                    for key, one in self.kinds(target.model).items()
+                    if one.kind == "detections"
+                },
                 **target.model_dump(include={"model", "backend", "precision", "platform", "route", "options"}),
             ),
         )
@@ -138,6 +152,7 @@ class Planner:
                 target=name,
                 kinds=self.kinds(target.model),
                 limits=self.limits(target.model, target.precision, target.gate),
+                stated=self.stated(target.model, target.precision, target.gate),
                 float_limits=self.limits(target.model, float_key),
                 app=target.app,
                 devices=target.devices,

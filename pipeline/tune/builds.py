@@ -9,7 +9,7 @@ from paritygate.pipeline.arrays import Arrays, evenly, write_samples
 from paritygate.pipeline.convert.run import Converter
 from paritygate.pipeline.errors import GateError, ToolError
 from paritygate.pipeline.files import fresh_folder
-from paritygate.pipeline.gate.judge import Reference
+from paritygate.pipeline.gate.reference import Reference
 from paritygate.pipeline.gate.runs import allowance_used, judge_run, worst_error
 from paritygate.pipeline.process.workspace import Workspace
 from paritygate.pipeline.progress import say

@@ -6,6 +6,7 @@ The rounds go from cheap and specific to dear and general. They end with the fir
 BEFORE_THE_MODEL = ["app_constants"]  # these need no look at its layers
 ROUNDS = [
     ["inner_softmax"],  # over the wrong axis, a masked softmax gives NaN
+    ["wrong_mask"],  # a mask of -inf that is misplaced is no overflow
     ["non_finite"],
     ["output_order", "output_layout", "softmax_axis", "activation", "output_scale", "stale_output", "shared_scale"],
     ["weight_underflow"],

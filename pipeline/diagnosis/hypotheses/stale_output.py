@@ -10,7 +10,7 @@ SAMPLES = 9
 
 
 def test(case: Case) -> Iterator[Finding]:
-    expected = stack(case.reference.outputs[index] for index in case.indices[:SAMPLES])
+    expected = stack(case.references[:SAMPLES])
     got = stack(case.outputs[:SAMPLES])
     for name in (name for name in case.wrong_outputs if name in case.comparable):
         if evidence := case.scales.pair(

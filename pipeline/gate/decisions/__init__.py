@@ -1,22 +1,31 @@
+"""The decisions that an application takes from each kind of output."""
+
 from paritygate.pipeline.gate.decisions.base import Decision
-from paritygate.pipeline.gate.decisions.classes import Classes, Mask, Steps
+from paritygate.pipeline.gate.decisions.classes import Classes, Mask
 from paritygate.pipeline.gate.decisions.detections import Detections
 from paritygate.pipeline.gate.decisions.embedding import Embedding
 from paritygate.pipeline.gate.decisions.equality import Equality
 from paritygate.pipeline.gate.decisions.labels import Labels
-from paritygate.pipeline.gate.profile import Profile
-from paritygate.schemas.params import Output
+from paritygate.pipeline.gate.decisions.lines import Lines
+from paritygate.pipeline.gate.subject import Subject
+
+__all__ = ["Decision", "decision_for"]
 
 KINDS: dict[str, type[Decision]] = {
-    "tensor": Decision,
     "classes": Classes,
     "labels": Labels,
     "embedding": Embedding,
     "mask": Mask,
-    "sequence": Steps,
+    "sequence": Lines,
     "detections": Detections,
 }
 
 
-def decision_for(name: str, settings: Output, profile: Profile) -> Decision:
-    return (Equality if profile.discrete else KINDS[settings.kind])(name, settings, profile)
+def decision_for(subject: Subject) -> Decision | None:
+    """None for a plain tensor, which has no decisions."""
+    if subject.discrete:
+        return Equality(subject)
+    if subject.settings.kind not in KINDS:
+        return None
+    decision = KINDS[subject.settings.kind](subject)
+    return Labels(subject) if isinstance(decision, Classes) and decision.is_yes_or_no else decision

@@ -1,68 +1,64 @@
 """What the kinds of decision share."""
 
-from collections.abc import Iterator, Sequence
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
-import numpy as np
-
 from paritygate.pipeline.arrays import Array
-from paritygate.pipeline.errors import UserError
-from paritygate.pipeline.gate.profile import Profile
-from paritygate.schemas.params import Output
-
-
-@dataclass
-class Tally:
-    total: int = 0
-    changed: int = 0
-    ties: int = 0  # of the changed ones
-
-    def add(self, counted: Array, changed: Array, tied: Array) -> None:
-        self.total += int(np.sum(counted))
-        self.changed += int(np.sum(counted & changed))
-        self.ties += int(np.sum(counted & changed & tied))
-
-    @property
-    def agreement(self) -> float:
-        return 1 - (self.changed - self.ties) / max(self.total, 1)
-
-    @property
-    def exact_agreement(self) -> float:
-        return 1 - self.changed / max(self.total, 1)
+from paritygate.pipeline.gate.pair import Pair
+from paritygate.pipeline.gate.subject import Subject
 
 
 @dataclass(frozen=True)
-class Decision:
-    """One kind of output: how its decisions are counted, and how one sample's answer reads."""
+class Choices:
+    """One sample's decisions, as flat arrays of one length."""
 
-    name: str
-    settings: Output
-    profile: Profile
+    changed: Array
+    tied: Array  # the reference was so near a tie that a change does not count
+    moved: Array  # how far the score behind the decision moved, in the units of `Decision.tie`
 
-    def tally(self, reference: Sequence[Array], candidate: Sequence[Array], margin: float) -> Tally | None:
-        return None
+    @classmethod
+    def among(cls, counted: Array, changed: Array, tied: Array, moved: Array) -> "Choices":
+        return cls(changed[counted], tied[counted], moved[counted])
 
-    def tied_samples(self, reference: Sequence[Array], candidate: Sequence[Array], margin: float) -> Array:
-        """Those whose values differ by nothing but ties."""
-        return np.zeros(len(reference), bool)
+
+class Decision(ABC):
+    """One kind of output: which decisions a sample holds, and how its answer reads."""
+
+    unit = "decisions"
+
+    def __init__(self, subject: Subject) -> None:
+        self.subject, self.settings, self.profile = subject, subject.settings, subject.profile
+        self.margin = subject.limits["tie_margin"]
+        self._latest: tuple[Pair, Choices] | None = None
+
+    def choices(self, pair: Pair) -> Choices:
+        """Several checks ask for the same pair's in turn, and they are worked out once."""
+        if not self._latest or self._latest[0] is not pair:
+            self._latest = pair, self.compare(pair)
+        return self._latest[1]
+
+    @abstractmethod
+    def compare(self, pair: Pair) -> Choices: ...
+
+    @property
+    def tie(self) -> float:
+        """How near a score must be to deciding otherwise to count as tied."""
+        return self.margin
+
+    def changed_values(self, pair: Pair) -> Array:
+        return pair.expected != pair.got
+
+    def nothing_to_decide(self) -> str:
+        """Why no sample held a decision. It follows the output's name."""
+        return "is all background on every sample"
+
+    def answers(self, pair: Pair) -> tuple[str, str]:
+        """What the reference and the candidate say, for a person to read."""
+        return self.answer(pair.expected), self.answer(pair.got)
 
     def answer(self, sample: Array) -> str:
-        return f"{sample.min():.4g} to {sample.max():.4g}, mean {sample.mean():.4g}"
-
-    def axis(self, default: int) -> int:
-        shape = self.profile.mean.shape
-        axis = default if self.settings.axis is None else self.settings.axis
-        if not -len(shape) <= axis < len(shape):
-            raise self.misfit(f"has no axis {axis}")
-        return axis % len(shape)
-
-    def misfit(self, problem: str) -> UserError:
-        shape = list(self.profile.mean.shape)
-        return UserError(
-            f'Output "{self.name}" of shape {shape} {problem}. Correct outputs.{self.name} in params.yaml.'
-        )
+        return describe_values(sample)
 
 
-def pairs(reference: Sequence[Array], candidate: Sequence[Array]) -> Iterator[tuple[Array, Array]]:
-    for expected, got in zip(reference, candidate, strict=True):
-        yield np.atleast_1d(expected).astype(np.float32), np.atleast_1d(got).astype(np.float32)
+def describe_values(sample: Array) -> str:
+    return f"{sample.min():.4g} to {sample.max():.4g}, mean {sample.mean(dtype=float):.4g}"

@@ -1,74 +1,99 @@
 """Top-1: once per sample, per step of a sequence, or per pixel of a mask."""
 
-from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
 from paritygate.pipeline.arrays import Array, rms
-from paritygate.pipeline.gate.decisions.base import Decision, Tally, pairs
-from paritygate.pipeline.gate.decisions.labels import Labels
+from paritygate.pipeline.gate.decisions.base import Choices, Decision
+from paritygate.pipeline.gate.misfit import chosen_axis
+from paritygate.pipeline.gate.pair import LARGEST, Pair
 
 SMALLEST_PROBABILITY = 1e-6
 
 
 class Classes(Decision):
-    default_axis = -1
     has_background = False
 
-    def class_axis(self) -> int:
-        shape = self.profile.mean.shape
-        if self.default_axis == -1:  # the last axis that offers a choice, as in [1, 1000, 1, 1]
-            return self.axis(max((axis for axis, length in enumerate(shape) if length > 1), default=-1))
-        return self.axis(self.default_axis)
+    def default_axis(self) -> int:
+        """The last axis that offers a choice, as in [1, 1000, 1, 1]."""
+        return max((axis for axis, length in enumerate(self.profile.mean.shape) if length > 1), default=-1)
 
-    def _binary(self) -> Labels | None:
-        one_score = self.profile.mean.shape[self.class_axis()] == 1
-        return Labels(self.name, self.settings, self.profile) if one_score else None
+    @cached_property
+    def axis(self) -> int:
+        return chosen_axis(self.subject.name, self.profile.mean.shape, self.settings.axis, self.default_axis())
+
+    @property
+    def is_yes_or_no(self) -> bool:
+        return self.profile.mean.shape[self.axis] == 1
 
     def _scores(self, sample: Array) -> Array:
-        scores = np.moveaxis(sample, self.class_axis(), -1)
+        """Logits, with the classes last and at least one axis before them."""
+        scores = np.atleast_2d(np.moveaxis(sample, self.axis, -1))
+        if self.profile.sentinels:
+            scores = scores.astype(np.float64).clip(-LARGEST, LARGEST)
         return np.log(np.maximum(scores, SMALLEST_PROBABILITY)) if self.profile.probabilities else scores
 
-    def tally(self, reference: Sequence[Array], candidate: Sequence[Array], margin: float) -> Tally | None:
-        if binary := self._binary():
-            return binary.tally(reference, candidate, margin)
-        leads, votes = [], np.zeros(self.profile.mean.shape[self.class_axis()], np.int64)
-        for scores in map(self._scores, reference):
-            leads.append(rms(scores.max(-1) - scores.mean(-1)))
+    @cached_property
+    def _lead_and_votes(self) -> tuple[float, Array]:
+        """How far the reference's best score is above the mean score, and how often each class wins."""
+        leads, votes = [], np.zeros(self.profile.mean.shape[self.axis], np.int64)
+        for pair in self.subject.pairs:
+            scores = self._scores(pair.expected)
             votes += np.bincount(scores.argmax(-1).ravel(), minlength=len(votes))
-        tie = margin * rms(np.array(leads))
-        # Blanks and background pixels would outvote every decision that matters.
+            if sentinels := self.profile.sentinels:
+                scores = np.ma.masked_where(
+                    np.atleast_2d(np.moveaxis(sentinels.at(pair.expected), self.axis, -1)), scores
+                )
+            leads.append(rms(np.ma.compressed(scores.max(-1) - scores.mean(-1))))
+        return rms(np.array(leads)), votes
+
+    @cached_property
+    def tie(self) -> float:
+        return self.margin * self._lead_and_votes[0]
+
+    def picks(self, pair: Pair) -> tuple[Array, Array, Array, Array]:
+        """For each decision: the reference's class, the candidate's, whether they tie, and how far the lead moved."""
+        expected, got = self._scores(pair.expected), self._scores(pair.got)
+        best, picked = (
+            np.moveaxis(one, self.axis, -1).argmax(-1).reshape(got.shape[:-1]) for one in (pair.expected, pair.got)
+        )
+        others = expected.astype(np.float32)
+        np.put_along_axis(others, best[..., None], -np.inf, -1)
+        rival = np.where(best != picked, picked, others.argmax(-1))
+        lead, new_lead = (_at(scores, best) - _at(scores, rival) for scores in (expected, got))
+        return best, picked, lead <= self.tie, np.abs(lead - new_lead)
+
+    def compare(self, pair: Pair) -> Choices:
+        best, picked, tied, moved = self.picks(pair)
+        votes = self._lead_and_votes[1]
+        # Background pixels would outvote every decision that matters.
         background = votes.argmax() if self.has_background and votes.max() > votes.sum() / 2 else -1
-        tally = Tally()
-        for expected, got in pairs(reference, candidate):
-            scores = self._scores(expected)
-            best, picked = expected.argmax(self.class_axis()), got.argmax(self.class_axis())
-            behind = scores.max(-1) - np.take_along_axis(scores, np.asarray(picked)[..., None], -1)[..., 0]
-            tally.add((best != background) | (picked != background), best != picked, behind <= tie)
-        return tally
+        return Choices.among((best != background) | (picked != background), best != picked, tied, moved)
 
     def answer(self, sample: Array) -> str:
-        if binary := self._binary():
-            return binary.answer(sample)
-        scores = np.moveaxis(sample, self.class_axis(), -1).reshape(-1, sample.shape[self.class_axis()])
+        scores = np.moveaxis(sample, self.axis, -1).reshape(-1, sample.shape[self.axis])
         if len(scores) == 1:
             return ", ".join(f"class {index} ({scores[0, index]:.3g})" for index in np.argsort(-scores[0])[:3])
-        classes, counts = np.unique(scores.argmax(-1), return_counts=True)
-        return ", ".join(f"class {classes[index]} × {counts[index]}" for index in np.argsort(-counts)[:4])
-
-
-class Steps(Classes):
-    has_background = True
+        return describe_classes(scores.argmax(-1))
 
 
 class Mask(Classes):
-    default_axis = 1
     has_background = True
+    unit = "pixels"
 
-    def class_axis(self) -> int:
-        return self.axis(1 if self.profile.mean.ndim > 3 else 0)
+    def default_axis(self) -> int:
+        return 1 if self.profile.mean.ndim > 3 else 0
 
-    def _binary(self) -> Labels | None:
-        if self.settings.threshold is not None:
-            return Labels(self.name, self.settings, self.profile)
-        return super()._binary()
+    @property
+    def is_yes_or_no(self) -> bool:
+        return self.settings.threshold is not None or super().is_yes_or_no
+
+
+def describe_classes(numbers: Array) -> str:
+    classes, counts = np.unique(numbers, return_counts=True)
+    return ", ".join(f"class {classes[index]:g} × {counts[index]}" for index in np.argsort(-counts)[:4])
+
+
+def _at(scores: Array, classes: Array) -> Array:
+    return np.take_along_axis(scores, classes[..., None], -1)[..., 0].astype(np.float64)

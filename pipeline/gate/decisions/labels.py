@@ -1,11 +1,10 @@
 """Thresholded scores. Only labels that either side switches on are counted."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from paritygate.pipeline.arrays import Array
-from paritygate.pipeline.gate.decisions.base import Decision, Tally, pairs
+from paritygate.pipeline.gate.decisions.base import Choices, Decision
+from paritygate.pipeline.gate.pair import Pair
 
 LOGITS_PER_PROBABILITY = 4.0  # the sigmoid's inverse slope at 0.5
 
@@ -17,13 +16,18 @@ class Labels(Decision):
             return self.settings.threshold
         return 0.5 if self.profile.probabilities else 0.0
 
-    def tally(self, reference: Sequence[Array], candidate: Sequence[Array], margin: float) -> Tally:
-        tie = margin * (1.0 if self.profile.probabilities else LOGITS_PER_PROBABILITY * self.profile.yardstick)
-        tally, threshold = Tally(), self.threshold
-        for expected, got in pairs(reference, candidate):
-            should, does = expected > threshold, got > threshold
-            tally.add(should | does, should != does, np.abs(expected - threshold) <= tie)
-        return tally
+    @property
+    def tie(self) -> float:
+        return self.margin * (1.0 if self.profile.probabilities else LOGITS_PER_PROBABILITY * self.profile.yardstick)
+
+    def compare(self, pair: Pair) -> Choices:
+        should, does = pair.expected > self.threshold, pair.got > self.threshold
+        counted = should | does if pair.compared is None else (should | does) & pair.compared
+        tied = np.abs(pair.expected[counted] - self.threshold) <= self.tie
+        return Choices((should != does)[counted], tied, np.abs(pair.error[counted]))
+
+    def nothing_to_decide(self) -> str:
+        return f"has no score above its `threshold` of {self.threshold:g} on any sample"
 
     def answer(self, sample: Array) -> str:
         active = np.flatnonzero(sample > self.threshold)

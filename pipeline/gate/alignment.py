@@ -1,0 +1,126 @@
+"""Lining a candidate up with the reference: rows in the same order, and sentinels and ties set aside."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from paritygate.pipeline.arrays import Array, Arrays, Lazy, column
+from paritygate.pipeline.gate.discrete import is_discrete
+from paritygate.pipeline.gate.limits import limits_of
+from paritygate.pipeline.gate.pair import Pair
+from paritygate.pipeline.gate.profile import Profile
+from paritygate.pipeline.gate.reference import Reference, as_judged
+from paritygate.pipeline.gate.rows.matching import Matcher
+from paritygate.pipeline.gate.rows.sets import Member, RowSet
+from paritygate.pipeline.gate.subject import Subject
+from paritygate.schemas.limits import Limits
+from paritygate.schemas.params import Output
+
+SENTINEL_TOLERANCE = 1 / 8  # of `max_error`: a constant is only rounded, and has none of a network's noise
+FLOAT32_ROUNDING = 1e-6
+
+
+class Alignment:
+    """`expected` and `got` hold the outputs of the samples `indices`, with no fault of structure.
+
+    `expected` is usually the reference's own, but may be any outputs that are to be measured on its yardsticks.
+    """
+
+    def __init__(
+        self,
+        reference: Reference,
+        expected: Sequence[Arrays],
+        got: Sequence[Arrays],
+        indices: Sequence[int],
+        limits: Limits,
+    ) -> None:
+        self._reference, self._indices = reference, indices
+        self._expected, self._got = as_judged(expected), as_judged(got)
+        self._limits = {name: limits_of(limits, name) for name in reference.profiles}
+        self._matches = [
+            Matcher(rows, reference.profiles, self._limits[rows.members[0].output]).match(self._expected, self._got)
+            for rows in reference.row_sets
+        ]
+        self._sets = {member.output: (rows, member) for rows in reference.row_sets for member in rows.members}
+
+    def sample(self, position: int) -> tuple[Arrays, Arrays, Arrays]:
+        """The reference's outputs, the candidate's lined up with them, and by output the elements to compare.
+
+        What is not compared has the reference's value on both sides. An output that is compared whole has no mask.
+        """
+        expected, got, compared = self._expected[position], self._got[position], Arrays()
+        for rows, matches in zip(self._reference.row_sets, self._matches, strict=True):
+            match = matches[position]
+            for member in rows.members:
+                name, table = member.output, member.table(got[member.output])
+                got[name] = member.untable(np.take_along_axis(table, match.order[..., None], 1), got[name].shape)
+                if match.tied.any():
+                    compared[name] = _by_row(member, ~match.tied, got[name])
+        for name, profile in self._reference.profiles.items():
+            if sentinels := profile.sentinels:
+                limits, sides = self._limits[name], (expected[name].astype(float), got[name].astype(float))
+                tolerance = max(SENTINEL_TOLERANCE * limits["max_error"], FLOAT32_ROUNDING)
+                tied = sentinels.tied(*sides, tolerance, limits["tie_margin"], profile.yardstick)
+                compared[name] = compared.get(name, np.True_) & ~sentinels.matched(*sides, tolerance) & ~tied
+        return (
+            expected,
+            got | {name: np.where(at, got[name], expected[name]) for name, at in compared.items()},
+            compared,
+        )
+
+    def subjects(self) -> list[Subject]:
+        """One for each output, and one more for the class numbers in a table that also has boxes or scores."""
+        found = []
+        for name, profile in self._reference.profiles.items():
+            rows, member = self._sets.get(name, (None, None))
+            if rows and rows.ranking and rows.ranking.member == member:
+                profile = rows.ranking.widened(profile)
+            if not (rows and member and rows.ids.get(name)):
+                found.append(self._values(name, profile))
+                continue
+            kept = np.ones_like(member.table(profile.whole))
+            kept[..., rows.ids[name]] = False
+            if kept.any():
+                kept = member.untable(kept, profile.mean.shape)
+                found.append(self._values(name, profile.only(kept), kept))
+            title = f"{name}, column {', '.join(map(str, rows.ids[name]))}" if kept.any() else name
+            found.append(self._ids(title, rows, member))
+        return found
+
+    def _values(self, name: str, profile: Profile, kept: Array | None = None) -> Subject:
+        def pair(position: int) -> Pair:
+            expected, got, compared = self.sample(position)
+            at = compared.get(name) if kept is None else compared.get(name, np.True_) & kept
+            return Pair(*self._named(position), profile, expected[name], got[name], at, (expected, got))
+
+        reference = self._reference
+        settings = reference.kinds.get(name) or Output()
+        is_boxes = any(name == layout.boxes.output for layout in reference.layouts.values())
+        sides = column(reference.samples, name), column(self._got, name)
+        discrete = kept is None and not is_boxes and is_discrete(settings.kind, profile, *sides)
+        pairs = Lazy(range(len(self._indices)), pair)
+        return Subject(name, settings, profile, self._limits[name], pairs, discrete, reference.layouts.get(name))
+
+    def _ids(self, title: str, rows: RowSet, member: Member) -> Subject:
+        """Where some detections are confident, the classes of the others are near-ties and are not compared."""
+        name, columns = member.output, rows.ids[member.output]
+        only_confident = any(rows.confident(sample).any() for sample in self._expected)
+        profile = Profile.of([member.table(self._expected[0][name])[..., columns]])
+
+        def pair(position: int) -> Pair:
+            expected, got, compared = self.sample(position)
+            numbers, new = (np.round(member.table(one[name])[..., columns].astype(float)) for one in (expected, got))
+            at = member.table(compared[name])[..., columns] if name in compared else np.ones(numbers.shape, bool)
+            if only_confident:
+                at = at & rows.confident(expected)[..., None]
+            return Pair(*self._named(position), profile, numbers, np.where(at, new, numbers), at)
+
+        pairs = Lazy(range(len(self._indices)), pair)
+        return Subject(title, Output(kind="labels"), profile, self._limits[name], pairs, discrete=True)
+
+    def _named(self, position: int) -> tuple[int, str]:
+        return self._indices[position], self._reference.labels[self._indices[position]]
+
+
+def _by_row(member: Member, flags: Array, like: Array) -> Array:
+    return member.untable(np.broadcast_to(flags[..., None], member.table(like).shape), like.shape)

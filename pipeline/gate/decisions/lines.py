@@ -1,0 +1,48 @@
+"""A sequence, decoded and compared whole: one wrong character makes a wrong line."""
+
+import numpy as np
+
+from paritygate.pipeline.arrays import Array
+from paritygate.pipeline.gate.decisions.base import Choices
+from paritygate.pipeline.gate.decisions.classes import Classes
+from paritygate.pipeline.gate.misfit import misfit
+from paritygate.pipeline.gate.pair import Pair
+
+MAX_SHOWN = 24
+
+
+class Lines(Classes):
+    unit = "lines"
+
+    def compare(self, pair: Pair) -> Choices:
+        if (self.settings.blank or 0) >= self.profile.mean.shape[self.axis]:
+            raise misfit(self.subject.name, self.profile.mean.shape, f"has no class {self.settings.blank} for `blank`")
+        best, picked, tied, moved = map(as_lines, self.picks(pair))
+        changed = changed_lines(best, picked, self.settings.blank)
+        # With every tie decided as the reference did, the line may come out right.
+        lost = changed & changed_lines(best, np.where(tied, best, picked), self.settings.blank)
+        flips = np.where(lost[:, None], (best != picked) & ~tied, True)
+        return Choices(changed, ~lost, np.where(flips, moved, 0).max(1))
+
+    def answer(self, sample: Array) -> str:
+        return describe_line(as_lines(np.atleast_1d(sample.argmax(self.axis)))[0], self.settings.blank)
+
+
+def as_lines(steps: Array) -> Array:
+    """Lines × steps. The steps run along the last axis that is longer than one."""
+    return steps.reshape(-1, next((length for length in reversed(steps.shape) if length > 1), 1))
+
+
+def decoded(line: Array, blank: int | None) -> Array:
+    """With a blank, as CTC reads it: repeats are merged, and then blanks dropped."""
+    return line if blank is None else line[np.append(True, line[1:] != line[:-1]) & (line != blank)]
+
+
+def changed_lines(expected: Array, got: Array, blank: int | None) -> Array:
+    pairs = zip(expected, got, strict=True)
+    return np.array([not np.array_equal(decoded(one, blank), decoded(other, blank)) for one, other in pairs])
+
+
+def describe_line(line: Array, blank: int | None) -> str:
+    tokens = decoded(line, blank)
+    return " ".join(f"{token:.0f}" for token in tokens[:MAX_SHOWN]) + " …" * (len(tokens) > MAX_SHOWN) or "empty"

@@ -1,0 +1,105 @@
+"""The reference's outputs, and all that the gate learns from them alone."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from paritygate.pipeline.arrays import Array, Arrays, Lazy, column, select
+from paritygate.pipeline.errors import some
+from paritygate.pipeline.gate.profile import Profile
+from paritygate.pipeline.gate.rows.layout import DetectionLayout, find_layout
+from paritygate.pipeline.gate.rows.sets import RowSet, find_sets
+from paritygate.schemas.params import Output
+
+
+class Reference:
+    """The reference's outputs at one input size. `indices` are their places in `outputs` and `labels`."""
+
+    def __init__(
+        self,
+        outputs: Sequence[Arrays],
+        indices: Sequence[int],
+        labels: Sequence[str],
+        kinds: Mapping[str, Output] | None = None,
+        size: str | None = None,
+    ) -> None:
+        self.outputs, self.indices, self.labels, self.kinds, self.size = outputs, indices, labels, kinds or {}, size
+
+    @cached_property
+    def samples(self) -> Sequence[Arrays]:
+        return as_judged(select(self.outputs, self.indices))
+
+    @cached_property
+    def profiles(self) -> dict[str, Profile]:
+        return {name: Profile.of(column(self.samples, name)) for name in self.samples[0]}
+
+    @cached_property
+    def layouts(self) -> dict[str, DetectionLayout]:
+        declared = [name for name, one in self.kinds.items() if one.kind == "detections" and name in self.profiles]
+        return {name: find_layout(name, self.kinds, self.profiles, self.samples) for name in declared}
+
+    @cached_property
+    def row_sets(self) -> list[RowSet]:
+        return find_sets(self.layouts, self.kinds, self.profiles, self.samples)
+
+    def positions_in(self, indices: Sequence[int]) -> list[int]:
+        """Where this size's samples stand among `indices`."""
+        members = set(self.indices)
+        return [position for position, index in enumerate(indices) if index in members]
+
+    def among(self, indices: Sequence[int]) -> "Reference":
+        """This size's share of `indices` as a set of its own, with its own yardstick."""
+        own = [indices[position] for position in self.positions_in(indices)]
+        return Reference(self.outputs, own, self.labels, self.kinds, self.size)
+
+    def refusal(self) -> str | None:
+        """Why these samples could not show a fault, if so."""
+        at = f" at {self.size}" if self.size else ""
+        if len(self.indices) < 2:
+            return f"Only {len(self.indices)} sample{at}: a gate needs at least two that differ. Use 20 or more."
+        first = self.outputs[self.indices[0]]
+        for index in self.indices:
+            for name, array in self.outputs[index].items():
+                subject = f'The reference\'s output "{name}"'
+                if not array.size:
+                    return f"{subject} is empty on {self.labels[index]}. Return values of a fixed shape."
+                if array.shape != first[name].shape:
+                    return f"{subject} changes shape with the data. Export the model without that step, such as NMS."
+                if np.isnan(array).any():
+                    return f"{subject} is NaN on {self.labels[index]}. Mend the model or that sample."
+        if all(profile.constant for profile in self.profiles.values()):
+            return (
+                f"The reference gives the same output for every sample{at}, so a model that ignores its input would "
+                "pass. Check that the samples differ, and that the weights and the preprocessing are the right ones."
+            )
+        return None
+
+    def problems(self, candidate: Sequence[Arrays], indices: Sequence[int]) -> list[str]:
+        """Faults of structure, the first of each sort per output."""
+        if len(candidate) != len(indices):
+            return [f"there are {len(candidate)} samples where the reference has {len(indices)}"]
+        found: dict[tuple[str, str], str] = {}
+        shapes = {name: array.shape for name, array in self.outputs[self.indices[0]].items()}
+        for index, sample in zip(indices, candidate, strict=True):
+            if extra := [name for name in sample if name not in shapes]:
+                found.setdefault(("", "extra"), f"there are outputs that the reference lacks: {some(extra)}")
+            for name, shape in shapes.items():
+                if name not in sample:
+                    found.setdefault((name, "missing"), f'output "{name}" is missing')
+                elif sample[name].shape != shape:
+                    both = f"{list(sample[name].shape)} where the reference has {list(shape)}"
+                    found.setdefault((name, "shape"), f'output "{name}" has shape {both}')
+                # Beside sentinels an infinity may be one. If it is not, the checks find it.
+                elif (np.isnan(sample[name]) if self.profiles[name].sentinels else ~np.isfinite(sample[name])).any():
+                    found.setdefault((name, "finite"), f'output "{name}" is NaN or infinite on {self.labels[index]}')
+        return list(found.values())
+
+
+def as_judged(samples: Sequence[Arrays]) -> Sequence[Arrays]:
+    """The samples with each scalar as an array of one value, and no float16, in which a sum would overflow."""
+
+    def widened(array: Array) -> Array:
+        return np.atleast_1d(array.astype(np.float32) if array.dtype == np.float16 else array)
+
+    return Lazy(range(len(samples)), lambda at: {name: widened(one) for name, one in samples[at].items()})

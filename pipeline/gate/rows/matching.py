@@ -1,0 +1,148 @@
+"""Pairing a candidate's rows with the reference's, and finding the rows that only a tie at the cut-off replaced."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from paritygate.pipeline.arrays import Array, Arrays, evenly, rms
+from paritygate.pipeline.gate.profile import SPREAD_FLOOR, Profile
+from paritygate.pipeline.gate.rows.sets import RowSet
+
+MAX_COLUMNS = 64  # of one output; more tell rows apart no better
+MAX_ROWS = 3000  # the solver's time is cubic; with more rows out of place they are compared where they stand
+OTHER_CLASS = 0.3  # what it adds to a pair's cost: less than another box does
+TIE_WIDTH, CROWD_WIDTH = 10, 2  # in multiples of the scores' noise near the cut-off
+SPARE_TIES = 3
+BY_CHANCE = 0.6  # of the distance between unrelated samples' rows: a match that is no closer means nothing
+
+
+@dataclass
+class Match:
+    """For one sample, batch × rows, in the reference's order."""
+
+    order: Array  # the candidate's row
+    different: Array  # the two rows are not the same thing
+    scores: Array
+    got_scores: Array
+    tied: Array  # one row only just made the reference's cut, and the other the candidate's
+
+
+class Matcher:
+    """Matches every sample of one set of rows. `limits` give the distance at which two rows differ, and the margin."""
+
+    def __init__(self, rows: RowSet, profiles: Mapping[str, Profile], limits: Mapping[str, float]) -> None:
+        self._rows, self._profiles = rows, profiles
+        self._apart, self._margin = limits["max_error"], limits["tie_margin"]
+        self._reference: Sequence[Arrays] = []
+
+    def match(self, reference: Sequence[Arrays], candidate: Sequence[Arrays]) -> list[Match]:
+        self._reference = reference
+        matches = [self._match(expected, got) for expected, got in zip(reference, candidate, strict=True)]
+        if self._margin and any(match.different.any() for match in matches):
+            self._mark_ties(matches)
+        return matches
+
+    @cached_property
+    def _columns(self) -> list[tuple[list[int], Array]]:
+        """For each member, the columns that are measured and their weights. Each output weighs the same."""
+        found = []
+        for member in self._rows.members:
+            profile, ids = self._profiles[member.output], self._rows.ids.get(member.output, [])
+            mean, power = (member.table(values).mean((0, 1)) for values in (profile.mean, profile.power))
+            kept = evenly([column for column in range(len(mean)) if column not in ids], MAX_COLUMNS)
+            units = np.sqrt(np.maximum(power - mean**2, SPREAD_FLOOR**2 * power))[kept]
+            if profile.probabilities:  # a class that never fires must not decide the match by its noise
+                units = np.maximum(units, rms(units))
+            found.append((kept, 1 / np.where(units > 0, units, 1) / np.sqrt(len(kept) * len(self._rows.members))))
+        return found
+
+    def _features(self, outputs: Arrays) -> tuple[Array, Array]:
+        """Batch × rows × values: the weighted quantities, and the ids."""
+        quantities, ids = [], []
+        for member, (kept, weights) in zip(self._rows.members, self._columns, strict=True):
+            table, sentinels = member.table(outputs[member.output]), self._profiles[member.output].sentinels
+            values = table[..., kept].astype(np.float64)
+            quantities.append((values.clip(-sentinels.bound, sentinels.bound) if sentinels else values) * weights)
+            ids.append(np.round(table[..., self._rows.ids.get(member.output, [])].astype(np.float64)))
+        return np.concatenate(quantities, -1), np.concatenate(ids, -1)
+
+    def _match(self, expected: Arrays, got: Arrays) -> Match:
+        scores, got_scores = (np.nan_to_num(self._rows.scores(outputs)) for outputs in (expected, got))
+        order, distances, other_class = self._pairs(expected, got)
+        # Rows that are not detections may move only as far as their scores allow, which leaves them sorted.
+        drift = rms(np.take_along_axis(got_scores, order, 1) - scores)
+        unsorted = not self._rows.detections and rms(got_scores - scores) > 2 * drift
+        # Among many rows each finds one that is much like it, even in another photo. That earns no credit.
+        closeness = _closeness(distances, other_class)
+        if unsorted or (closeness > self._apart / 100 and closeness > BY_CHANCE * self._chance):
+            order, distances, other_class = self._pairs(expected, got, in_place=True)
+        different = (distances > self._apart) | other_class
+        return Match(order, different, scores, np.take_along_axis(got_scores, order, 1), np.zeros_like(different))
+
+    @cached_property
+    def _chance(self) -> float:
+        """How closely the rows of two unrelated samples match."""
+        few = evenly(self._reference, 4)
+        return float(np.median([_closeness(*self._pairs(*two)[1:]) for two in pairwise(few)] or [np.inf]))
+
+    def _pairs(self, expected: Arrays, got: Arrays, in_place: bool = False) -> tuple[Array, Array, Array]:
+        """For each of the reference's rows: its partner, their distance, and whether their ids differ."""
+        (values, ids), (got_values, got_ids) = self._features(expected), self._features(got)
+        batch, order = np.indices(values.shape[:2])
+        if not in_place:
+            order = np.stack([self._assign(*one) for one in zip(values, ids, got_values, got_ids, strict=True)])
+        distances = np.linalg.norm(got_values[batch, order] - values, axis=-1)
+        return order, distances, np.asarray((got_ids[batch, order] != ids).any(-1))
+
+    def _assign(self, values: Array, ids: Array, got_values: Array, got_ids: Array) -> Array:
+        order = np.arange(len(values))
+        in_place = np.linalg.norm(got_values - values, axis=1) <= self._apart / 100
+        open_rows = np.flatnonzero(~(in_place & (ids == got_ids).all(1)))
+        if 1 < len(open_rows) <= MAX_ROWS:
+            from scipy.optimize import linear_sum_assignment  # slow to import, and most outputs have no rows
+            from scipy.spatial.distance import cdist
+
+            # With the root, one row that has no partner cannot push a chain of others off theirs.
+            costs = np.sqrt(cdist(values[open_rows], got_values[open_rows]))
+            if ids.size:
+                costs += OTHER_CLASS * (cdist(ids[open_rows], got_ids[open_rows], "hamming") > 0)
+            order[open_rows] = open_rows[linear_sum_assignment(costs)[1]]
+        return order
+
+    def _mark_ties(self, matches: list[Match]) -> None:
+        """A different row is a tie if both scores lie within noise of the cut-off, and such ties are to be expected.
+
+        The reference's rows just above the cut-off show how many are likely to lie just below it. Many more
+        replaced rows than that, such as a last row that is always wrong, are a fault.
+        """
+        scores, got = (np.concatenate(one) for one in zip(*((m.scores, m.got_scores) for m in matches), strict=True))
+        different = np.concatenate([match.different for match in matches])
+        # Rows of zeros or -1 pad a list that a threshold has cut; the lowest score of all then shows that threshold.
+        padding = (scores <= 0) & np.isin(scores, (0, -1)) & (scores.max() > 0)
+        cutoff = np.where(padding.any(1), scores[~padding].min(), scores.min(1))[:, None]
+        low = ~different & ~padding & (scores <= np.quantile(scores, 1 / 3, axis=1, keepdims=True))
+        sound = low if low.any() else ~different
+        drift = np.where(sound, got - scores, 0) ** 2
+        noise = (
+            np.maximum(drift.sum(1) / np.maximum(sound.sum(1), 1), drift.sum() / max(sound.sum(), 1))[:, None] ** 0.5
+        )
+        width = TIE_WIDTH * (noise + np.spacing(np.abs(cutoff).astype(np.float32)))
+        got_padding = np.isin(got, (0, -1)) & padding.any()
+        tied = different & (scores <= cutoff + width) & ((np.abs(got - cutoff) <= width) | got_padding)
+        crowd = np.sum(~padding & (scores <= cutoff + CROWD_WIDTH * noise)) - np.sum(~padding.any(1))
+        tied &= np.sum(tied) <= SPARE_TIES + crowd
+        if self._rows.detections and not self._rows.ranking:
+            # A decoder's queries may be the best k by a score that no output shows, as RT-DETR's are.
+            unsure = np.maximum(scores, got) < self._rows.detections.threshold
+            replaced = different & unsure & (np.abs(got - scores) > CROWD_WIDTH * noise)
+            tied |= replaced & (replaced.sum(1, keepdims=True) <= self._margin * scores.shape[1])
+        for match, own in zip(matches, np.split(tied, len(matches)), strict=True):
+            match.tied = own
+
+
+def _closeness(distances: Array, other_class: Array) -> float:
+    """Of the better pairs, since a sound int8 build may replace most of the faint rows."""
+    return float(np.quantile(distances + OTHER_CLASS**2 * other_class, 0.25))

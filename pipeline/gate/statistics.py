@@ -1,0 +1,44 @@
+"""Summing samples up so that sound ones hide nothing, and telling a pattern from chance."""
+
+import numpy as np
+
+from paritygate.pipeline.arrays import Array, rms
+
+NOISE_TAIL = 5  # in sound int8 builds the worst sample has up to about this many times the median's error
+CLEARLY_SOUND = 0.5  # of a limit
+GAP = 2.0  # between two samples' errors, next to each other in rank
+SMALLEST_GROUP = 4  # fewer samples are judged one by one, against a limit of their own
+CHANCE = 1e-3  # that noise alone makes any place of an output look like a pattern
+
+
+def undiluted(errors: Array, limit: float) -> tuple[float, int]:
+    """The samples' error with the sound ones left out, and how many samples that leaves.
+
+    The RMS of all would fall with every sound sample that is added, until any fault passed. So this is the largest of
+    that RMS, the RMS of a group that a gap sets apart, and the median of the samples that are not clearly sound.
+    """
+    ranked = np.sort(errors)[::-1]
+    gaps = np.flatnonzero(ranked[1:-1] > GAP * ranked[2:]) + 2
+    counts = [len(ranked), *np.maximum(gaps[ranked[gaps - 1] > CLEARLY_SOUND**2 * limit], SMALLEST_GROUP).tolist()]
+    figures = [(rms(ranked[:count]), len(ranked[:count])) for count in counts]
+    if (count := int(np.sum(ranked > CLEARLY_SOUND * limit))) >= SMALLEST_GROUP:
+        figures.append((float(np.median(ranked[:count])), count))
+    return max(figures)
+
+
+def recurring(counts: Array, trials: Array | int, least: int = 3, usual: bool = False) -> Array:
+    """Which places went wrong in most of their trials, where noise like that of the other places would not.
+
+    `counts` says how often each place went wrong, and `least` is the smallest count that can be a pattern. Noise
+    often keeps to a part of an output, so its rate is taken from the places that it reached; with `usual`, from all.
+    """
+    trials = np.broadcast_to(trials, counts.shape)
+    most = counts > trials / 2
+    found = most & (counts >= least)
+    if found.any():
+        from scipy.special import bdtrc  # slow to import, and a sound build seldom comes here
+
+        others = ~found if usual else (counts > 0) & ~most
+        rate = np.clip(2 * counts[others].sum() / max(trials[others].sum(), 1), 0.01, 0.5)
+        found[found] = bdtrc(counts[found] - 1, trials[found], rate) * np.count_nonzero(counts) < CHANCE
+    return found

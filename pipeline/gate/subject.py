@@ -1,0 +1,35 @@
+"""One output under judgement: what is known of it before its samples are compared."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from paritygate.pipeline.gate.groups import Group, groups_along
+from paritygate.pipeline.gate.pair import Pair
+from paritygate.pipeline.gate.profile import Profile
+from paritygate.pipeline.gate.rows.layout import DetectionLayout
+from paritygate.schemas.params import Output
+
+_ONE_SCALE_KINDS = {"classes", "embedding", "sequence"}
+
+
+@dataclass(frozen=True)
+class Subject:
+    name: str
+    settings: Output
+    profile: Profile
+    limits: Mapping[str, float]
+    pairs: Sequence[Pair]  # made on demand
+    discrete: bool  # its values are class numbers or ids, between which a distance means nothing
+    detections: DetectionLayout | None = None
+
+    @cached_property
+    def groups(self) -> dict[int, list[Group]]:
+        """For each axis longer than one, its slices by magnitude."""
+        one_scale, shape = self.settings.kind in _ONE_SCALE_KINDS, self.profile.mean.shape
+        return {axis: groups_along(self.profile, axis, one_scale) for axis, length in enumerate(shape) if length > 1}
+
+    @property
+    def quantities(self) -> list[Group]:
+        """The groups of the axes that have several: parts of the output that are measured in different units."""
+        return [group for groups in self.groups.values() if len(groups) > 1 for group in groups]

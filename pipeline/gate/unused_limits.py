@@ -1,0 +1,33 @@
+"""Warning of a limit that the user has set and that no check was held to."""
+
+from collections.abc import Collection, Iterator
+
+from paritygate.pipeline.errors import some
+from paritygate.schemas.limits import Limits, OutputLimits
+from paritygate.schemas.verdict import OutputFigures, Verdict
+
+_NOT_CHECKS = {"tie_margin", "outputs", "max_resize_error"}
+_OF_DECISIONS = {"min_agreement", "min_sample_agreement"}
+
+
+def unused_limits(verdict: Verdict, stated: Limits, names: Collection[str]) -> Iterator[str]:
+    """`stated` holds only what the user wrote, and `names` are the model's outputs."""
+    if not verdict.runs or not (outputs := verdict.runs[0].outputs):
+        return
+    yield from _unused(stated, outputs, "")
+    for name, limits in stated.outputs.items():
+        if name in names:
+            yield from _unused(limits, [one for one in outputs if one.name.startswith(name)], f' of "{name}"')
+        else:
+            yield f'The limits for "{name}" checked nothing: there is no such output. There are: {some(list(names))}.'
+
+
+def _unused(limits: OutputLimits, outputs: list[OutputFigures], whose: str) -> Iterator[str]:
+    used = {check.name for output in outputs for check in output.checks}
+    if any(output.unchecked for output in outputs):  # these have said why already
+        return
+    for key in limits.model_dump(exclude_none=True, exclude=_NOT_CHECKS | used):
+        if key in _OF_DECISIONS:
+            yield f"{key}{whose} checked nothing: an output has decisions only once it is given a `kind`."
+        else:
+            yield f"{key}{whose} checked nothing: class numbers are compared as decisions. Set min_agreement instead."
