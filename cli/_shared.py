@@ -1,11 +1,14 @@
 """Options and endings that several commands have."""
 
+import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, NoReturn
 
 import typer
 
 if TYPE_CHECKING:
+    from pydantic import BaseModel
+
     from paritygate.pipeline.settings.plan import Planner
     from paritygate.schemas.verdict import Verdict
 
@@ -16,10 +19,15 @@ Precision = Annotated[
 Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")]
 
 
+def as_json_text(result: "BaseModel") -> str:
+    """In ASCII, which every terminal prints as it is."""
+    return json.dumps(result.model_dump(mode="json"), indent=1)
+
+
 def finish(verdict: "Verdict", as_json: bool, report: Path | None = None) -> NoReturn:
     from paritygate.pipeline.report.text import describe_verdict
 
-    print(verdict.model_dump_json(indent=1) if as_json else describe_verdict(verdict))
+    print(as_json_text(verdict) if as_json else describe_verdict(verdict))
     if report and not as_json:
         print(f"  Report: {report}")
     raise typer.Exit(0 if verdict.passed else 2 if verdict.refused else 1)

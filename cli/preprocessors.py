@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from paritygate.cli._shared import Json, planned
+from paritygate.cli._shared import Json, as_json_text, planned
 
 _CHOICES = "recipe, pillow, opencv, torchvision, ncnn, mnn, path.py:function, or dumped tensors (a folder or a .npy)."
 
@@ -22,7 +22,7 @@ def command(
     bring_up_to_date([f"gate_export@{model}"])
     result = compare_preprocessors(planner, model, first, second)
     if json:
-        print(result.model_dump_json(indent=1))
+        print(as_json_text(result))
     else:
         print_comparison(result)
     raise typer.Exit(0 if result.passed else 1)

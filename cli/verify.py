@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from paritygate.cli._shared import Json
+from paritygate.cli._shared import Json, as_json_text
 
 
 def command(
@@ -19,5 +19,5 @@ def command(
     from paritygate.pipeline.report.text import describe_verification
 
     result = verify(release_dir, device, current, target, outputs)
-    print(result.model_dump_json(indent=1) if json else describe_verification(result))
+    print(as_json_text(result) if json else describe_verification(result))
     raise typer.Exit(0 if result.passed else 1)

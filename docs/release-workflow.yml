@@ -5,20 +5,21 @@ on:
   pull_request:
   push:
     branches: [main]
-permissions:
-  contents: read
+concurrency: release-${{ github.ref }}
 jobs:
   release:
     runs-on: ubuntu-latest
+    permissions:
+      contents: write  # to commit dvc.lock
     # Add your DVC remote's credentials here under `env`. Converters do not inherit them.
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v6
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
           cache: pip
       - name: Keep RKNN's environment
-        uses: actions/cache@v4
+        uses: actions/cache@v5
         with:
           path: ~/.cache/paritygate
           key: paritygate-${{ runner.os }}-${{ hashFiles('requirements.txt') }}
@@ -27,13 +28,20 @@ jobs:
       - run: paritygate build
       - name: Verify every release
         run: for release in artifacts/*/release; do paritygate verify "$release" --current; done
-      - if: github.event_name == 'push'
-        run: dvc push
+      - name: Publish the releases
+        if: github.event_name == 'push'
+        # Only dvc.lock says which of the pushed files are the release. A push with this job's token starts no new run.
+        run: |
+          dvc push
+          git add -- '*dvc.lock'
+          git diff --cached --quiet && exit
+          git -c user.name=github-actions -c user.email=github-actions@users.noreply.github.com commit -m "Record the release"
+          git push
       - name: Show the verdicts
         if: always() && hashFiles('artifacts/summary.md') != ''
         run: cat artifacts/summary.md >> "$GITHUB_STEP_SUMMARY"
       - if: always()
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v6
         with:
           name: report
           path: |
@@ -41,7 +49,7 @@ jobs:
             artifacts/junit.xml
             artifacts/_logs
             artifacts/_diagnosis
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: releases
           path: artifacts/*/release

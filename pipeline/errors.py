@@ -31,6 +31,10 @@ class ToolError(ParitygateError):
         self.reason = reason
 
 
+class Unavailable(ToolError):
+    """A device or a runtime is not there, which says nothing about the model."""
+
+
 @contextmanager
 def exit_on_error() -> Iterator[None]:
     """The one handler, around every command and stage."""

@@ -2,8 +2,10 @@
 
 import hashlib
 import os
+import re
 import shutil
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
@@ -41,6 +43,26 @@ def files_under(*paths: Path) -> list[Path]:
     for path in paths:
         found += sorted(file for file in path.rglob("*") if not file.is_dir()) if path.is_dir() else [path]
     return found
+
+
+def walk(folder: Path, enters: Callable[[Path], bool]) -> Iterator[Path]:
+    """The files in a folder and in the subfolders that `enters` accepts, in a fixed order. Links are followed once."""
+    visited = set()
+    for parent, children, names in os.walk(folder, followlinks=True):
+        if (real := os.path.realpath(parent)) in visited:
+            children.clear()
+            continue
+        visited.add(real)
+        children[:] = sorted(name for name in children if enters(Path(parent, name)))
+        yield from (Path(parent, name) for name in sorted(names))
+
+
+def require_utf8_name(path: Path) -> None:
+    """Names end up in JSON and YAML files, which cannot hold other bytes."""
+    if re.search("[\ud800-\udfff]", str(path)):
+        shown = os.fsencode(path).decode(errors="backslashreplace")
+        fix = "Rename it" if sys.getfilesystemencoding() == "utf-8" else "Rename it, or set PYTHONUTF8=1"
+        raise UserError(f"The name of {shown} is not UTF-8 text. {fix}.")
 
 
 def write_text(path: Path, text: str) -> None:

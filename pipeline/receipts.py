@@ -5,12 +5,12 @@ from pathlib import Path
 from paritygate.pipeline.errors import GateError
 from paritygate.pipeline.files import digests, files_under, read_json, sha256, write_json
 from paritygate.pipeline.layout import Step
-from paritygate.schemas.records import Receipt
+from paritygate.schemas.records import Receipt, Sources
 
 
-def write_receipt(receipt: Path, *covered: Path) -> None:
+def write_receipt(receipt: Path, *covered: Path, sources: Sources | None = None) -> None:
     hashed = digests(files_under(*covered))
-    write_json(receipt, Receipt(files={file.as_posix(): digest for file, digest in hashed.items()}))
+    write_json(receipt, Receipt(files={file.as_posix(): digest for file, digest in hashed.items()}, sources=sources))
 
 
 def require_current(receipt: Path) -> None:

@@ -9,7 +9,7 @@ from paritygate.schemas.ports import Port
 
 class StoredArray(Schema):
     shape: list[int]
-    dtype: Literal["float32", "int64", "int32", "uint8", "bool"]
+    dtype: Literal["float32", "int64", "int32", "int16", "int8", "uint8", "bool"]
 
 
 class Vector(Schema):

@@ -10,29 +10,67 @@ from paritygate.schemas.params import App, Export, Input, Output, Precision, Qua
 class Job(Schema):
     model: str
     tools: dict[str, str]
-    sources: dict[str, str] = {}  # SHA-256 by path of the inputs that DVC cannot see
 
 
-class CalibrateJob(Job):
+class SourceJob(Job):
+    """Of a stage that reads the user's files, and may run the user's code."""
+
+    code: list[str]
+    env: dict[str, str]
+    token: str = ""  # a new one makes DVC run the stage
+
+    @property
+    def functions(self) -> list[str]:
+        """The user's own functions that it calls."""
+        raise NotImplementedError
+
+    @property
+    def runs_code(self) -> bool:
+        return bool(self.functions)
+
+    @property
+    def dependency(self) -> str:
+        """The one source that dvc.yaml names."""
+        raise NotImplementedError
+
+
+class CalibrateJob(SourceJob):
     calibration: str
     validation: str | None
     max_samples: int | None
     inputs: dict[str, Input]
     sizes: list[Size]
-    code: list[str]
+
+    @property
+    def functions(self) -> list[str]:
+        return [one.preprocess for one in self.inputs.values() if isinstance(one.preprocess, str)]
+
+    @property
+    def dependency(self) -> str:
+        return self.calibration
 
 
-class ExportJob(Job):
+class ExportJob(SourceJob):
     checkpoint: str
     build: str | None
     build_args: dict[str, Any]
     prepare: str | None
-    code: list[str]
-    env: dict[str, str]
     weights_key: str | None
     trust_pickle: bool
     outputs: list[str]
     export: Export
+
+    @property
+    def functions(self) -> list[str]:
+        return [function for function in (self.build, self.prepare) if function]
+
+    @property
+    def runs_code(self) -> bool:
+        return bool(self.functions) or self.trust_pickle
+
+    @property
+    def dependency(self) -> str:
+        return self.checkpoint
 
 
 class GateJob(Job):
@@ -51,7 +89,7 @@ class ConvertJob(Job):
     options: dict[str, Any]
     quantize: Quantize
     app: dict[str, App]  # only for a backend whose outputs are recorded during the build
-    detections: dict[str, Output]  # without them, a route whose rows come in another order would seem wrong
+    detections: dict[str, Output] = {}  # without them, a route whose rows come in another order would seem wrong
 
 
 class TargetGateJob(GateJob):
@@ -65,3 +103,15 @@ class TargetGateJob(GateJob):
 class ReleaseJob(Job):
     settings: dict[str, Any]
     targets: dict[str, dict[str, Any]]
+
+
+JOBS: dict[str, type[Job]] = {
+    "calibrate": CalibrateJob,
+    "export": ExportJob,
+    "gate_export": GateJob,
+    "simplify": Job,
+    "gate_simplify": GateJob,
+    "convert": ConvertJob,
+    "gate_target": TargetGateJob,
+    "release": ReleaseJob,
+}

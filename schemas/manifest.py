@@ -61,6 +61,8 @@ class Manifest(Schema):
     inputs_sha256: str = Field(description="Of all settings, code, data and tool versions; `verify --current` uses it.")
     settings: dict[str, Any]
     tools: dict[str, str]
+    sources: dict[str, str] = Field({}, description="SHA-256 of each file that the model's code imported or opened.")
+    packages: dict[str, str] = Field({}, description="The version of each package that it imported.")
     output_kinds: dict[str, Output]
     onnx: ReleasedGraph
     targets: dict[str, ReleasedTarget]

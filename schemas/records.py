@@ -1,15 +1,36 @@
 """What stages leave for later stages. Private."""
 
+from pathlib import Path
+
 from paritygate.schemas._base import Schema
 from paritygate.schemas.manifest import Attempt, Quantization
 from paritygate.schemas.params import Size
 from paritygate.schemas.ports import Interface, Port
+
+ABSENT = "absent"
+
+
+class Sources(Schema):
+    """What a stage read from outside artifacts/. Files are SHA-256 by path."""
+
+    job: str = ""  # a hash of the job without its token
+    token: str = ""
+    data: dict[str, str] = {}  # the samples, or the checkpoint and its external data
+    code: dict[str, str] = {}  # what lies under `code`
+    read: dict[str, str] = {}  # what the user's code imported, opened, listed or looked for in vain
+    packages: dict[str, str] = {}
+    modules: dict[str, str | None] = {}  # where the import roots have each top-level module, if they do
+    home: str | None = None  # the project's folder, where something outside it was read
+
+    def paths(self) -> list[Path]:
+        return list(map(Path, self.data | self.code | self.read))
 
 
 class Receipt(Schema):
     """SHA-256 by path of what a stage read and wrote. A gate writes one, its stamp, only when it passes."""
 
     files: dict[str, str]
+    sources: Sources | None = None
 
 
 class SampleEntry(Schema):

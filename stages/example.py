@@ -1,11 +1,17 @@
 """Make the example's checkpoint and photos, as a user's own `train` stage would. It runs in examples/."""
 
-from pathlib import Path
-
-from paritygate.pipeline.project.example import fetch_checkpoint, require_extra, write_photos
+from paritygate.pipeline.project.example import (
+    CHECKPOINT,
+    PHOTO_FOLDER,
+    fetch_checkpoint,
+    require_extra,
+    require_free,
+    write_photos,
+)
 
 
 def run() -> None:
     require_extra()
-    write_photos(Path("photos"))
-    fetch_checkpoint(Path("resnet18.pt"))
+    require_free(PHOTO_FOLDER, CHECKPOINT)  # DVC has removed those of an earlier run
+    write_photos(PHOTO_FOLDER)
+    fetch_checkpoint(CHECKPOINT)

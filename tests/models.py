@@ -274,3 +274,23 @@ class Squaring(nn.Module):
         hidden = self.wide(image)
         squares = hidden * hidden
         return hidden / (squares.mean((2, 3), keepdim=True) + 1).sqrt(), squares
+
+
+class TopK(nn.Module):
+    """Ends as YOLO26 does: the best rows, each with four corners, a score and a class."""
+
+    def __init__(self, apart=False):
+        super().__init__()
+        self.stem, self.head, self.apart = block(3, 16, 2), nn.Conv2d(16, 4 + 5, 3, padding=1), apart
+        cells = torch.stack(torch.meshgrid(torch.arange(16.0), torch.arange(16.0), indexing="xy")).flatten(1).T
+        self.register_buffer("centres", cells * 20 + 10)
+
+    def forward(self, image):
+        sides, logits = self.head(self.stem(image)).flatten(2).transpose(1, 2).split([4, 5], -1)
+        boxes = torch.cat(
+            [self.centres - 40 * sides[..., :2].sigmoid(), self.centres + 40 * sides[..., 2:].sigmoid()], -1
+        )
+        best, classes = (4 * logits - 3).sigmoid().max(-1)
+        scores, index = best.topk(100, dim=1)
+        boxes, classes = boxes.gather(1, index[..., None].expand(-1, -1, 4)), classes.gather(1, index)
+        return (boxes, scores, classes) if self.apart else torch.cat([boxes, scores[..., None], classes[..., None]], -1)

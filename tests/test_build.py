@@ -66,8 +66,9 @@ def test_push_clone_pull_and_experiments(built, tmp_path):
 
 
 @pytest.fixture
-def cluster(tmp_path):
+def cluster(tmp_path, request):
     """A real scheduler and workers on the loopback interface, each in its own folder."""
+    is_bare = getattr(request, "param", None) == "scheduler without paritygate"
     started, address = [], tmp_path / "scheduler.json"
 
     def start(name, *arguments, **env):
@@ -88,7 +89,9 @@ def cluster(tmp_path):
     def worker(name, **env):
         return start(name, "worker", "--nthreads", "1", "--no-nanny", "--local-directory", tmp_path / name, **env)
 
-    start("scheduler", "scheduler", "--port", "0")
+    (tmp_path / "bare/paritygate").mkdir(parents=True)
+    (tmp_path / "bare/paritygate/__init__.py").write_text("raise ModuleNotFoundError('No module named paritygate')")
+    start("scheduler", "scheduler", "--port", "0", **({"PYTHONPATH": str(tmp_path / "bare")} if is_bare else {}))
     wait_until(lambda: address.exists() and address.read_text().endswith("}"))
     yield json.loads(address.read_text())["address"], worker
     for process in started:
@@ -101,6 +104,29 @@ def wait_for_workers(address, count):
 
     with Client(address) as client:
         client.wait_for_workers(count, timeout=120)
+
+
+@pytest.mark.parametrize("cluster", ["scheduler without paritygate", "worker without paritygate"], indirect=True)
+def test_a_cluster_that_lacks_paritygate_is_told_so(released, tmp_path, cluster, request):
+    address, start_worker = cluster
+    start_worker("one", **({"PYTHONPATH": str(tmp_path / "bare")} if "[worker" in request.node.name else {}))
+    wait_for_workers(address, 1)
+    result = fresh_copy(released, tmp_path / "project").cli("build", "--cluster", address)
+    assert result.code == 3 and "lacks paritygate" in result.text and "Install the same paritygate there" in result.text
+
+
+def test_an_export_that_reads_files_which_no_worker_has_runs_here(project, cluster):
+    address, start_worker = cluster
+    start_worker("one")
+    project.create("Classifier", {}, prepare="optional.py:tuned")
+    (project / "optional.py").write_text(
+        "import os\ndef tuned(net):\n    net.head.bias.data += os.path.exists('tuning')\n    return net"
+    )
+    (project / "tuning").touch()
+    project.cli("init").ok()
+    wait_for_workers(address, 1)
+    assert "export@net: runs here" in project.cli("build", "--cluster", address).ok().text
+    assert "tuning" in project.manifest().sources
 
 
 def test_a_cluster_loses_a_worker_and_refuses_another(released, tmp_path, cluster):

@@ -38,9 +38,6 @@ def test_a_format_1_release_verifies(stored):
 
 def test_a_format_1_project_rebuilds_with_its_own_pipeline(stored):
     pipeline, before = (stored / "dvc.yaml").read_bytes(), stored.manifest()
-    stored.run("git", "init").ok()
-    stored.run("dvc", "init", env={"DVC_TEST": "true"}).ok()
-    stored.run("dvc", "config", "core.check_update", "false", env={"DVC_TEST": "true"}).ok()
     assert "release@net" in stored.repro().ok().stages
     stored.cli("verify", RELEASE, "--current").ok()
     after = stored.manifest()

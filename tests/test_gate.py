@@ -129,7 +129,9 @@ def test_a_lost_mask_is_named_and_a_fault_beside_a_mask_is_too(tmp_path):
 def test_a_sentinel_may_move_only_at_a_tie():
     random = np.random.default_rng(0)
     logits = random.normal(size=(64, 500))
-    best = [np.where(one >= np.sort(one)[:, -100:-99], one, -1e9) for one in (logits, logits.astype(np.float16).astype("f"))]
+    best = [
+        np.where(one >= np.sort(one)[:, -100:-99], one, -1e9) for one in (logits, logits.astype(np.float16).astype("f"))
+    ]
     assert ((best[0] == -1e9) != (best[1] == -1e9)).any() and not failures(*best)
     assert failures(best[0], np.where(logits == logits.min(), logits, best[0]))
 

@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from paritygate.pipeline import repairs
+from paritygate.pipeline.arrays import read_samples
 from paritygate.pipeline.backends import backend_named
 from paritygate.pipeline.errors import GateError, ToolError, UserError
 from paritygate.pipeline.repairs.many_axes import swaps
@@ -144,3 +145,18 @@ def test_identical_samples_are_refused(project):
     with pytest.raises(UserError):
         project.export()
     assert "same output for every sample" in project.verdict("export").refused
+
+
+@pytest.mark.parametrize(
+    "outputs", [{"rows": {"kind": "detections"}}, {"boxes": {"kind": "detections"}, "scores": None, "classes": None}]
+)
+def test_a_top_k_detector_is_released_although_its_rows_swap(project, outputs):
+    apart = len(outputs) > 1
+    manifest = project.create("TopK", targets("mnn", "rknn"), outputs=outputs, build_args={"apart": apart}).release()
+    first = next(iter(outputs))
+    expected = read_samples(project / "artifacts/net/export/output/reference.bin")
+    for name, target in manifest.targets.items():
+        got = read_samples(project / f"artifacts/net/targets/{name}/gate/results.bin")
+        assert max(np.abs(one[first] - other[first]).max() for one, other in zip(expected, got, strict=True)) > 20
+        assert target.gate.error < 0.02 and [attempt.outcome for attempt in target.attempts] == ["right"]
+    project.cli("verify", "artifacts/net/release").ok()

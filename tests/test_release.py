@@ -11,6 +11,8 @@ import pytest
 
 from paritygate.pipeline.bundle.texts import header_text
 from paritygate.pipeline.errors import ToolError
+from paritygate.pipeline.gate.reference import Reference
+from paritygate.pipeline.report.text import as_markdown
 from paritygate.schemas.bundle import Bundle
 from tests.project import Project
 
@@ -135,6 +137,30 @@ def test_photos_can_be_left_out(built):
     assert built.cli("verify", "artifacts/net/release").ok().out.count("not run") == 3
 
 
+def test_no_more_than_the_cap_of_samples_is_released(built, monkeypatch):
+    monkeypatch.setattr(Reference, "refusal", lambda self: "too alike" if len(self.indices) < 32 else None)
+    for name in "ncnn", "mnn", "rknn":
+        built.stage("gate_target", name)
+    built.stage("release", "net")
+    assert not any("vectors/" in name for name in built.released())
+    assert built.verdict("ncnn").runs[-1].name == "test_vectors"
+    assert built.released()["README.md"].count(b"has no test vectors") == 3
+
+
+def test_every_warning_reaches_the_readme(released):
+    files, warnings = released.released(), released.verdict("ncnn").warnings
+    assert any("ncnn's resize" in one and "Prepare pictures as run.py does" in one for one in warnings)
+    for readme in files["README.md"], files["ncnn/README.md"]:
+        assert all(as_markdown(warning) in readme.decode() for warning in warnings)
+
+
+def test_a_limit_for_an_output_that_is_not_there_is_a_warning(project):
+    gates = {"export": {"min_agreement": 1, "outputs": {"logit": {"max_error": 0.1}}}}
+    project.create("Classifier", {}, gates=gates).release()
+    readme = project.released()["README.md"].decode()
+    assert "min\\_agreement checked nothing" in readme and 'limits for "logit" checked nothing' in readme
+
+
 def test_vulkan_runs_for_real_or_is_an_error(built, copy):
     with built.params() as params:
         params["targets"]["ncnn"]["devices"] = ["vulkan"]
@@ -177,5 +203,8 @@ def test_a_board_through_a_stand_in_for_its_api(built, copy, tmp_path, monkeypat
     env = {"PARITYGATE_RKNN_PYTHON": str(home / "python")}
     assert statuses(verified(copy, "--device", "board", env=env)[1])["rknn"] == "passed"
     assert verified(copy, "--device", "board:absent", env=env)[0] == 3
+    for device in "board:crashes-loading", "board:crashes-running":
+        code, report = verified(copy, "--device", device, env=env)
+        assert (code, statuses(report)["rknn"], report["causes"][0]["kind"]) == (1, "failed", "crash")
     copy.run(home / "python", "release/rknn/run.py", "--vectors", "results").ok()
     assert statuses(verified(copy, "--target", "rknn", "--outputs", "results")[1]) == {"rknn": "passed"}

@@ -3,10 +3,17 @@
 import threading
 from collections import defaultdict
 from concurrent.futures import CancelledError
+from dataclasses import replace
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
-from paritygate.pipeline.build.executor import LocalExecutor, Outcome, Task
+from paritygate.pipeline.build.executor import LocalExecutor, Outcome, Task, default_slots
+from paritygate.pipeline.build.stages import source_job
+from paritygate.pipeline.settings.hash_cache import FileFacts
+from paritygate.pipeline.sources.freshness import recorded_sources
+from paritygate.pipeline.sources.state import current_state, differences
+from paritygate.schemas.jobs import SourceJob
 from paritygate.pipeline.build.remote import RemoteResult, run_remotely
 from paritygate.pipeline.errors import ToolError
 from paritygate.pipeline.files import files_under, sha256
@@ -29,16 +36,40 @@ class DaskExecutor:
         except (OSError, ValueError) as error:
             raise ToolError(f"No Dask scheduler with a worker answers at {address}: {error}") from None
         self.slots = slots or sum(self._client.nthreads().values())
-        self._local, self._refused = LocalExecutor(1), dict[str, str]()
+        self._local, self._refused = LocalExecutor(1), self._without_paritygate(address)
         # A file is sent once per model, and the cluster may forget it when that model is released.
         self._sent: dict[str | None, dict[str, Any]] = defaultdict(dict)
-        self._sending = threading.Lock()
+        self._sending, self._local_slots = threading.Lock(), threading.Semaphore(default_slots())
+
+    def _without_paritygate(self, address: str) -> dict[str, str]:
+        """A refusal for each worker that lacks it. A task would kill that worker, or fail at such a scheduler."""
+        probe, fix = (resolve_name, f"{run_remotely.__module__}:__name__"), "Install the same paritygate there."
+        try:
+            self._client.run_on_scheduler(*probe)
+        except ImportError as error:
+            self.close()
+            raise ToolError(f"The Dask scheduler at {address} lacks paritygate ({error}). {fix}") from None
+        answers = self._client.run(*probe, on_error="return")
+        lacking = [worker for worker, answer in answers.items() if isinstance(answer, Exception)]
+        return {worker: f"The worker {worker} lacks paritygate. {fix}" for worker in lacking}
 
     def run(self, task: Task) -> Outcome:
         if task.job is None:
             if task.name.startswith("release@"):
                 self._sent.pop(task.model, None)
-            return self._local.run(task)
+            return self._run_here(task)
+        outcome, job = self._run_on_a_worker(task), source_job(task.job)
+        # Only running the user's code shows what it reads. If a worker lacked any of it, or had another, it runs here.
+        if job and job.runs_code and not _is_as_here(job):
+            say(f"  {task.name}: runs here, where all its files are")
+            return self._run_here(task)
+        return outcome
+
+    def _run_here(self, task: Task) -> Outcome:
+        with self._local_slots:
+            return self._local.run(replace(task, beside=default_slots()))
+
+    def _run_on_a_worker(self, task: Task) -> Outcome:
         from distributed import KilledWorker
 
         losses = 0
@@ -76,6 +107,11 @@ class DaskExecutor:
 
     def close(self) -> None:
         self._client.close()
+
+
+def _is_as_here(job: SourceJob) -> bool:
+    recorded = recorded_sources(job)
+    return recorded is not None and not any(differences(recorded, current_state(job, recorded, FileFacts())))
 
 
 def _deliver(result: RemoteResult) -> None:

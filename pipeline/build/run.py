@@ -1,6 +1,7 @@
 """Running DVC's graph with independent stages side by side."""
 
 import logging
+import os
 import time
 from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
@@ -13,7 +14,7 @@ from paritygate.pipeline.build.executor import Executor, LocalExecutor, Outcome
 from paritygate.pipeline.errors import GateError, ToolError, UserError, some
 from paritygate.pipeline.layout import PARAMS
 from paritygate.pipeline.progress import say
-from paritygate.pipeline.project.dvc_graph import dvc_repo
+from paritygate.pipeline.project.dvc_graph import dvc_repo, needed_stages, root_stages
 
 LOCK_EVERY_SECONDS = 30  # after a kill, DVC's run cache gives back what dvc.lock has missed
 _ERRORS = {error.exit_code: error for error in (GateError, UserError, ToolError)}
@@ -25,6 +26,7 @@ def build(executor: Executor, wanted: Sequence[str] = (), first: Sequence[str] =
         raise UserError("This folder has no pipeline. Run `paritygate init`.")
     with closing(executor), dvc_repo() as repo, repo.lock, repo.scm_context(quiet=True):
         logging.getLogger("dvc").setLevel(logging.WARNING)
+        os.environ.setdefault("DVC_ROOT", repo.root_dir)  # as DVC sets it for a stage's command
         return _Build(repo, executor, wanted, first).run()
 
 
@@ -44,15 +46,10 @@ class _Build:
         import networkx
 
         self._executor, self._first, self._graph = executor, set(first), repo.index.graph
-        root = [stage for stage in repo.index.stages if stage.relpath == "dvc.yaml"]
-        self._goals = [stage for stage in root if not wanted or stage.addressing in wanted]
+        self._repo = repo
+        self._goals = [stage for stage in root_stages(repo) if not wanted or stage.addressing in wanted]
         self._earlier = lambda stage: sorted(networkx.descendants(self._graph, stage), key=lambda one: one.addressing)
-        needs, pending = {}, list(reversed(self._goals))
-        while pending:
-            if (stage := pending.pop()) not in needs:
-                needs[stage] = [] if stage.frozen else list(self._graph.successors(stage))
-                pending += needs[stage]
-        self._order = TopologicalSorter(needs)
+        self._order = TopologicalSorter(needed_stages(repo, self._goals))
         self._running: dict[Future[Outcome], tuple[Any, ExitStack]] = {}
         self._unwritten: list[Any] = []
         self._done: set[Any] = set()
@@ -69,7 +66,9 @@ class _Build:
                     ready.remove(stage)
                     self._start(stage, pool, min(len(self._running) + len(ready) + 1, self._executor.slots))
                     continue
-                for future in wait(self._running, return_when=FIRST_COMPLETED).done:
+                with stages.unlocked(self._repo):
+                    ended = wait(self._running, return_when=FIRST_COMPLETED).done
+                for future in ended:
                     self._finish(future)
                 if time.monotonic() - written > LOCK_EVERY_SECONDS:
                     stages.write_locks(self._unwritten)

@@ -3,12 +3,18 @@
 import json
 import os
 import sys
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from paritygate.pipeline import layout
 from paritygate.pipeline.build.executor import Task
+from paritygate.pipeline.files import read_json
+from paritygate.pipeline.project.dvc_graph import wait_for_lock
+from paritygate.pipeline.settings.hash_cache import FileFacts
+from paritygate.pipeline.sources.freshness import known_sources
+from paritygate.schemas.jobs import JOBS, Job, SourceJob
 
 _PORTABLE = {"calibrate", "export", "gate_export", "simplify", "gate_simplify", "convert", "gate_target"}
 
@@ -20,6 +26,16 @@ def claim(stage: Any) -> AbstractContextManager[None]:
     repo = stage.repo
     read, write = ([one.fs_path for one in paths if one.protocol == "local"] for paths in (stage.deps, stage.outs))
     return rwlock(repo.tmp_dir, repo.fs, " ".join(sys.argv), read, write, repo.config["core"].get("hardlink_lock", False))
+
+
+@contextmanager
+def unlocked(repo: Any) -> Iterator[None]:
+    """As in `dvc repro`, a stage's command may use DVC itself. The claims keep another run off the stages' paths."""
+    repo.lock.unlock()
+    try:
+        yield
+    finally:
+        wait_for_lock(repo)
 
 
 def begin(stage: Any) -> bool:
@@ -53,6 +69,12 @@ def job_of(stage: Any) -> Path | None:
     return layout.job_file(*words[1:]) if is_ours else None
 
 
+def source_job(path: Path | None) -> SourceJob | None:
+    """The job in that file, if it is of a stage that reads the user's files."""
+    schema = JOBS[path.parent.name] if path else Job
+    return read_json(path, schema) if path and issubclass(schema, SourceJob) else None
+
+
 def task_for(stage: Any, earlier: list[Any], beside: int) -> Task:
     """`earlier` are the stages that it comes after. It checks their receipts, so it reads all that they did."""
     commands = stage.cmd if isinstance(stage.cmd, list) else stage.cmd.splitlines()
@@ -64,8 +86,9 @@ def task_for(stage: Any, earlier: list[Any], beside: int) -> Task:
         return Task(stage.addressing, commands, folder, beside, model)
     ours = [one for one in earlier if job_of(one)]
     entries = [dep for one in [*ours, stage] for dep in one.deps] + [out for one in ours for out in one.outs]
-    sources = [name for one in [*ours, stage] for name in json.loads(Path(str(job_of(one))).read_bytes())["sources"]]
-    inputs = [layout.TOOLS, *(Path(entry.def_path) for entry in entries), *map(Path, sources)]
+    reading = filter(None, (source_job(job_of(one)) for one in [*ours, stage]))
+    sources = [path for one in reading for path in known_sources(one, FileFacts())]
+    inputs = [layout.TOOLS, *(Path(entry.def_path) for entry in entries), *sources]
     if any(path.is_absolute() or os.pardir in path.parts for path in inputs):  # it has no place in a worker's folder
         return Task(stage.addressing, commands, folder, beside, model)
     outputs = [Path(out.def_path) for out in stage.outs]

@@ -15,6 +15,7 @@ from paritygate.schemas.params import Output
 from paritygate.schemas.ports import Interface, Port
 
 FOLDER = "vectors"
+_NARROW = ("uint8", "int8", "int16")
 
 
 def write_vector(folder: Path, interface: Interface, size: str | None, inputs: Arrays, expected: Arrays) -> Vector:
@@ -29,8 +30,13 @@ def write_vector(folder: Path, interface: Interface, size: str | None, inputs: A
     return Vector(
         size=size,
         inputs=write("input", [inputs[port.name] for port in interface.inputs]),
-        expected=write("expected", [one.astype("float32" if one.dtype.kind == "f" else "int64") for one in outputs]),
+        expected=write("expected", [one.astype(_stored_type(one)) for one in outputs]),
     )
+
+
+def _stored_type(output: Array) -> str:
+    """A narrow integer keeps its type, by which the gate tells a picture or a sound from class numbers."""
+    return "float32" if output.dtype.kind == "f" else output.dtype.name if output.dtype.name in _NARROW else "int64"
 
 
 @dataclass

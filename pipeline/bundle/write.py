@@ -4,10 +4,10 @@ import random
 import shutil
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from paritygate.pipeline.arrays import select
+from paritygate.pipeline.arrays import Lazy, evenly, select
 from paritygate.pipeline.backends import backend_named
 from paritygate.pipeline.backends.base import Backend
 from paritygate.pipeline.bundle import texts, vectors
@@ -21,7 +21,7 @@ from paritygate.schemas.jobs import ConvertJob, TargetGateJob
 from paritygate.schemas.records import Conversion
 
 SPEC = "model.json"
-VECTOR_COUNTS = (4, 8, 16)  # per size; more only where fewer cannot be judged
+VECTOR_COUNTS = (4, 8, 16)  # for each size: more only where fewer cannot be judged, and never more than the last
 DRAWS = 6
 
 
@@ -31,10 +31,14 @@ class Bundler:
     built: ConvertJob
     conversion: Conversion
     trial: Trial
+    warnings: list[str] = field(default_factory=list)
 
     def write(self, folder: Path, model_folder: Path) -> None:
         backend, model, interface = backend_named(self.built.backend), self.trial.model, self.conversion.interface
-        chosen = [(index, one.size) for one in self.trial.references for index in self._choose(one)]
+        picks = [(reference, self._choose(reference)) for reference in self.trial.references]
+        references = [one.among(indices) if indices else self._as_gated(one) for one, indices in picks]
+        chosen = [(index, one.size) for one in references for index in one.indices]
+        can_be_judged = all(indices for _, indices in picks)
         place = fresh_folder(folder) / vectors.FOLDER
         bundle = Bundle(
             backend=backend.name,
@@ -51,27 +55,31 @@ class Bundler:
         write_json(folder / SPEC, bundle)
         write_text(folder / "run.py", texts.runner_text(backend))
         if backend.runs_saved_files:
-            self._try_runner(backend, folder, model_folder, bundle, [index for index, _ in chosen])
-        if not self.job.test_vectors:
+            self._try_runner(backend, folder, model_folder, bundle, references)
+        if self.job.test_vectors and not can_be_judged:
+            self.warnings.append(
+                f"The release has no test vectors, so `verify` checks only its hashes: no {VECTOR_COUNTS[-1]} samples "
+                "or fewer pass on their own. Samples that differ more from each other would."
+            )
+        if not self.job.test_vectors or not can_be_judged:
             shutil.rmtree(place)
             bundle.vectors = []
             write_json(folder / SPEC, bundle)
         write_text(folder / "model.h", texts.header_text(self.job.target, bundle))
         write_text(folder / "README.md", texts.readme_text(self.job.target, bundle, backend, self.built.platform))
 
-    def _choose(self, reference: Reference) -> list[int]:
+    def _choose(self, reference: Reference) -> list[int] | None:
         """A few samples that pass on their own. So few give a coarser yardstick, and one lost decision weighs more."""
         gated = self.trial.passes[0]
-        positions = reference.positions_in(gated.indices)
-        for draw in _draws(positions):
+        for draw in _draws(reference.positions_in(gated.indices)):
             indices = [gated.indices[position] for position in draw]
             alone = reference.among(indices)
             if not alone.refusal() and judge_run([alone], select(gated.outputs, draw), indices, gated.limits).passed:
                 return indices
-        return [gated.indices[position] for position in positions]
+        return None
 
     def _try_runner(
-        self, backend: Backend, folder: Path, model_folder: Path, bundle: Bundle, indices: list[int]
+        self, backend: Backend, folder: Path, model_folder: Path, bundle: Bundle, references: list[Reference]
     ) -> None:
         trial, gated = self.trial, self.trial.passes[0]
         workspace = trial.workspace.inside("bundle")
@@ -81,15 +89,24 @@ class Bundler:
         threads = backend.fixed_threads or workspace.threads
         command = [sys.executable, "run.py", "--vectors", "results", "--threads", str(threads)]
         run_program("The bundle's run.py", command, workspace)
-        written = vectors.Vectors.read(folder, bundle)
-        outputs = written.read_results(workspace.scratch / "results")
-        references = [one.among(indices) for one in trial.references]
+        outputs = vectors.Vectors.read(folder, bundle).read_results(workspace.scratch / "results")
+        indices = [index for reference in references for index in reference.indices]
         run = judge_run(references, outputs, indices, gated.limits, name="test_vectors")
         trial.passes.append(Pass(run, outputs, indices, gated.limits, gated.precision, gated.reopen))
+
+    def _as_gated(self, reference: Reference) -> Reference:
+        """A few samples with the target's own outputs as their reference, which run.py must repeat."""
+        gated = self.trial.passes[0]
+        position_of = {index: position for position, index in enumerate(gated.indices)}
+        outputs = Lazy(range(len(reference.outputs)), lambda index: gated.outputs[position_of[index]])
+        few = evenly([index for index in reference.indices if index in position_of], VECTOR_COUNTS[0])
+        return Reference(outputs, few, reference.labels, reference.kinds, reference.size)
 
 
 def _draws(positions: list[int]) -> Iterator[list[int]]:
     seeded = random.Random(0)
     for count in VECTOR_COUNTS:
-        if count < len(positions):
-            yield from (sorted(seeded.sample(positions, count)) for _ in range(DRAWS))
+        if count >= len(positions):
+            yield positions
+            return
+        yield from (sorted(seeded.sample(positions, count)) for _ in range(DRAWS))

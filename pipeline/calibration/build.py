@@ -9,6 +9,7 @@ import numpy as np
 
 from paritygate.pipeline.arrays import Array, Arrays, write_samples
 from paritygate.pipeline.calibration import decode
+from paritygate.pipeline.calibration.depths import BitDepths
 from paritygate.pipeline.calibration.items import Item, find_items
 from paritygate.pipeline.calibration.samples import INDEX_FILE, SAMPLES_FILE
 from paritygate.pipeline.checkpoints.user_code import user_child
@@ -18,17 +19,20 @@ from paritygate.pipeline.process.child import Child
 from paritygate.pipeline.process.workspace import Workspace
 from paritygate.pipeline.progress import counted
 from paritygate.pipeline.settings.ports import describe_size, input_port, sized
+from paritygate.pipeline.sources.watching import Reads
 from paritygate.schemas.jobs import CalibrateJob
 from paritygate.schemas.ports import Port
 from paritygate.schemas.records import SampleEntry, SampleIndex
 
 
-def build_samples(job: CalibrateJob, folder: Path, workspace: Workspace) -> SampleIndex:
+def build_samples(job: CalibrateJob, folder: Path, workspace: Workspace) -> tuple[SampleIndex, Reads | None]:
+    """Writes the samples and their index. Returns the index, and what the user's `preprocess` functions have read."""
     with ExitStack() as resources:
         builder = _Builder(job, workspace, resources)
         write_samples(folder / SAMPLES_FILE, builder.samples())
+        reads = builder.user_process.call("reads") if job.functions else None
     write_json(folder / INDEX_FILE, builder.index)
-    return builder.index
+    return builder.index, reads
 
 
 def check_samples(job: CalibrateJob, workspace: Workspace) -> int:
@@ -41,6 +45,7 @@ class _Builder:
         self._job, self._workspace, self._resources = job, workspace, resources
         ports = [input_port(name, settings) for name, settings in job.inputs.items()]
         self.index = SampleIndex(inputs=ports, sizes=job.sizes or [{}], entries=[])
+        self._depths = BitDepths()
 
     def samples(self) -> Iterator[Arrays]:
         job = self._job
@@ -67,6 +72,9 @@ class _Builder:
                     raise UserError(f"{path} has no sample of size {describe_size(size)}. Add some, or drop that size.")
             if unused := next((item.label for item in items if item.label not in used), None):
                 raise UserError(f"{unused} fits none of the model's `sizes`. Add its size there, or pad the sample.")
+        self._depths.check()
+        if job.functions:
+            self.user_process.call("check_depths")
 
     def _batches(self, items: list[Item], size: dict[str, int]) -> Iterator[tuple[list[Item], Arrays]]:
         """Fills a batch above one from consecutive items; the last one is completed from the first."""
@@ -98,10 +106,10 @@ class _Builder:
                 pixels = decode.array_as_pixels(array, port.pixels, item.label)
                 return decode.fitted_pixels(pixels, port.pixels, port, shape)
         elif port.pixels:
-            pixels = np.asarray(decode.read_image(source, port.pixels.color == "gray"))
+            pixels = np.asarray(self._depths.read(source, port.pixels.color == "gray"))
             return decode.fitted_pixels(pixels, port.pixels, port, shape)
         elif isinstance(function, str):
-            array = self._user_process.call("preprocess", function, tuple(self._job.code), source)
+            array = self.user_process.call("preprocess", function, tuple(self._job.code), source)
         else:
             raise UserError(
                 f"{source} is not an array, so models.{self._job.model}.inputs.{port.name} needs `preprocess`, as in "
@@ -116,8 +124,10 @@ class _Builder:
         return None if row is None else decode.as_dtype(row, port, item.label)
 
     @cached_property
-    def _user_process(self) -> Child:
-        return self._resources.enter_context(user_child("preprocess", f"{__package__}.worker", self._workspace))
+    def user_process(self) -> Child:
+        return self._resources.enter_context(
+            user_child("preprocess", f"{__package__}.worker", self._workspace, self._job.env)
+        )
 
 
 def _joined(members: list[tuple[Item, Arrays]], shapes: dict[str, list[int]]) -> tuple[list[Item], Arrays]:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 MAX_IMAGE_PIXELS = 250_000_000
+LONGEST = 200  # times the other side; of a longer picture only the middle is scaled up for a crop
 
 
 def open_image(path: Path, gray: bool = False) -> Any:
@@ -41,6 +42,9 @@ def fit_pixels(pixels: Any, width: int, height: int, resize: dict[str, Any], sca
         fitted = scale(pixels, width, height, resize)
     elif resize["mode"] == "center_crop":
         # Rounded as torchvision's Resize and CenterCrop round.
+        old_width, old_height = min(old_width, LONGEST * old_height), min(old_height, LONGEST * old_width)
+        left, top = (pixels.shape[1] - old_width) // 2, (pixels.shape[0] - old_height) // 2
+        pixels = pixels[top : top + old_height, left : left + old_width]
         least_width, least_height = int(width / resize["crop_fraction"]), int(height / resize["crop_fraction"])
         new_width = max(least_width, old_width * least_height // old_height)
         new_height = max(least_height, old_height * least_width // old_width)

@@ -6,6 +6,7 @@ import unicodedata
 from pathlib import Path
 
 from paritygate.pipeline.errors import UserError
+from paritygate.pipeline.files import require_utf8_name, walk
 from paritygate.pipeline.settings.load import read_text
 
 MAX_SAMPLES = 100_000
@@ -31,15 +32,11 @@ def set_files(path: Path) -> list[Path]:
     """The images and arrays in a folder and its subfolders, in a fixed order; or the file itself."""
     if not path.is_dir():
         return [path]
-    found, visited = [], set()
-    for folder, children, names in os.walk(path, followlinks=True):
-        real = os.path.realpath(folder)
-        visible = sorted(name for name in children if not name.startswith((".", "__MACOSX", "@eaDir")))
-        children[:] = [] if real in visited else visible
-        if real not in visited:
-            files = [Path(folder, name) for name in names if not name.startswith(".")]
-            found += [file for file in files if file.suffix.lower() in IMAGE_SUFFIXES | ARRAY_SUFFIXES]
-        visited.add(real)
+    found = []
+    for file in walk(path, lambda folder: not folder.name.startswith((".", "__MACOSX", "@eaDir"))):
+        require_utf8_name(file)
+        if not file.name.startswith(".") and file.suffix.lower() in IMAGE_SUFFIXES | ARRAY_SUFFIXES:
+            found.append(file)
         if len(found) > MAX_SAMPLES:
             raise too_many(path)
     return sorted(found)

@@ -8,42 +8,50 @@ import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import reduce
-from importlib import machinery
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from paritygate.pipeline.errors import ParitygateError, UserError
+from paritygate.pipeline.errors import ParitygateError, UserError, some
 from paritygate.pipeline.process.child import Child
 from paritygate.pipeline.process.workspace import Workspace
 from paritygate.pipeline.settings.code import import_roots, split_function
+from paritygate.pipeline.sources.watching import Reads, Watcher, owner
 
 # What a model's code needs to find its packages and its own caches and downloads.
 _INHERITED_PREFIXES = ("HF_", "TORCH_HOME", "XDG_", "PYTHONPATH", "SSL_CERT_", "REQUESTS_CA_", "HTTP", "NO_PROXY")
+_unset_variables: dict[str, None] = {}
 
 
 def user_child(tool: str, module: str, workspace: Workspace, env: Mapping[str, str] | None = None) -> Child:
+    """Starts a module whose `Worker` is a `UserCodeWorker`, in the project's folder."""
     inherited = {name: value for name, value in os.environ.items() if name.upper().startswith(_INHERITED_PREFIXES)}
     return Child(tool, module, workspace, env=inherited | dict(env or {}), cwd=Path.cwd())
 
 
-class _UncachedLoader(machinery.SourceFileLoader):
-    """A .pyc is matched by size and whole seconds, so it can outlive a quick edit; it would also be litter."""
+class UserCodeWorker:
+    """Records the files that the user's code reads, and the variables that it looks for in vain."""
 
-    def path_stats(self, path: str) -> Mapping[str, Any]:
-        raise OSError("not cached")
+    def __init__(self) -> None:
+        self._watcher = Watcher()
+        os.environ.__class__ = _NotingEnvironment
+
+    def reads(self) -> Reads:
+        return self._watcher.reads()
 
 
-def _find_users_code(folder: str) -> machinery.FileFinder:
-    if not _is_users(folder) or not os.path.isdir(folder):
-        raise ImportError(folder)
-    native = machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES
-    return machinery.FileFinder(folder, native, (_UncachedLoader, machinery.SOURCE_SUFFIXES))
+class _NotingEnvironment(type(os.environ)):  # type: ignore[misc]
+    def __getitem__(self, name: str) -> str:
+        try:
+            return str(super().__getitem__(name))
+        except KeyError:
+            askers = (owner(frame.f_code.co_filename) for frame, _ in traceback.walk_stack(sys._getframe(1)))
+            if next((whose for whose in askers if whose != "python"), None) == "user":
+                _unset_variables[name] = None
+            raise
 
 
 def add_import_roots(roots: Sequence[Path]) -> None:
-    if _find_users_code not in sys.path_hooks:
-        sys.path_hooks.insert(0, _find_users_code)
     sys.path[:0] = [str(root.absolute()) for root in roots]
 
 
@@ -54,17 +62,25 @@ def blaming_user(what: str) -> Iterator[None]:
     except ParitygateError:
         raise
     except ModuleNotFoundError as error:
-        raise UserError(f"{what}: {error}. Install it, or add the folder that holds it to `code`.") from error
+        fix = "Install it, or add the folder that holds it to `code`."
+        raise UserError(f"{what}: {error}. {fix}{_environment_hint()}") from error
     except (Exception, SystemExit) as error:
-        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if _is_users(frame.filename)]
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if owner(frame.filename) == "user"]
         where = f" ({os.path.relpath(frames[-1].filename)}, line {frames[-1].lineno})" if frames else ""
         text = " ".join(str(error).split())[:500]
-        raise UserError(f"{what}: {type(error).__name__}: {text}{where}") from error
+        raise UserError(f"{what}: {type(error).__name__}: {text}{where}{_environment_hint(error)}") from error
 
 
-def _is_users(filename: str) -> bool:
-    installed = "site-packages" in filename or Path(filename).is_relative_to(Path(__file__).parent.parent)
-    return Path(filename).is_relative_to(Path.cwd()) and not installed
+def _environment_hint(error: BaseException | None = None) -> str:
+    names = list(_unset_variables)
+    if isinstance(error, KeyError) and error.args and str(error.args[0]).isupper():  # a library's own look-up
+        names = [str(error.args[0])]
+    if not names:
+        return ""
+    return (
+        f"\n  The code looked for {some(names)}, but does not see your shell's variables. "
+        f"Give the model, in params.yaml, env: {{{names[-1]}: VALUE}}."
+    )
 
 
 def load_function(function: str, code: Sequence[str]) -> Callable[..., Any]:
@@ -87,7 +103,7 @@ def _import_file(path: Path) -> ModuleType:
         if getattr(loaded, "__file__", None) == str(path):
             return loaded
         name = f"user_{name}"
-    spec = importlib.util.spec_from_file_location(name, path, loader=_UncachedLoader(name, str(path)))
+    spec = importlib.util.spec_from_file_location(name, path)
     assert spec and spec.loader
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)

@@ -12,6 +12,7 @@ from paritygate.pipeline.errors import UserError, some
 
 Weights = Mapping[str, torch.Tensor]
 _COMPILED = re.compile(r"(^|(?<=\.))_orig_mod\.")
+_COUNTER = "num_batches_tracked"  # BatchNorm's, which has no effect in eval mode and which a frozen one lacks
 
 
 def load_weights(module: torch.nn.Module, weights: Weights, path: Path, prefix: str | None) -> None:
@@ -59,10 +60,11 @@ def _problems(module: torch.nn.Module, stored: Weights, outside: list[str]) -> l
     missing = [
         name
         for name, tensor in expected.items()
-        # Tied weights are stored once; BatchNorm's counter has no effect in eval mode.
-        if name not in stored and tensor.data_ptr() not in loaded and not name.endswith("num_batches_tracked")
+        # Tied weights are stored once.
+        if name not in stored and tensor.data_ptr() not in loaded and not name.endswith(_COUNTER)
     ]
     extra = [name for name in stored if name not in expected and name not in derived] + outside
+    extra = [name for name in extra if not name.endswith(_COUNTER)]
     misshapen = [
         f"{name} is {list(tensor.shape)} in the file and {list(expected[name].shape)} in the model"
         for name, tensor in stored.items()

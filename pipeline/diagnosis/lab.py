@@ -26,6 +26,7 @@ class Lab:
     derived: Interface | None = None  # the candidate's own constants, where `app` has replaced them
     float_error: float | None = None  # of the same conversion before its precision was lowered, if that passed
     may_be_traced: bool = False  # no graph has been shown to follow all of the model's branches
+    target: str | None = None  # the candidate's name in params.yaml
     keep: Path | None = None  # where a failing subgraph is saved
     resources: ExitStack = field(default_factory=ExitStack)
     _open: dict[str, Session] = field(default_factory=dict)

@@ -13,6 +13,13 @@ def describe_constants(mean: Iterable[float], norm: Iterable[float]) -> str:
     return f"mean [{means}], norm [{norms}]"
 
 
+def keep_in_float(case: Case) -> str:
+    """The start of an int8 build's fix. `tune` works only on a target of the project."""
+    if target := case.lab and case.lab.target:
+        return f"Run `paritygate tune {target}`, which finds the layers to keep in float"
+    return "Quantise again with those layers kept in float"
+
+
 def variation_kept(case: Case, name: str) -> float:
     """How much the output varies between samples for its size, as a share of what the reference's does."""
     expected, got = (rms(one - one.mean(0)) / (rms(one) or 1) for one in (case.expected[name], case.got[name]))

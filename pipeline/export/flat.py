@@ -8,6 +8,7 @@ from typing import Any, Self
 import torch
 
 from paritygate.pipeline.errors import UserError, some
+from paritygate.pipeline.export.naming import require_own_places
 
 SCOPE = "wrapped"  # the attribute's name, which exporters put before every node's
 
@@ -18,7 +19,10 @@ class Flat(torch.nn.Module):
         self.wrapped = module
         self.training = False
         self._declared = outputs
-        self._keywords = inputs if set(inputs) <= _keyword_parameters(module) else None
+        parameters = _keyword_parameters(module)
+        self._keywords = inputs if set(inputs) <= set(parameters) else None
+        if not self._keywords:
+            require_own_places("inputs", inputs, parameters, "forward() takes")
 
     def train(self, mode: bool = True) -> Self:
         """The exporters switch modes, which an exported program refuses. The module is in eval mode already."""
@@ -45,14 +49,15 @@ class Flat(torch.nn.Module):
                 f"`outputs` names {len(declared)}, but the model returns {len(found)}: {shapes}. "
                 "Name them all in order, or pick some with `prepare`."
             )
+        require_own_places("outputs", declared, list(found), "the model returns")
         return dict(zip(declared, found.values(), strict=True))
 
 
-def _keyword_parameters(module: torch.nn.Module) -> set[str]:
+def _keyword_parameters(module: torch.nn.Module) -> list[str]:
     if isinstance(module, torch.jit.ScriptModule | torch.fx.GraphModule):
-        return set()
+        return []
     parameters = inspect.signature(module.forward).parameters.values()
-    return {one.name for one in parameters if one.kind in (one.POSITIONAL_OR_KEYWORD, one.KEYWORD_ONLY)}
+    return [one.name for one in parameters if one.kind in (one.POSITIONAL_OR_KEYWORD, one.KEYWORD_ONLY)]
 
 
 def _leaves(value: Any, name: str) -> Iterator[tuple[str, torch.Tensor]]:

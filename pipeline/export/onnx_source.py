@@ -7,6 +7,7 @@ import onnx_ir as ir
 
 from paritygate.pipeline.checkpoints.forms import external_data_files
 from paritygate.pipeline.errors import UserError, some
+from paritygate.pipeline.export.naming import require_own_places
 from paritygate.pipeline.export.tidy import finish_graph
 from paritygate.pipeline.graphs import forget_shapes, load_graph
 from paritygate.schemas.jobs import ExportJob
@@ -46,7 +47,10 @@ def _pair(path: Path, key: str, names: list[str], values: list[ir.Value]) -> dic
     own = {str(value.name): value for value in values}
     if len(names) != len(values):
         raise UserError(f"`{key}` names {len(names)}, but {path} has {len(values)}: {some(list(own))}. List them all.")
-    return {name: own[name] for name in names} if set(names) == set(own) else dict(zip(names, values, strict=True))
+    if set(names) == set(own):
+        return {name: own[name] for name in names}
+    require_own_places(key, names, list(own), f"{path} has")
+    return dict(zip(names, values, strict=True))
 
 
 def _check_input(path: Path, port: Port, value: ir.Value) -> None:

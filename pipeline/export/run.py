@@ -16,6 +16,7 @@ from paritygate.pipeline.gate.sentinels import MASK_BELOW
 from paritygate.pipeline.layout import ModelPaths
 from paritygate.pipeline.process.workspace import MAX_THREADS, Workspace, cores
 from paritygate.pipeline.progress import working
+from paritygate.pipeline.sources.watching import Reads
 from paritygate.schemas.jobs import ExportJob
 from paritygate.schemas.ports import Interface, Port
 from paritygate.schemas.records import ExportRecord
@@ -32,10 +33,11 @@ def open_torch(job: ExportJob, inputs: list[Port], workspace: Workspace) -> Sess
     return Session(child, Interface(inputs=inputs, outputs=[]), "cpu", {})
 
 
-def export_model(job: ExportJob, samples: Samples, workspace: Workspace) -> ExportRecord:
+def export_model(job: ExportJob, samples: Samples, workspace: Workspace) -> tuple[ExportRecord, Reads | None]:
+    """Writes the reference's outputs and the graphs. Returns their record, and what the model's code has read."""
     form, paths = form_of(Path(job.checkpoint)), ModelPaths(job.model)
     if form == "onnx":
-        return _from_onnx(job, samples, workspace)
+        return _from_onnx(job, samples, workspace), None
     with working(f"Loading {job.checkpoint}"):
         session = open_torch(job, samples.index.inputs, workspace)
     with session:
@@ -47,7 +49,8 @@ def export_model(job: ExportJob, samples: Samples, workspace: Workspace) -> Expo
             onnx_path = paths.export.onnx.absolute()
             exporter, opset = session.child.call("export", example, interface, workspace.scratch, onnx_path)
             torchscript_error = session.child.call("save_traced", example, paths.traced)
-    return ExportRecord(
+        reads = session.child.call("reads")
+    record = ExportRecord(
         form=form,
         exporter=exporter,
         opset=opset,
@@ -55,6 +58,7 @@ def export_model(job: ExportJob, samples: Samples, workspace: Workspace) -> Expo
         torchscript_error=torchscript_error,
         unrepeatable=unrepeatable,
     )
+    return record, reads
 
 
 def _from_onnx(job: ExportJob, samples: Samples, workspace: Workspace) -> ExportRecord:

@@ -9,7 +9,7 @@ from paritygate.pipeline.arrays import Array, Arrays
 from paritygate.pipeline.backends.blobs import Blob
 from paritygate.pipeline.calibration.images import to_tensor
 from paritygate.pipeline.checkpoints.load import load_module
-from paritygate.pipeline.checkpoints.user_code import blaming_user
+from paritygate.pipeline.checkpoints.user_code import UserCodeWorker, blaming_user
 from paritygate.pipeline.export.exporters import export_onnx, root_reason
 from paritygate.pipeline.export.flat import SCOPE, Flat
 from paritygate.pipeline.export.tidy import tidy_export
@@ -18,7 +18,7 @@ from paritygate.schemas.jobs import ExportJob
 from paritygate.schemas.ports import Interface, Port
 
 
-class Worker:
+class Worker(UserCodeWorker):
     def load(self, job: ExportJob, inputs: list[Port], threads: int) -> None:
         torch.set_grad_enabled(False)
         torch.set_num_threads(threads)

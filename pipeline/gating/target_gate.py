@@ -12,7 +12,7 @@ from paritygate.pipeline.files import read_json
 from paritygate.pipeline.gate.runs import judge_run, worst_error
 from paritygate.pipeline.gating.fp16_range import range_warnings
 from paritygate.pipeline.gating.trial import Pass, Trial
-from paritygate.pipeline.preprocessing.effects import blocking_causes, measure_effects
+from paritygate.pipeline.preprocessing.effects import blocking_causes, effect_warnings, measure_effects
 from paritygate.pipeline.process.workspace import Workspace
 from paritygate.pipeline.settings.ports import as_application
 from paritygate.schemas.jobs import ConvertJob, TargetGateJob
@@ -37,16 +37,18 @@ class TargetGate:
         for device in self.job.devices:
             results = self.workspace.scratch / f"{len(trial.passes)}.bin"
             trial.run(device, partial(self.open, device), conversion.gate_samples, self.job.limits, results).close()
+        bundler = Bundler(self.job, self.built, conversion, trial)
         if not trial.failed():
-            Bundler(self.job, self.built, conversion, trial).write(self.step.bundle, self.step.output)
+            bundler.write(self.step.bundle, self.step.output)
         before = paths.simplify if conversion.route == "simplified" else paths.export
         verdict = trial.verdict(self.job.stated, before.results)
-        verdict.warnings += conversion.warnings + range_warnings(paths, self.built.precision)
+        verdict.warnings += conversion.warnings + bundler.warnings + range_warnings(paths, self.built.precision)
         verdict.notes += conversion.notes
         if conversion.simulation and not self.job.devices:
             verdict.notes.append("The simulator ran the build in memory. The shipped bytes have not run.")
         self._explain(verdict)
         verdict.resize_effects = effects
+        verdict.warnings += effect_warnings(effects)
         verdict.causes += blocking_causes(effects)
         verdict.passed &= not verdict.causes
         return verdict
@@ -102,5 +104,6 @@ class TargetGate:
             self.model.paths.graph(self.conversion.route),
             derived=self.conversion.interface if self.job.app and name != "float_build" else None,
             float_error=worst_error(in_float) if in_float and name == "model" else None,
+            target=self.job.target,
             keep=self.step.diagnosis,
         )

@@ -62,10 +62,10 @@ class Trial:
         self.passes.append(Pass(run, outputs, indices, limits, self.precision, open_session))
         return session
 
-    def verdict(self, stated: Limits, previous: Path | None = None) -> Verdict:
+    def verdict(self, stated: Limits | None = None, previous: Path | None = None) -> Verdict:
         """`stated` is the limits that the user wrote, and `previous` the results of the stage before."""
         verdict = verdict_of(self.subject, self.precision, [one.run for one in self.passes])
-        verdict.warnings += unused_limits(verdict, stated, self.references[0].profiles)
+        verdict.warnings += unused_limits(verdict, stated, self.references[0].profiles) if stated else ()
         if previous and not self.passes[0].run.problems:
             verdict.error_from_previous = self._distance_from(read_samples(previous))
         return verdict

@@ -50,8 +50,8 @@ def compare_preprocessors(planner: Planner, name: str, first: str, second: str) 
     files = [Path(samples.index.entries[index].files[port.name][0]) for index in indices]
     photos = Photos(files, places, len(reference.indices), (height, width, channels), recipe)
     with stage_workspace(f"preprocessors@{name}") as workspace, working(f"Comparing on {len(files)} photos"):
-        code = planner.params.models[name].code
-        one, other = (factor(key, preprocess(key, photos, code, workspace), photos) for key in (first, second))
+        settings = planner.params.models[name]
+        one, other = (factor(key, preprocess(key, photos, settings, workspace), photos) for key in (first, second))
         with open_onnx(model.paths.export.onnx, model.record.interface, workspace, optimize=True) as session:
 
             def outputs(levels: Array) -> list[Arrays]:

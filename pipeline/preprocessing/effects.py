@@ -14,6 +14,7 @@ from paritygate.pipeline.calibration.images import fit_pixels, scale_pixels
 from paritygate.pipeline.errors import UserError
 from paritygate.pipeline.exported import Exported
 from paritygate.pipeline.gate.judge import distance, judge, rounded
+from paritygate.pipeline.gate.limits import limits_of, merged_limits
 from paritygate.pipeline.gate.reference import Reference
 from paritygate.pipeline.gating.trial import Trial
 from paritygate.pipeline.preprocessing import steps
@@ -84,6 +85,19 @@ def blocking_causes(effects: list[ImageEffect]) -> list[Cause]:
         )
         for effect in sorted(effects, key=lambda effect: -effect.error)
         if effect.limit is not None and effect.error > effect.limit
+    ]
+
+
+def effect_warnings(effects: list[ImageEffect]) -> list[str]:
+    """For each effect that has no limit, and changes the outputs more than an fp16 conversion may."""
+    noise = limits_of(merged_limits("fp16"), "")["max_error"]
+    return [
+        f"An application that uses {effect.step} gets an error of {effect.error:.2g}"
+        + ("" if effect.agreement in (None, 1) else f", and keeps {effect.agreement:.0%} of the decisions")
+        + ". Prepare pictures as run.py does, or train with the application's way. "
+        "max_resize_error makes this a limit."
+        for effect in effects
+        if effect.limit is None and effect.error > noise
     ]
 
 

@@ -17,6 +17,8 @@ from paritygate.pipeline.preprocessing import steps
 from paritygate.pipeline.process.child import Child
 from paritygate.pipeline.process.workspace import Workspace
 from paritygate.pipeline.settings.load import choose_from
+from paritygate.pipeline.settings.plan import variables
+from paritygate.schemas.params import Model
 from paritygate.schemas.ports import Pixels
 
 RUNTIMES = [name for name in BACKENDS if backend_named(name).runs_saved_files]
@@ -58,7 +60,7 @@ class Preprocessed:
     resized: Array | None  # with Pillow's decoder in place of its own; None where its steps cannot be taken apart
 
 
-def preprocess(name: str, photos: Photos, code: list[str], workspace: Workspace) -> Preprocessed:
+def preprocess(name: str, photos: Photos, model: Model, workspace: Workspace) -> Preprocessed:
     with ExitStack() as children:
         if name in NAMES:
             decode, scale = _known_steps(name, workspace, children)
@@ -67,8 +69,10 @@ def preprocess(name: str, photos: Photos, code: list[str], workspace: Workspace)
             return Preprocessed(np.stack(_dumped(Path(name), photos)), None)
         if ":" not in name:
             raise UserError(f"`{name}` is no preprocessor, path.py:function or dump. {choose_from(name, NAMES)}")
-        child = children.enter_context(user_child(name, "paritygate.pipeline.calibration.worker", workspace))
-        tensors = (child.call("preprocess", name, tuple(code), file) for file in photos.files)
+        child = children.enter_context(
+            user_child(name, "paritygate.pipeline.calibration.worker", workspace, variables(model))
+        )
+        tensors = (child.call("preprocess", name, tuple(model.code), file) for file in photos.files)
         return Preprocessed(np.stack([photos.levels_of(tensor, name) for tensor in tensors]), None)
 
 

@@ -7,7 +7,7 @@ from multiprocessing.connection import Pipe
 from pathlib import Path
 from typing import Any, Self
 
-from paritygate.pipeline.errors import ToolError, UserError
+from paritygate.pipeline.errors import ToolError, Unavailable, UserError
 from paritygate.pipeline.process import serve
 from paritygate.pipeline.process.spawn import ended, spawn, stop, timed_out
 from paritygate.pipeline.process.workspace import Workspace
@@ -53,8 +53,8 @@ class Child:
             raise ended(self.tool, self._process.wait(), self.workspace) from None
         if outcome == "user":
             raise UserError(value)
-        if outcome == "tool":
-            raise ToolError(f"{self.tool}: {value}", self.workspace.log)
+        if outcome in ("tool", "absent"):
+            raise (ToolError if outcome == "tool" else Unavailable)(f"{self.tool}: {value}", self.workspace.log)
         return value
 
     def output(self) -> str:

@@ -1,7 +1,9 @@
 """What surrounds every command and stage."""
 
 import gc
+import io
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -11,6 +13,9 @@ from paritygate.pipeline.errors import exit_on_error
 @contextmanager
 def whole_process() -> Iterator[None]:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the cores are for the child processes
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")  # an ASCII terminal has no ✓
     gc.set_threshold(200_000)  # much of a run is imports, which leave no garbage
     try:
         with exit_on_error():

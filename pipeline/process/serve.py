@@ -50,7 +50,9 @@ def main(module: str, descriptor: str) -> None:
             text = error.reason if isinstance(error, ToolError) else str(error) or type(error).__name__
             if text.startswith("Traceback"):  # rknn-toolkit2 raises the whole of one as its message
                 text = re.split(r"\n(?=\S)", text.strip())[-1]
-            reply = "tool", " ".join(text.split())[:MAX_REASON]
+            # A runner raises ConnectionError where its device is not there.
+            absent = error is failure or isinstance(error, ConnectionError | ImportError)
+            reply = "absent" if absent else "tool", " ".join(text.split())[:MAX_REASON]
         ctypes.CDLL(None).fflush(None)  # the parent reads what native code has printed
         connection.send_bytes(pickle.dumps(reply, PICKLE_PROTOCOL))
 

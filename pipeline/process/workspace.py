@@ -1,16 +1,15 @@
 """A stage's scratch folder, log file and limits."""
 
-import fcntl
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from paritygate.pipeline import layout
-from paritygate.pipeline.errors import ToolError
+from paritygate.pipeline.errors import ToolError, UserError
 from paritygate.pipeline.files import fresh_folder, read_json
 from paritygate.schemas.params import Tools
 
@@ -22,6 +21,16 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def stated_threads() -> int | None:
+    if not (stated := os.environ.get(THREADS_VARIABLE, "").strip()):
+        return None
+    if not stated.isdecimal() or not 0 < int(stated) <= 1024:
+        raise UserError(
+            f"{THREADS_VARIABLE} is {stated!r}. Set it to a number such as 4, or unset it to use the cores."
+        )
+    return int(stated)
+
+
 @dataclass(frozen=True)
 class Workspace:
     scratch: Path
@@ -31,7 +40,7 @@ class Workspace:
 
     @property
     def threads(self) -> int:
-        return self.fixed_threads or int(os.environ.get(THREADS_VARIABLE, min(cores(), MAX_THREADS)))
+        return self.fixed_threads or stated_threads() or min(cores(), MAX_THREADS)
 
     def inside(self, name: str) -> "Workspace":
         return replace(self, scratch=fresh_folder(self.scratch / name))
@@ -63,11 +72,13 @@ def clear_abandoned_scratch() -> None:
 @contextmanager
 def _held(scratch: Path) -> Iterator[bool]:
     """The system lets go of the lock when its process ends, however that happens."""
+    from filelock import FileLock, Timeout
+
     layout.LOCKS.mkdir(parents=True, exist_ok=True)
-    with (layout.LOCKS / scratch.name).open("w") as lock:
+    with ExitStack() as held:
         try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+            held.enter_context(FileLock(layout.LOCKS / scratch.name, blocking=False))
+        except Timeout:
             yield False
         else:
             yield True

@@ -1,5 +1,6 @@
 """`paritygate check`: all that `plan` checks, every sample read once, and what a fresh clone would lack."""
 
+import os
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,13 +13,14 @@ from paritygate.pipeline.process.workspace import outside_workspace
 from paritygate.pipeline.project.dvc_graph import dvc_repo
 from paritygate.pipeline.settings.load import load_params
 from paritygate.pipeline.settings.plan import Planner
-from paritygate.schemas.jobs import CalibrateJob
+from paritygate.pipeline.sources.freshness import known_sources
+from paritygate.schemas.jobs import CalibrateJob, SourceJob
 
 
 def check_project() -> Iterator[str]:
     planner = Planner(load_params())
     jobs = planner.all_jobs()
-    inputs = {Path(name) for job in jobs.values() for name in job.sources}
+    inputs = {path for job in jobs.values() if isinstance(job, SourceJob) for path in known_sources(job, planner.facts)}
     for name, model in planner.params.models.items():
         job = jobs[job_file("calibrate", name)]
         assert isinstance(job, CalibrateJob)
@@ -28,7 +30,8 @@ def check_project() -> Iterator[str]:
         else:
             samples = "samples still to be made by another stage"
         yield f"✓ {name}: {samples}; targets: {some(list(planner.targets[name])) or 'none'}"
-        inputs |= {Path(model.checkpoint), Path(model.calibration)}
+        folders = [Path(path) for path in (model.calibration, model.validation) if path and Path(path).is_dir()]
+        inputs = {path for path in inputs if not any(map(path.is_relative_to, folders))} | set(folders)
     yield from (f"Warning: {warning}" for warning in _project_warnings(sorted(inputs)))
 
 
@@ -41,8 +44,8 @@ def _project_warnings(inputs: list[Path]) -> Iterator[str]:
         for setting in "analytics", "check_update":
             if repo.config["core"].get(setting, True):
                 yield f"DVC goes online while core.{setting} is on. Run `dvc config core.{setting} false`."
-    listed = subprocess.run(["git", "ls-files", "-z"], capture_output=True, text=True, check=False).stdout
-    tracked = {Path(name).absolute() for name in listed.split("\0")}
+    listed = subprocess.run(["git", "ls-files", "-z"], capture_output=True, check=False).stdout
+    tracked = {Path(name).absolute() for name in os.fsdecode(listed).split("\0")}
 
     def travels(file: Path) -> bool:
         return file.absolute() in tracked or any(file.absolute().is_relative_to(out) for out in cached)

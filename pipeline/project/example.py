@@ -5,12 +5,13 @@ import random
 from importlib.util import find_spec
 from pathlib import Path
 
-from paritygate.pipeline.errors import ToolError
-from paritygate.pipeline.files import fresh_folder, write_text
+from paritygate.pipeline.errors import ToolError, UserError
+from paritygate.pipeline.files import write_text
 from paritygate.pipeline.process.spawn import OFFLINE
 from paritygate.pipeline.progress import working
 
 MODEL = "timm/resnet18.a1_in1k"
+PHOTO_FOLDER, CHECKPOINT = Path("photos"), Path("resnet18.pt")
 # File, number of crops, and credit as scikit-image gives it.
 PHOTOS = [
     ("astronaut.png", 5, "NASA, public domain"),
@@ -34,13 +35,18 @@ def require_extra() -> None:
         raise ToolError("The example needs timm and scikit-image. Install paritygate with its `example` extra.")
 
 
+def require_free(*paths: Path) -> None:
+    for path in filter(os.path.lexists, paths):
+        raise UserError(f"{path} exists, and the example would replace it. Move it away, or use a new folder.")
+
+
 def write_photos(folder: Path, repeats: int = 1) -> None:
     """Each photo whole, then seeded crops of it."""
     from PIL import Image
 
     spec = find_spec("skimage")
     assert spec and spec.origin
-    fresh_folder(folder)
+    folder.mkdir(parents=True, exist_ok=True)
     seeded = random.Random(0)
     for name, crops, _ in PHOTOS:
         with Image.open(Path(spec.origin).parent / "data" / name) as stored:

@@ -9,6 +9,7 @@ from pathlib import Path
 from paritygate.pipeline import layout
 from paritygate.pipeline.errors import ToolError, UserError
 from paritygate.pipeline.files import write_text
+from paritygate.pipeline.project.example import CHECKPOINT, PHOTO_FOLDER, require_free
 from paritygate.schemas.params import Params
 
 TEMPLATES = Path(__file__).with_name("templates")  # none is named dvc.yaml, or DVC would take it for a pipeline
@@ -20,14 +21,17 @@ def template(name: str) -> str:
 
 
 def example_files() -> dict[Path, str]:
-    return {layout.PARAMS: template("example/params.yaml"), Path("examples/dvc.yaml"): template("example/stages.yaml")}
+    """Refuses where files of the user's lie in the place of the example's outputs: DVC would delete them."""
+    if not (stages := Path("examples/dvc.yaml")).exists():
+        require_free(stages.parent / PHOTO_FOLDER, stages.parent / CHECKPOINT)
+    return {layout.PARAMS: template("example/params.yaml"), stages: template("example/stages.yaml")}
 
 
 def init_project(own_files: dict[Path, str]) -> list[Path]:
     """Returns the files that it wrote."""
     required = own_files | {Path("dvc.yaml"): template("project/stages.yaml")}
     for path, text in required.items():
-        if path.exists() and path.read_bytes() != text.encode():
+        if path.exists() and _without_comments(path.read_bytes()) != _without_comments(text.encode()):
             raise UserError(
                 f"{path} exists, and `init` overwrites nothing. Move it away, or run `init` in a new folder. "
                 "Your own stages can live in a dvc.yaml in any subfolder."
@@ -42,6 +46,11 @@ def init_project(own_files: dict[Path, str]) -> list[Path]:
         write_text(path, files[path])
     write_text(SCHEMA, json.dumps(Params.model_json_schema(), indent=1) + "\n")
     return written
+
+
+def _without_comments(text: bytes) -> list[bytes]:
+    """An earlier paritygate may have explained the same pipeline in other words."""
+    return [line for line in text.splitlines() if not line.startswith(b"#")]
 
 
 def _init_git_and_dvc() -> None:

@@ -11,6 +11,7 @@ from paritygate.pipeline.calibration import listing
 from paritygate.pipeline.calibration.stacked import open_stacks
 from paritygate.pipeline.checkpoints.forms import form_of
 from paritygate.pipeline.errors import UserError
+from paritygate.pipeline.files import require_utf8_name
 from paritygate.pipeline.process.child import Child
 from paritygate.pipeline.process.workspace import outside_workspace
 from paritygate.pipeline.progress import working
@@ -24,6 +25,7 @@ def starting_params(checkpoint: Path | None, calibration: Path | None) -> str:
     for path in filter(None, [checkpoint, calibration]):
         if not path.exists():
             raise UserError(f"{path} does not exist. Give its path from this folder.")
+        require_utf8_name(Path(os.path.relpath(path)))
     seen: dict[str, Any] = {"form": None, "entries": [], "pickled": None, "inputs": {}, "outputs": [], "channels": 3}
     if checkpoint:
         form_of(checkpoint)

@@ -12,8 +12,11 @@ from paritygate.pipeline.files import digests, files_under, read_json, sha256, w
 from paritygate.pipeline.layout import ModelPaths, Step, job_file, job_files
 from paritygate.pipeline.receipts import require_current, require_passed
 from paritygate.pipeline.release.contents import MANIFEST, SUMS, sums_text
-from paritygate.pipeline.release.inputs import inputs_digest
+from paritygate.pipeline.release.inputs import Inputs
+from paritygate.pipeline.release.replace import replace_release
 from paritygate.pipeline.report.text import as_markdown, number
+from paritygate.pipeline.settings.hash_cache import FileFacts
+from paritygate.pipeline.sources.freshness import require_unchanged
 from paritygate.pipeline.templates import render
 from paritygate.schemas import jobs
 from paritygate.schemas.manifest import Manifest, ReleasedGraph, ReleasedTarget
@@ -33,16 +36,24 @@ def assemble(job: jobs.ReleaseJob, scratch: Path) -> Manifest:
         require_current(step.gate_receipt)
     (staged / ONNX).parent.mkdir(parents=True)
     shutil.copyfile(paths.simplify.onnx, staged / ONNX)
-    export = read_json(job_file("export", job.model), jobs.ExportJob)
-    simplify = read_json(job_file("simplify", job.model), jobs.Job)
+    planned = {path: read_json(path, jobs.JOBS[path.parent.name]) for path in job_files(job.model, job.targets)}
+    export, simplify = (
+        read_json(job_file("export", job.model), jobs.ExportJob),
+        planned[job_file("simplify", job.model)],
+    )
+    facts = FileFacts()
+    sampled, exported = (require_unchanged(one, facts) for one in planned.values() if isinstance(one, jobs.SourceJob))
+    inputs = Inputs(planned, [sampled, exported])
     record = read_json(paths.export.record, ExportRecord)
     manifest = Manifest(
         model=job.model,
-        checkpoint_sha256=sha256(Path(export.checkpoint)),
+        checkpoint_sha256=exported.data[Path(export.checkpoint).as_posix()],
         calibration_sha256=sha256(paths.calibrate.output / SAMPLES_FILE),
-        inputs_sha256=inputs_digest({path: path.read_text("utf-8") for path in job_files(job.model, job.targets)}),
+        inputs_sha256=inputs.digest,
         settings=_shareable(job.settings),
-        tools=dict(sorted((export.tools | simplify.tools).items())),
+        tools=dict(sorted((exported.packages | export.tools | simplify.tools).items())),
+        sources=inputs.read_files,
+        packages=inputs.packages,
         output_kinds=read_json(job_file("gate_export", job.model), jobs.GateJob).kinds,
         onnx=ReleasedGraph(
             file=ONNX,
@@ -56,14 +67,26 @@ def assemble(job: jobs.ReleaseJob, scratch: Path) -> Manifest:
         targets={name: _add_target(job, name, staged) for name in job.targets},
         files={},
     )
-    write_text(staged / "README.md", render(_README, {"markdown": as_markdown, "number": number}, manifest=manifest))
+    _write_readmes(manifest, staged)
     manifest.files = {file.relative_to(staged).as_posix(): one for file, one in digests(files_under(staged)).items()}
     write_json(staged / MANIFEST, manifest)
     write_text(staged / SUMS, sums_text(staged, manifest))
-    if paths.release.exists():
-        paths.release.rename(scratch / "previous")
-    staged.rename(paths.release)
+    replace_release(staged, paths.release)
     return manifest
+
+
+def _write_readmes(manifest: Manifest, staged: Path) -> None:
+    """The release's README has every warning. A target's has its own too, since its folder travels alone."""
+    gates = [("onnx", manifest.onnx.export_gate), ("onnx", manifest.onnx.simplify_gate)]
+    gates += [(name, target.gate) for name, target in manifest.targets.items()]
+    warnings = list(dict.fromkeys((name, warning) for name, gate in gates for warning in gate.warnings))
+    filters: dict[str, Any] = {"markdown": as_markdown, "number": number}
+    write_text(staged / "README.md", render(_README, filters, manifest=manifest, warnings=warnings))
+    for name, target in manifest.targets.items():
+        if target.gate.warnings:
+            listed = "".join(f"- {as_markdown(warning)}\n" for warning in target.gate.warnings)
+            own = staged / name / "README.md"
+            write_text(own, f"{own.read_text(encoding='utf-8')}\n## Warnings\n\n{listed}")
 
 
 def _shareable(value: Any, key: str = "") -> Any:

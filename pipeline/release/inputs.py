@@ -1,17 +1,50 @@
-"""One hash over all that a model's release is made from: settings, code, data and tool versions."""
+"""All that a model's release is made from, as its manifest records it: settings, code, data and tool versions."""
 
 import hashlib
 import json
-from collections.abc import Mapping
-from pathlib import Path
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePath
 
-from paritygate.pipeline.calibration.listing import set_files
-from paritygate.pipeline.files import sha256
+from paritygate.schemas.jobs import Job
+from paritygate.schemas.records import ABSENT, Sources
+
+OUTSIDE = "(outside the project)"
 
 
-def inputs_digest(jobs: Mapping[Path, str]) -> str:
-    """`jobs` are the model's job files, as text by path."""
-    parsed = {path.as_posix(): json.loads(text) for path, text in jobs.items()}
-    paths = [Path(job[key]) for job in parsed.values() for key in ("checkpoint", "calibration") if key in job]
-    files = {file.as_posix(): sha256(file) for path in paths for file in set_files(path) if file.exists()}
-    return hashlib.sha256(json.dumps([parsed, files], sort_keys=True).encode()).hexdigest()
+@dataclass(frozen=True)
+class Inputs:
+    """`jobs` are the model's by path, and `stages` the sources of its calibrate and export stages."""
+
+    jobs: Mapping[Path, Job]
+    stages: Sequence[Sources]
+
+    @property
+    def read_files(self) -> dict[str, str]:
+        """SHA-256 by name of the files that the user's code imported or opened."""
+        read = {name: digest for stage in self.stages for name, digest in stage.read.items()}
+        return _shareable({name: one for name, one in read.items() if one != ABSENT and not name.endswith("/")})
+
+    @property
+    def packages(self) -> dict[str, str]:
+        """The version of each package that the user's code imported."""
+        return dict(sorted(item for stage in self.stages for item in stage.packages.items()))
+
+    @property
+    def digest(self) -> str:
+        jobs = {path.as_posix(): job.model_dump(mode="json", exclude={"token"}) for path, job in self.jobs.items()}
+        named = [stage.data | stage.code for stage in self.stages]
+        return hashlib.sha256(
+            json.dumps([jobs, named, self.read_files, self.packages], sort_keys=True).encode()
+        ).hexdigest()
+
+
+def _shareable(files: Mapping[str, str]) -> dict[str, str]:
+    """A manifest holds no absolute path, and is the same wherever the files lie."""
+    named, taken = {}, Counter[str]()
+    for digest, name in sorted((digest, name) for name, digest in files.items()):
+        short = f"{OUTSIDE} {PurePath(name).name}" if PurePath(name).is_absolute() else name
+        taken[short] += 1
+        named[short if taken[short] == 1 else f"{short} ({taken[short]})"] = digest
+    return dict(sorted(named.items()))

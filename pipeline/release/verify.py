@@ -1,7 +1,6 @@
 """Checking a release anywhere: no project, checkpoint or torch, and none of the release's own code."""
 
-import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
@@ -12,14 +11,13 @@ from paritygate.pipeline.backends import backend_named
 from paritygate.pipeline.backends.session import Session
 from paritygate.pipeline.bundle.vectors import Vectors
 from paritygate.pipeline.bundle.write import SPEC
-from paritygate.pipeline.errors import ToolError, UserError
+from paritygate.pipeline.errors import ToolError, Unavailable, UserError
 from paritygate.pipeline.files import read_json
 from paritygate.pipeline.gate.runs import judge_run, verdict_of
-from paritygate.pipeline.layout import PARAMS, ModelPaths
 from paritygate.pipeline.process.workspace import Workspace, outside_workspace
 from paritygate.pipeline.release.contents import changes, read_manifest
-from paritygate.pipeline.release.inputs import inputs_digest
-from paritygate.pipeline.settings.load import choose_from, load_params
+from paritygate.pipeline.release.current import staleness
+from paritygate.pipeline.settings.load import choose_from
 from paritygate.schemas.bundle import Bundle
 from paritygate.schemas.manifest import Manifest
 from paritygate.schemas.ports import Interface
@@ -43,7 +41,7 @@ def verify(folder: Path, device: str, current: bool, only: str | None, outputs: 
     if not problems:
         with outside_workspace("verify") as workspace:
             results = {name: _Target(folder, manifest, name, workspace).check(device, outputs) for name in names}
-    for problem in _staleness(folder, manifest) if current else ():
+    if current and (problem := staleness(folder, manifest)):
         problems.append(problem)
         causes.append(Cause(kind="out_of_date", message=problem, fix="Run `dvc repro`."))
     causes += [cause for result in results.values() if result.verdict for cause in result.verdict.causes]
@@ -52,24 +50,6 @@ def verify(folder: Path, device: str, current: bool, only: str | None, outputs: 
         reasons = "".join(f"\n  {name}: not run: {result.reason}" for name, result in results.items())
         raise ToolError(f"Nothing could be checked{'' if outputs else f' on {device}'}.{reasons}")
     return Verification(passed=passed, causes=causes, model=manifest.model, problems=problems, targets=results)
-
-
-def _staleness(folder: Path, manifest: Manifest) -> Iterator[str]:
-    from paritygate.pipeline.settings.plan import Planner
-
-    home = next((one for one in [Path(), *folder.resolve().parents[2:3]] if (one / PARAMS).exists()), Path())
-    with contextlib.chdir(home):
-        planner, paths = Planner(load_params()), ModelPaths(manifest.model)
-        if manifest.model not in planner.params.models:
-            yield f"{PARAMS} no longer has the model {manifest.model}"
-            return
-        jobs = {path: job.model_dump_json() for path, job in planner.model_jobs(manifest.model).items()}
-        steps = [paths.export, paths.simplify, *map(paths.target, planner.targets[manifest.model])]
-        failed = [step for step in steps if step.verdict.exists() and not read_json(step.verdict, Verdict).passed]
-        if inputs_digest(jobs) != manifest.inputs_sha256:
-            yield "the checkpoint, samples, code, settings or tool versions have changed since this release"
-        elif failed:
-            yield f"{failed[0].folder} has failed its gate since this release"
 
 
 @dataclass
@@ -99,13 +79,17 @@ class _Target:
         )
         reopen = partial(backend.open, files, ports, target.precision, device, self.workspace, target.platform)
         try:
-            session = reopen()
+            with reopen() as session:
+                got = [session.run(inputs) for inputs in vectors.inputs]
         except ToolError as error:
             if device == "cpu":
                 raise
-            return TargetResult(status="not run", reason=error.reason)
-        with session:
-            got = [session.run(inputs) for inputs in vectors.inputs]
+            if isinstance(error, Unavailable):
+                return TargetResult(status="not run", reason=error.reason)
+            fix = f"Do not ship this target for {device}, or try another driver or runtime. Log: {self.workspace.log}"
+            cause = Cause(kind="crash", message=f"It does not run on {device}: {error.reason}.", fix=fix)
+            verdict = Verdict(passed=False, subject=self.name, precision=target.precision, causes=[cause])
+            return TargetResult(status="failed", reason=error.reason, verdict=verdict)
         return self._judge(vectors, got, session.ran_on, session.options, reopen)
 
     def _judge(

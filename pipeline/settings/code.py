@@ -1,18 +1,19 @@
-"""Which of the user's files, and which installed packages, a model's code is made of."""
+"""The user's code as params.yaml names it, and the versions of what is installed."""
 
-import ast
+import hashlib
 import os
-import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cache
 from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
 
 from paritygate.pipeline.errors import ToolError, UserError
+from paritygate.pipeline.files import walk
 from paritygate.pipeline.layout import ARTIFACTS
 
-_CODE_SUFFIXES = {".py", ".so", ".yaml", ".yml", ".json", ".toml", ".cfg", ".ini"}
+OWN_CODE = "paritygate-code"  # among the tools: the version number stays the same from one commit to the next
+_CODE_SUFFIXES = {".py", ".so", ".yaml", ".yml", ".json", ".toml", ".cfg", ".ini", ".txt"}
 _PROJECT_FILES = {"params.yaml", "dvc.yaml"}
 
 
@@ -27,6 +28,14 @@ def import_roots(function: str, code: Sequence[str]) -> list[Path]:
     return [*([Path(location).parent] if location.endswith(".py") else []), *map(Path, code), Path()]
 
 
+def require_module(key: str, function: str, folders: Sequence[str]) -> None:
+    """`folders` are searched beside this environment. A function in a .py file is not looked at here."""
+    top = split_function(function)[0].partition(".")[0]
+    local = any(Path(folder, name).exists() for folder in (*folders, ".") for name in (top, f"{top}.py"))
+    if not local and (not top.isidentifier() or find_spec(top) is None):
+        raise UserError(f"{key}: there is no module `{top}`. Install it, or add the folder that holds it to `code`.")
+
+
 def versions(*distributions: str) -> dict[str, str]:
     for name in distributions:
         if installed_version(name) is None:
@@ -36,54 +45,20 @@ def versions(*distributions: str) -> dict[str, str]:
 
 @cache
 def installed_version(distribution: str) -> str | None:
+    if distribution == OWN_CODE:
+        return _own_digest()
     try:
         return metadata.version(distribution)
     except metadata.PackageNotFoundError:
         return None
 
 
-def code_files(roots: Sequence[str]) -> list[Path]:
-    found = [Path(root) for root in roots if Path(root).is_file()]
-    for root in roots:
-        for folder, children, names in os.walk(root):
-            children[:] = [name for name in children if not _is_generated(Path(folder, name))]
-            found += [Path(folder, n) for n in names if Path(n).suffix in _CODE_SUFFIXES and n not in _PROJECT_FILES]
-    return found
-
-
-def _is_generated(folder: Path) -> bool:
-    return folder.name.startswith((".", "__pycache__")) or folder == ARTIFACTS or (folder / "pyvenv.cfg").exists()
-
-
-def function_sources(key: str, function: str, code: Sequence[str]) -> tuple[list[Path], dict[str, str]]:
-    """The project's files that the function's module imports, however indirectly, and the packages that they use."""
-    location, roots = split_function(function)[0], import_roots(function, code)
-    pending = [Path(location)] if location.endswith(".py") else list(_module_files(location, roots))
-    if not pending:
-        return _installed(key, location)
-    if not pending[-1].is_file():
-        raise UserError(f"{key}: {location} does not exist. Give its path from the project's folder.")
-    files: set[Path] = set()
-    packages: dict[str, str] = {}
-    while pending:
-        file = pending.pop()
-        if file in files:
-            continue
-        files.add(file)
-        for module, level in _imports(file):
-            local = list(_module_files(module, list(file.parents)[level - 1 : level] if level else roots))
-            pending += local
-            top = module.partition(".")[0]
-            if not local and not level and top not in sys.stdlib_module_names and (version := installed_version(top)):
-                packages[top] = version
-    return sorted(files), dict(sorted(packages.items()))
-
-
-def _installed(key: str, module: str) -> tuple[list[Path], dict[str, str]]:
-    top = module.partition(".")[0]
-    if not top.isidentifier() or find_spec(top) is None:
-        raise UserError(f"{key}: there is no module `{top}`. Install it, or add the folder that holds it to `code`.")
-    return [], module_versions(top)
+def _own_digest() -> str:
+    root, digest = Path(__file__).parents[2], hashlib.sha256()
+    for folder in "cli", "pipeline", "schemas", "stages":
+        for file in walk(root / folder, lambda inner: inner.name != "__pycache__"):
+            digest.update(file.relative_to(root).as_posix().encode() + hashlib.sha256(file.read_bytes()).digest())
+    return digest.hexdigest()[:12]
 
 
 def module_versions(module: str) -> dict[str, str]:
@@ -91,21 +66,17 @@ def module_versions(module: str) -> dict[str, str]:
     return versions(*([module] if installed_version(module) else metadata.packages_distributions().get(module, [])))
 
 
-def _module_files(module: str, roots: Sequence[Path]) -> Iterator[Path]:
-    parts = module.split(".")
-    for root in roots:
-        for depth in range(1, len(parts) + 1):
-            base = root.joinpath(*parts[:depth])
-            yield from (file for file in (base / "__init__.py", Path(f"{base}.py")) if file.is_file())
+def code_files(roots: Sequence[str]) -> list[Path]:
+    """The code and configuration under the roots, whether or not the model reads them."""
+    found = [Path(root) for root in roots if Path(root).is_file()]
+    return found + [file for root in roots for file in walk(Path(root), _is_source) if _is_code(file)]
 
 
-def _imports(file: Path) -> Iterator[tuple[str, int]]:
-    try:
-        tree = ast.parse(file.read_bytes())
-    except (SyntaxError, ValueError) as error:
-        raise UserError(f"{file} is not valid Python: {error}. Correct it.") from None
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            yield from ((alias.name, 0) for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            yield from ((".".join(filter(None, [node.module, alias.name])), node.level) for alias in node.names)
+def _is_code(file: Path) -> bool:
+    # At the top of a project, a .txt file is as likely the log of this very run.
+    at_the_top = os.path.dirname(os.path.relpath(file)) == "" and (file.name in _PROJECT_FILES or file.suffix == ".txt")
+    return file.suffix in _CODE_SUFFIXES and not at_the_top and file.is_file()
+
+
+def _is_source(folder: Path) -> bool:
+    return not (folder.name.startswith((".", "__pycache__")) or folder == ARTIFACTS or (folder / "pyvenv.cfg").exists())

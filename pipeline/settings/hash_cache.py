@@ -32,6 +32,7 @@ class FileFacts:
         return fact  # type: ignore[return-value]
 
     def hashes(self, paths: list[Path]) -> dict[str, str]:
+        """SHA-256 by path."""
         return {path.as_posix(): self.get(path, sha256) for path in sorted(set(paths))}
 
     def save(self) -> None:

@@ -27,8 +27,8 @@ _PATTERN_FIXES = {
 
 def load_params(path: Path = PARAMS) -> Params:
     settings = _parse(path)
-    if unfilled := list(_unfilled(settings, "")):
-        raise settings_error([f"{key}: replace {FILL_IN} with your value." for key in dict.fromkeys(unfilled)], path)
+    if problems := list(_unusable_values(settings, "")):
+        raise settings_error(dict.fromkeys(problems), path)
     try:
         return Params.model_validate(settings)
     except ValidationError as error:
@@ -74,15 +74,17 @@ def _parse(path: Path) -> Any:
     return settings
 
 
-def _unfilled(value: Any, key: str) -> Iterator[str]:
+def _unusable_values(value: Any, key: str) -> Iterator[str]:
     if isinstance(value, dict):
         for name, item in value.items():
-            yield from _unfilled(item, f"{key}.{name}" if key else str(name))
+            yield from _unusable_values(item, f"{key}.{name}" if key else str(name))
     elif isinstance(value, list):
         for item in value:
-            yield from _unfilled(item, key)
+            yield from _unusable_values(item, key)
     elif value == FILL_IN:
-        yield key
+        yield f"{key}: replace {FILL_IN} with your value."
+    elif not isinstance(value, str | int | float | None):
+        yield f"{key}: YAML reads this as a {type(value).__name__}, which DVC refuses. Put it in quotes."
 
 
 def _check_extent(text: str, path: Path) -> None:
@@ -108,7 +110,8 @@ def _check_extent(text: str, path: Path) -> None:
 def explain(error: ValidationError, root: type[BaseModel]) -> list[str]:
     """One line per key. A union gives an error for each alternative; the deepest is the one that was meant."""
     found: dict[str, str] = {}
-    for detail in error.errors():
+    # Of a union's alternatives, the one whose type fits has the error that tells what is wrong.
+    for detail in sorted(error.errors(), key=lambda detail: detail["type"].endswith("_type")):
         keys, owner = _follow(detail["loc"], root)
         found.setdefault(".".join(keys), _fix(detail, keys, owner))
     deepest = [key for key in found if not any(other.startswith(f"{key}.") for other in found)]

@@ -1,4 +1,4 @@
-"""From params.yaml to one job per stage. A job holds all that its stage depends on and DVC cannot see."""
+"""From params.yaml to one job per stage. A job holds its stage's settings and the versions of its tools."""
 
 import os
 import sys
@@ -8,11 +8,12 @@ from pathlib import Path
 
 from paritygate.pipeline.backends import backend_named
 from paritygate.pipeline.calibration.listing import is_list_file, listed_files, set_files
-from paritygate.pipeline.checkpoints.forms import external_data_files, form_of
+from paritygate.pipeline.checkpoints.forms import form_of
 from paritygate.pipeline.errors import UserError
 from paritygate.pipeline.gate.limits import gate_key, merged_limits, stated_limits
 from paritygate.pipeline.layout import job_file
-from paritygate.pipeline.settings.code import code_files, function_sources, module_versions, versions
+from paritygate.pipeline.project.dvc_graph import stage_outputs
+from paritygate.pipeline.settings.code import OWN_CODE, module_versions, require_module, split_function, versions
 from paritygate.pipeline.settings.hash_cache import FileFacts
 from paritygate.pipeline.settings.validate import validate
 from paritygate.schemas import jobs
@@ -64,56 +65,47 @@ class Planner:
         return limits
 
     def _calibrate(self, name: str, model: Model) -> jobs.CalibrateJob:
-        files: list[Path] = []
         for key, path in ("calibration", model.calibration), ("validation", model.validation):
             if path and self._present(f"models.{name}.{key}", path):
-                if is_list_file(Path(path)):
-                    listed = listed_files(Path(path), len(model.inputs))
-                    files += [file for file in listed if self._present(path, str(file))]
-                if key == "validation":  # an optional key cannot be a dependency in dvc.yaml
-                    files += set_files(Path(path))
+                set_files(Path(path))  # DVC would fail first on a name that is not UTF-8, without naming the file
+                for file in listed_files(Path(path), len(model.inputs)) if is_list_file(Path(path)) else ():
+                    self._present(path, str(file))
         own = {
             f"inputs.{key}.preprocess": one.preprocess
             for key, one in model.inputs.items()
             if isinstance(one.preprocess, str)
         }
-        code, packages = self._code(name, model, own)
-        if any(
-            isinstance(one.preprocess, Preprocess) and not one.preprocess.antialias for one in model.inputs.values()
-        ):
-            packages |= module_versions("cv2")
+        self._require_code(name, model, own)
+        recipes = [one.preprocess for one in model.inputs.values() if isinstance(one.preprocess, Preprocess)]
         return jobs.CalibrateJob(
             model=name,
-            tools=_tools("pillow") | packages,
-            sources=self.facts.hashes(files + (code if own else [])),
+            tools=_tools("pillow") | ({} if all(one.antialias for one in recipes) else module_versions("cv2")),
             code=model.code if own else [],
+            env=variables(model) if own else {},
             **model.model_dump(include={"calibration", "validation", "max_samples", "inputs", "sizes"}),
         )
 
     def _export(self, name: str, model: Model) -> jobs.ExportJob:
-        files, packages = self._code(name, model, {"build": model.build, "prepare": model.prepare})
-        checkpoint = Path(model.checkpoint)
-        if self._present(f"models.{name}.checkpoint", model.checkpoint) and form_of(checkpoint) == "onnx":
-            files += map(Path, self.facts.get(checkpoint, external_data_files))
+        self._require_code(name, model, {"build": model.build, "prepare": model.prepare})
+        if self._present(f"models.{name}.checkpoint", model.checkpoint):
+            form_of(Path(model.checkpoint))
         copied = {"checkpoint", "build", "build_args", "prepare", "code", "weights_key", "trust_pickle", "export"}
         return jobs.ExportJob(
             model=name,
-            tools=_tools("torch", "onnx", "onnxscript", "onnxruntime") | packages,
-            sources=self.facts.hashes(files),
-            env={key: str(value) for key, value in model.env.items()},
+            tools=_tools("torch", "onnx", "onnxscript", "onnxruntime"),
+            env=variables(model),
             outputs=list(model.outputs),
             **model.model_dump(include=copied),
         )
 
-    def _code(self, name: str, model: Model, functions: Mapping[str, str | None]) -> tuple[list[Path], dict[str, str]]:
-        files = code_files([root for root in model.code if self._present(f"models.{name}.code", root)])
-        packages: dict[str, str] = {}
+    def _require_code(self, name: str, model: Model, functions: Mapping[str, str | None]) -> None:
+        yet_to_be_made = [root for root in model.code if not self._present(f"models.{name}.code", root)]
+        search = [*model.code, *variables(model).get("PYTHONPATH", "").split(os.pathsep)]
         for key, function in functions.items():
-            if function:
-                own_files, own_packages = function_sources(f"models.{name}.{key}", function, model.code)
-                files += own_files
-                packages |= own_packages
-        return files, packages
+            if function and (location := split_function(function)[0]).endswith(".py"):
+                self._present(f"models.{name}.{key}", location)
+            elif function and not yet_to_be_made:
+                require_module(f"models.{name}.{key}", function, search)
 
     def kinds(self, model: str) -> dict[str, Output]:
         return {name: output or Output() for name, output in self.params.models[model].outputs.items()}
@@ -176,10 +168,13 @@ class Planner:
 
     @cached_property
     def _stage_outputs(self) -> list[Path]:
-        from paritygate.pipeline.project.dvc_graph import stage_outputs  # slow, so only when a path is missing
-
+        """Slow, so it is asked only when a path is missing."""
         return stage_outputs() if Path(".dvc").is_dir() else []
 
 
+def variables(model: Model) -> dict[str, str]:
+    return {key: str(value) for key, value in model.env.items()}
+
+
 def _tools(*names: str) -> dict[str, str]:
-    return versions("paritygate", *names)
+    return versions("paritygate", OWN_CODE, *names)

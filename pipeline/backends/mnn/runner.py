@@ -22,7 +22,7 @@ class Model:
             interpreter = MNN.Interpreter(spec["files"][0])
             used = interpreter.getSessionInfo(interpreter.createSession(self.config), SESSION_INFO_BACKEND)
             if used != BACKEND_CODES[device]:
-                raise RuntimeError(f"this build of MNN has no {device} backend (PyPI's has none). Install one that has")
+                raise ConnectionError(f"this MNN has no {device} backend (PyPI's has none). Install a build that has")
         self.runtime = MNN.nn.create_runtime_manager((self.config,))
         names = ([port["runtime_name"] for port in spec[side]] for side in ("inputs", "outputs"))
         self.module = MNN.nn.load_module_from_file(

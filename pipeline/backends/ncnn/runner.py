@@ -20,7 +20,7 @@ class Model:
         if threads:
             self.net.opt.num_threads = threads
         if device == "vulkan" and not ncnn.get_gpu_count():
-            raise RuntimeError("there is no Vulkan device. Install a driver, such as Debian's mesa-vulkan-drivers")
+            raise ConnectionError("there is no Vulkan device. Install a driver, such as mesa-vulkan-drivers")
         param, weights = spec["files"]
         if self.net.load_param(param) or self.net.load_model(weights):
             raise RuntimeError("the model does not load")

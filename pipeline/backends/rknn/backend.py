@@ -19,6 +19,14 @@ if TYPE_CHECKING:
 INT8_ONLY = ("rv1103", "rv1103b", "rv1106", "rv1106b")
 PLATFORMS = ("rk3588", "rk3576", "rk3568", "rk3566", "rk3562", "rk2118", "rv1126b", *INT8_ONLY)
 _RESERVED = ["target_platform", "mean_values", "std_values", "quantized_algorithm", "quantized_dtype", "dynamic_input"]
+# rknn-toolkit2 2.5 applies these as it writes the file, while the simulator runs the build in memory.
+UNSIMULATED = {
+    "remove_weight": "have no weights",
+    "remove_reshape": "take or give other shapes",
+    "inputs_yuv_fmt": "take YUV pictures",
+    "mini_rknn": "need another runtime",
+    "sparse_infer": "compute as if the weights were sparse",
+}
 
 
 class Rknn(Backend):
@@ -55,6 +63,9 @@ class Rknn(Backend):
     def check(self, target: Target) -> Iterator[str]:
         yield from super().check(target)
         yield from refuse_options(target, _RESERVED)
+        for name, effect in UNSIMULATED.items():
+            if target.options.get(name):
+                yield f"options.{name}: the saved file would {effect}, and the simulator would not show it. Remove it."
 
     def check_platform(self, target: Target) -> Iterator[str]:
         if target.platform not in PLATFORMS:

@@ -9,7 +9,7 @@ import sys
 from functools import cache
 from pathlib import Path
 
-from paritygate.pipeline.errors import ToolError
+from paritygate.pipeline.errors import Unavailable
 from paritygate.pipeline.process.lifetime import die_with_parent
 from paritygate.pipeline.progress import say
 from paritygate.schemas.params import Tools
@@ -45,7 +45,7 @@ def _installed_version(python: str) -> str:
     try:
         return subprocess.run([python, "-Ic", program], capture_output=True, text=True, check=True).stdout.strip()
     except (OSError, subprocess.CalledProcessError):
-        raise ToolError(
+        raise Unavailable(
             f"{python} is not a Python with rknn-toolkit2. Correct tools.rknn_python or {PYTHON_VARIABLE}, "
             "or remove it and let paritygate make the environment."
         ) from None
@@ -55,7 +55,7 @@ def rknn_python(tools: Tools) -> str:
     if python := _chosen_python(tools):
         return python
     if sys.platform != "linux":
-        raise ToolError("rknn-toolkit2 runs only on Linux. Build the RKNN targets there.")
+        raise Unavailable("rknn-toolkit2 runs only on Linux. Build the RKNN targets there.")
     from filelock import FileLock
     from platformdirs import user_cache_path
 
@@ -82,7 +82,7 @@ def _uv(*arguments: str | Path) -> None:
     quiet = [] if sys.stderr.isatty() else ["--quiet"]
     command = [find_uv_bin(), *quiet, *arguments]
     if subprocess.run(command, stdout=sys.stderr, preexec_fn=die_with_parent(), check=False).returncode:
-        raise ToolError(
+        raise Unavailable(
             "RKNN's environment could not be made; uv's message is above. Run again, "
             "or point tools.rknn_python at an existing environment."
         )

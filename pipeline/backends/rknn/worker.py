@@ -58,7 +58,7 @@ class Worker(RunnerWorker):
         toolkit, device_id = RKNN(), device.partition(":")[2] or None
         _require("load_rknn", toolkit.load_rknn(spec["files"][0]))
         if toolkit.init_runtime(target=spec["platform"], device_id=device_id) != 0:
-            raise RuntimeError(f"no {spec['platform']} board answers. Check `adb devices`, and rknn_server on it")
+            raise ConnectionError(f"no {spec['platform']} board answers. Check `adb devices`, and rknn_server on it")
         self.model = Model(spec, runtime=toolkit)
         return {"platform": spec["platform"]}
 

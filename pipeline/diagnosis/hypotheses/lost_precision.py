@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from paritygate.pipeline.diagnosis.case import Case
 from paritygate.pipeline.diagnosis.evidence import Finding
-from paritygate.pipeline.diagnosis.hypotheses.shared_scale import TUNE
 from paritygate.pipeline.diagnosis.layers.matching import ALIKE
+from paritygate.pipeline.diagnosis.wording import keep_in_float
 from paritygate.schemas.verdict import Cause
 
 LAYERS_NAMED = 3
@@ -24,6 +24,6 @@ def lost(case: Case, evidence: str) -> Finding:
     ranked = sorted(case.layers.figures, key=lambda layer: -layer.own_error)[:LAYERS_NAMED]
     losses = ", ".join(f"{layer.node or layer.layer} ({layer.own_error:.2g})" for layer in ranked)
     message = f"Too much is lost in {case.precision}. {evidence}" + f" These layers lose most: {losses}." * bool(losses)
-    fix = f"{TUNE}." if case.precision == "int8" else "Use a higher precision, or rescale those layers."
+    fix = f"{keep_in_float(case)}." if case.precision == "int8" else "Use a higher precision, or rescale those layers."
     place = ranked[0].model_dump(include={"layer", "node", "module"}) if ranked else {}
     return Finding(Cause(kind="quantization", message=message, fix=fix, **place))

@@ -6,10 +6,10 @@ import numpy as np
 
 from paritygate.pipeline.diagnosis.case import Case
 from paritygate.pipeline.diagnosis.evidence import Evidence, Finding, gap, yardstick
+from paritygate.pipeline.diagnosis.wording import keep_in_float
 from paritygate.schemas.verdict import Cause
 
 LEVELS = 256
-TUNE = "Run `paritygate tune TARGET`, which finds the layers to keep in float"
 
 
 def test(case: Case) -> Iterator[Finding]:
@@ -32,5 +32,6 @@ def test(case: Case) -> Iterator[Finding]:
                 f"In {part} values up to {np.abs(expected).max():.3g} share one int8 scale with values up to "
                 f"{np.abs(levels).max():.3g}. Rounding to its step of {step:.3g} reproduces it ({evidence})."
             )
-            cause = Cause(kind="quantization", message=message, fix=f"{TUNE}, or return them as separate outputs.")
+            fix = f"{keep_in_float(case)}, or return them as separate outputs."
+            cause = Cause(kind="quantization", message=message, fix=fix)
             yield Finding(case.layers.at_output(part.output, cause), evidence.after, frozenset([part.output]))

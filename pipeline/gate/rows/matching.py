@@ -91,7 +91,8 @@ class Matcher:
     def _pairs(self, expected: Arrays, got: Arrays, in_place: bool = False) -> tuple[Array, Array, Array]:
         """For each of the reference's rows: its partner, their distance, and whether their ids differ."""
         (values, ids), (got_values, got_ids) = self._features(expected), self._features(got)
-        batch, order = np.indices(values.shape[:2])
+        batch = np.arange(len(values))[:, None]
+        order = np.tile(np.arange(values.shape[1]), (len(values), 1))
         if not in_place:
             order = np.stack([self._assign(*one) for one in zip(values, ids, got_values, got_ids, strict=True)])
         distances = np.linalg.norm(got_values[batch, order] - values, axis=-1)

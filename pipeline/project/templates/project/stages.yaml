@@ -2,8 +2,8 @@
 #
 # plan → calibrate → export → gate_export → simplify → gate_simplify → convert → gate_target → release
 #
-# `plan` writes one job file per stage, with that stage's settings, tool versions and the hashes of inputs that DVC
-# cannot see. A gate writes passed.json only when it passes, and the next stage depends on that.
+# `plan` writes one job file per stage, with that stage's settings and tool versions, and changes it when an input that
+# DVC cannot see has changed. A gate writes passed.json only when it passes, and the next stage needs that.
 # `exec` takes the shell from between DVC and the stage, so that a stage ends when DVC is killed.
 stages:
   plan:

@@ -1,0 +1,1 @@
+"""What a model is made from: the files, modules and packages that its stages really read."""

@@ -1,0 +1,123 @@
+"""The state of a stage's sources: taking it while the stage reads them, and taking it again later to compare."""
+
+import hashlib
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from paritygate.pipeline.errors import GateError
+from paritygate.pipeline.files import digests, identity
+from paritygate.pipeline.layout import ARTIFACTS
+from paritygate.pipeline.settings import code
+from paritygate.pipeline.settings.hash_cache import FileFacts
+from paritygate.pipeline.sources.named import data_files, module_files
+from paritygate.pipeline.sources.packages import owners
+from paritygate.pipeline.sources.watching import Reads
+from paritygate.schemas.jobs import SourceJob
+from paritygate.schemas.records import ABSENT, Sources
+
+_MADE_BY_A_RUN = {ARTIFACTS.name, "dvc.lock", "__pycache__"}
+
+
+class Recording:
+    """Made before a stage reads anything. `finish` gives the hashes of the very bytes that it read, or raises."""
+
+    def __init__(self, job: SourceJob) -> None:
+        self._job, self._facts = job, FileFacts()
+        self._data = _identities(data_files(job, self._facts))
+        self._code = self._facts.hashes(code.code_files(job.code))
+
+    def finish(self, reads: Reads | None) -> Sources:
+        """`reads` is what the process that ran the user's code has seen, if there was one."""
+        reads = reads or Reads()
+        packages, unowned = owners(reads.installed | reads.files.keys())
+        named = {os.path.abspath(path) for path in self._data}
+        read = [file for file in unowned if file not in named and file not in reads.preloaded]
+        own = f"{(ARTIFACTS / self._job.model).absolute()}{os.sep}"
+        read = [
+            file for file in read if not file.startswith(own) and (file not in reads.written or os.path.isfile(file))
+        ]
+        seen = self._data | {Path(file): reads.files[file] for file in read if file in reads.files}
+        data = digests([path for path in self._data if path.is_file()])
+        names = [*map(_name, read), *(f"{_name(folder)}/" for folder in reads.folders)]
+        sources = Sources(
+            job=job_digest(self._job),
+            token=self._job.token,
+            data={path.as_posix(): digest for path, digest in data.items()},
+            code=self._code,
+            read=_read_state(names, self._facts),
+            packages=_versions(packages - {"paritygate"}),
+            modules=module_files(self._job, reads.modules),
+            home=_home(names),
+        )
+        # Only now, after the hashing: a file that is as it was before has held the same bytes throughout.
+        now = _identities([*seen, *data_files(self._job, self._facts)])
+        for path, state in now.items():
+            if seen.get(path) != state and os.path.abspath(path) not in reads.written:
+                raise GateError(
+                    f"{_name(str(path))} changed while it was being read, so nothing is made from it. "
+                    "Run `dvc repro` again when nothing writes to it."
+                )
+        return sources
+
+
+def current_state(job: SourceJob, recorded: Sources, facts: FileFacts) -> Sources:
+    """The same sources as they are now, with any file that the job's settings have come to name."""
+    return Sources(
+        job=job_digest(job),
+        token=recorded.token,
+        data=facts.hashes([path for path in data_files(job, facts) if path.is_file()]),
+        code=facts.hashes(code.code_files(job.code)),
+        read=_read_state(recorded.read, facts),
+        packages=_versions(recorded.packages),
+        modules=module_files(job, recorded.modules),
+        home=_home(recorded.read),
+    )
+
+
+def differences(recorded: Sources, now: Sources) -> Iterator[str]:
+    """The name of each file or package that differs."""
+    for part in "data", "code", "read", "packages", "modules":
+        before, after = getattr(recorded, part), getattr(now, part)
+        yield from (name for name in before | after if before.get(name) != after.get(name))
+    if recorded.job != now.job:
+        yield "the settings or a tool's version"
+    if recorded.home != now.home:
+        yield "the project's place"
+
+
+def job_digest(job: SourceJob) -> str:
+    return hashlib.sha256(job.model_dump_json(exclude={"token"}).encode()).hexdigest()
+
+
+def _identities(paths: Iterable[Path]) -> dict[Path, tuple[int, ...] | None]:
+    return {path: identity(path) if os.path.exists(path) else None for path in paths}
+
+
+def _name(path: str) -> str:
+    """From the project's folder where the file is in it."""
+    return os.path.relpath(path) if Path(path).is_relative_to(Path.cwd()) else path
+
+
+def _home(names: Iterable[str]) -> str | None:
+    """A file outside the project may have been found from the project's place, and would be another after a move."""
+    return str(Path.cwd()) if any(map(os.path.isabs, names)) else None
+
+
+def _versions(packages: Iterable[str]) -> dict[str, str]:
+    return {name: code.installed_version(name) or ABSENT for name in sorted(packages)}
+
+
+def _read_state(names: Iterable[str], facts: FileFacts) -> dict[str, str]:
+    """A name that ends in a slash is a folder, whose state is the names in it."""
+    paths = {name: Path(name) for name in sorted(names)}
+    readable = [path for path in paths.values() if os.path.isfile(path) and os.access(path, os.R_OK)]
+    hashes = facts.hashes(readable)
+    return {name: _listing(path) if name.endswith("/") else hashes.get(name, ABSENT) for name, path in paths.items()}
+
+
+def _listing(folder: Path) -> str:
+    if not folder.is_dir():
+        return ABSENT
+    names = sorted(name for name in os.listdir(folder) if name not in _MADE_BY_A_RUN and not name.startswith("."))
+    return hashlib.sha256(os.fsencode("/".join(names))).hexdigest()
