@@ -294,3 +294,17 @@ class TopK(nn.Module):
         scores, index = best.topk(100, dim=1)
         boxes, classes = boxes.gather(1, index[..., None].expand(-1, -1, 4)), classes.gather(1, index)
         return (boxes, scores, classes) if self.apart else torch.cat([boxes, scores[..., None], classes[..., None]], -1)
+
+
+class Masked(Classifier):
+    """Logits of which each photo bans some, as a vocabulary's mask does."""
+
+    def __init__(self, low=-1e9, wrong_when_exported=False):
+        super().__init__(30)
+        self.low, self.wrong_when_exported = float(low), wrong_when_exported
+
+    def forward(self, image):
+        logits = super().forward(image)
+        if self.wrong_when_exported and torch.onnx.is_in_onnx_export():
+            logits = -logits
+        return logits.masked_fill(image[:, 0, 0, :30] > 0.3, self.low)

@@ -160,3 +160,19 @@ def test_a_top_k_detector_is_released_although_its_rows_swap(project, outputs):
         assert max(np.abs(one[first] - other[first]).max() for one, other in zip(expected, got, strict=True)) > 20
         assert target.gate.error < 0.02 and [attempt.outcome for attempt in target.attempts] == ["right"]
     project.cli("verify", "artifacts/net/release").ok()
+
+
+@pytest.mark.parametrize("low", [-1e9, "-inf"])
+def test_masked_logits_are_released(project, low):
+    outputs = {"logits": {"kind": "classes"}}
+    manifest = project.create(
+        "Masked", targets("ncnn", "mnn", "rknn"), outputs=outputs, build_args={"low": low}
+    ).release()
+    assert all(1e-5 < target.gate.error < 0.01 and target.test_vectors == 4 for target in manifest.targets.values())
+    project.cli("verify", "artifacts/net/release").ok()
+
+
+def test_a_wrong_export_is_not_hidden_by_a_mask(project):
+    with pytest.raises(GateError):
+        project.create("Masked", {}, build_args={"wrong_when_exported": True}).export()
+    assert project.verdict("export").error > 1 and project.verdict("export").causes[0].kind == "output_scale"

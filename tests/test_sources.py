@@ -47,6 +47,9 @@ READS_EVERYWHERE = """
             self.gain *= 2 if os.path.exists("override") else 1
             with open("training.log", "a") as log:
                 log.write("built")
+            if not os.path.exists("cache.txt"):
+                Path("cache.txt").write_text("1")
+            self.gain *= float(Path("cache.txt").read_text())
 
         def forward(self, image):
             return super().forward(image) * self.gain * float(open("late.txt").read())
@@ -97,7 +100,17 @@ def reading(tmp_path_factory):
 @pytest.mark.parametrize(
     "name",
     [
-        *("net.pt", "model.py", "reading.py", "by_name.py", "late.txt", "extra.safetensors", "override", "plugins/two"),
+        *(
+            "net.pt",
+            "model.py",
+            "reading.py",
+            "by_name.py",
+            "late.txt",
+            "extra.safetensors",
+            "cache.txt",
+            "override",
+            "plugins/two",
+        ),
         *("src/labels.txt", "src/nested/params.yaml", "src/linked/a.py", "src/new.py", "yaml.py"),
         *("photos/linked/00.png", "photos/linked/new.png", "../outside/config.json", "../outside/loose.py"),
         *("../outside/inserted/by_sys_path.py", "../outside/path/on_pythonpath.py"),
@@ -152,18 +165,25 @@ def test_paritygates_own_code_is_a_version(tmp_path, monkeypatch):
     assert code.installed_version.__wrapped__(code.OWN_CODE) != digest
 
 
-@pytest.mark.parametrize("name", ["net.pt", "model.py", "config.txt"])
-def test_a_file_saved_again_during_the_export_is_an_error(project, name):
+@pytest.mark.parametrize(
+    ("name", "saving"),
+    [
+        ("net.pt", "shutil.copyfile('net.pt', 'same'); shutil.move('same', 'net.pt')"),
+        ("model.py", "subprocess.run('echo >> model.py', shell=True)"),
+        ("config.txt", "open('config.txt', 'w').write('2')"),
+    ],
+)
+def test_a_file_saved_again_during_the_export_is_an_error(project, name, saving):
     project.create("Classifier", {}, prepare="saving.py:save_again")
     write(project / "config.txt", "1")
-    saving = f"""
-        import subprocess
+    program = f"""
+        import shutil, subprocess
         def save_again(model):
             open("config.txt").read()
-            subprocess.run("cp {name} same && mv same {name}", shell=True)
+            {saving}
             return model
     """
-    write(project / "saving.py", saving)
+    write(project / "saving.py", program)
     with pytest.raises(GateError, match=f"{name} changed while it was being read"):
         project.export()
     assert not (project / "artifacts/net/export/receipt.json").exists()

@@ -13,7 +13,9 @@ _FIRST_PART = re.compile(r"^[^/,\n]+", re.MULTILINE)
 
 def owners(files: Iterable[str]) -> tuple[set[str], list[str]]:
     """The names of the packages that own these files, and the files that no package in this environment owns."""
-    sites = sorted({os.path.abspath(entry) + os.sep for entry in sys.path}, key=len, reverse=True)
+    sites = sorted(
+        {os.path.abspath(entry) + os.sep for entry in sys.path} - {os.getcwd() + os.sep}, key=len, reverse=True
+    )
     packages, unowned = set[str](), []
     for file in files:
         site = next((site for site in sites if file.startswith(site)), None)
@@ -28,7 +30,10 @@ def owners(files: Iterable[str]) -> tuple[set[str], list[str]]:
 def _top_level(site: str) -> dict[str, list[str]]:
     """`importlib.metadata.packages_distributions` does this too, but takes a second in an environment with torch."""
     found = defaultdict(list)
-    for record in Path(site).glob("*.dist-info/RECORD"):
-        for entry in set(_FIRST_PART.findall(record.read_text(encoding="utf-8"))):
-            found[entry].append(record.parent.name.partition("-")[0].replace("_", "-").lower())
+    for folder in Path(site).glob("*.dist-info"):
+        name, record = folder.name.partition("-")[0], folder / "RECORD"
+        # The list of files is optional, and a system's package manager may leave it out.
+        entries = _FIRST_PART.findall(record.read_text(encoding="utf-8")) if record.exists() else [name, f"{name}.py"]
+        for entry in set(entries):
+            found[entry].append(name.replace("_", "-").lower())
     return found

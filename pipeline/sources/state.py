@@ -31,15 +31,9 @@ class Recording:
         """`reads` is what the process that ran the user's code has seen, if there was one."""
         reads = reads or Reads()
         packages, unowned = owners(reads.installed | reads.files.keys())
-        named = {os.path.abspath(path) for path in self._data}
-        read = [file for file in unowned if file not in named and file not in reads.preloaded]
-        own = f"{(ARTIFACTS / self._job.model).absolute()}{os.sep}"
-        read = [
-            file for file in read if not file.startswith(own) and (file not in reads.written or os.path.isfile(file))
-        ]
-        seen = self._data | {Path(file): reads.files[file] for file in read if file in reads.files}
+        files = self._inputs_among(unowned, reads)
+        names = [*map(_name, files), *(f"{_name(folder)}/" for folder in reads.folders)]
         data = digests([path for path in self._data if path.is_file()])
-        names = [*map(_name, read), *(f"{_name(folder)}/" for folder in reads.folders)]
         sources = Sources(
             job=job_digest(self._job),
             token=self._job.token,
@@ -51,14 +45,30 @@ class Recording:
             home=_home(names),
         )
         # Only now, after the hashing: a file that is as it was before has held the same bytes throughout.
-        now = _identities([*seen, *data_files(self._job, self._facts)])
-        for path, state in now.items():
-            if seen.get(path) != state and os.path.abspath(path) not in reads.written:
-                raise GateError(
-                    f"{_name(str(path))} changed while it was being read, so nothing is made from it. "
-                    "Run `dvc repro` again when nothing writes to it."
-                )
+        if changed := next(self._changes(files, reads, sources), None):
+            raise GateError(
+                f"{changed} changed while it was being read, so nothing is made from it. "
+                "Run `dvc repro` again when nothing writes to it."
+            )
         return sources
+
+    def _inputs_among(self, files: list[str], reads: Reads) -> list[str]:
+        """Without the job's data, which is recorded apart, the stage's own outputs, and temporary files."""
+        known = reads.preloaded | {os.path.abspath(path) for path in self._data}
+        temporary = {file for file, earlier in reads.written.items() if not earlier and not os.path.isfile(file)}
+        own = (ARTIFACTS / self._job.model).absolute()
+        return [file for file in set(files) - known - temporary if not Path(file).is_relative_to(own)]
+
+    def _changes(self, files: list[str], reads: Reads, sources: Sources) -> Iterator[str]:
+        now = _identities([*self._data, *data_files(self._job, self._facts)])
+        yield from (str(path) for path, state in now.items() if self._data.get(path) != state)
+        for file in sorted(reads.files.keys() & files):
+            if file in reads.written:  # the code may fill a cache of its own, but not replace what it has read
+                is_same = reads.written[file] in (None, sources.read[_name(file)])
+            else:
+                is_same = reads.files[file] == _identity(Path(file))
+            if not is_same:
+                yield _name(file)
 
 
 def current_state(job: SourceJob, recorded: Sources, facts: FileFacts) -> Sources:
@@ -91,7 +101,11 @@ def job_digest(job: SourceJob) -> str:
 
 
 def _identities(paths: Iterable[Path]) -> dict[Path, tuple[int, ...] | None]:
-    return {path: identity(path) if os.path.exists(path) else None for path in paths}
+    return {path: _identity(path) for path in paths}
+
+
+def _identity(path: Path) -> tuple[int, ...] | None:
+    return identity(path) if os.path.exists(path) else None
 
 
 def _name(path: str) -> str:

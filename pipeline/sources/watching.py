@@ -11,8 +11,9 @@ from pathlib import Path
 from types import FrameType
 from typing import Any, Literal
 
-from paritygate.pipeline.files import identity
+from paritygate.pipeline.files import identity, sha256
 from paritygate.pipeline.layout import ARTIFACTS
+from paritygate.schemas.records import ABSENT
 
 Owner = Literal["user", "installed", "python", "paritygate"]
 _OWN = str(Path(__file__).parents[2])
@@ -35,7 +36,7 @@ class Reads:
     """All paths are absolute."""
 
     files: dict[str, tuple[int, ...] | None] = field(default_factory=dict)  # the identity when first read, or absent
-    written: set[str] = field(default_factory=set)
+    written: dict[str, str | None] = field(default_factory=dict)  # with the earlier hash, if it had been read
     folders: set[str] = field(default_factory=set)  # that the user's code has listed
     modules: set[str] = field(default_factory=set)  # top-level names, found or not
     installed: set[str] = field(default_factory=set)  # files of installed modules
@@ -86,12 +87,13 @@ class Watcher:
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open" and (path := _absolute(arguments[0])):
-            if arguments[2] & (_WRITING | os.O_RDWR):
-                self._reads.written.add(path)
             if not arguments[2] & _WRITING:
                 self._read(path)
+            if arguments[2] & (_WRITING | os.O_RDWR):
+                self._write(path)
         elif event in ("os.rename", "os.symlink", "os.remove"):
-            self._reads.written.update(filter(None, map(_absolute, arguments[:2])))
+            for path in filter(None, map(_absolute, arguments[:2])):
+                self._write(path)
         elif event in ("os.listdir", "os.scandir") and _reader(sys._getframe(1)) == "user":
             path = _absolute(arguments[0] or ".")
             if path and not f"{path}{os.sep}".startswith(self._ignored):
@@ -132,6 +134,13 @@ class Watcher:
             )
         if wanted:
             self._note(path)
+
+    def _write(self, path: str) -> None:
+        """An audit comes before the act, so the bytes that were read are still there."""
+        if path not in self._reads.written:
+            self._reads.written[path] = None
+            if (seen := self._reads.files.get(path)) and os.path.isfile(path):
+                self._reads.written[path] = sha256(Path(path)) if identity(Path(path)) == seen else ABSENT
 
     def _note(self, path: str) -> None:
         if self._reads.files.get(path) is None and not os.path.isdir(path):
