@@ -31,7 +31,7 @@ class OutputFigures(Schema):
     samples: int
     failed_samples: int
     worst_cosine: float
-    error: float
+    error: float = Field(description="RMS error ÷ the spread. For class numbers, the share that changed.")
     exact_agreement: float | None = Field(None, description="Decisions that survive, with no allowance for ties.")
     checks: list[Check]
     unchecked: list[str] = Field([], description="Why a check had nothing to check.")

@@ -9,8 +9,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from paritygate.pipeline.gate.runs import verdict_of
 from paritygate.pipeline.gating.compare import compare_files
-from tests.judging import failures
+from paritygate.pipeline.report.text import describe_verdict
+from tests.judging import failures, judged
 from tests.project import SHARED
 
 LOGITS = np.random.default_rng(0).normal(size=(32, 50)) + 8
@@ -117,6 +119,14 @@ def test_a_limit_that_checked_nothing_is_a_warning(tmp_path):
     assert "min_agreement checked nothing" in warning and "`kind`" in warning
     numbers = compared(tmp_path, LOGITS.argmax(1), LOGITS.argmax(1), limits=["min_cosine=0.9"])
     assert numbers.worst_cosine is None and "min_cosine checked nothing" in numbers.warnings[0]
+
+
+def test_a_class_number_that_flips_at_a_tie_is_counted_but_does_not_head_the_verdict(tmp_path):
+    numbers = LOGITS.argmax(1)
+    flipped = np.where(np.arange(32) == 5, numbers + 1, numbers)
+    assert "3.12% of values changed" in describe_verdict(compared(tmp_path, numbers, flipped))
+    run = judged({"y": LOGITS, "best": numbers}, {"y": LOGITS, "best": flipped})
+    assert run.passed and verdict_of("both", "fp16", [run]).error == 0 and run.outputs[1].error == 1 / 32
 
 
 def test_a_lost_mask_is_named_and_a_fault_beside_a_mask_is_too(tmp_path):

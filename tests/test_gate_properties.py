@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import assume, given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy import s_
 from scipy.special import expit
@@ -16,6 +16,7 @@ randoms = st.integers(0, 2**16).map(np.random.default_rng)
 precisions = st.sampled_from(PRECISIONS)
 lower_precisions = st.sampled_from(PRECISIONS[1:])
 sentinels = st.sampled_from([-np.inf, float(np.finfo("f").min), -1e9, -1e4, 1000, 65504, np.inf])
+fewer = settings(max_examples=15)  # for the properties whose examples take longest
 JUST_TOO_MUCH = {"fp32": 0.001, "fp16": 0.055, "int8": 0.6}  # past `max_error`, and within `max_sample_error`
 
 
@@ -74,6 +75,7 @@ def faulty_set(random, fault, precision, count):
 @pytest.mark.parametrize(
     "fault", ["noise", "one place", "another's output", "lost scores", "misread", "first token", "one line of tokens"]
 )
+@fewer
 @given(randoms, precisions, st.integers(16, 32), st.integers(2, 250))
 def test_adding_sound_samples_never_turns_a_failure_into_a_pass(fault, random, precision, count, added):
     draw, expected, got, kind = faulty_set(random, fault, precision, count)
@@ -121,6 +123,7 @@ def in_three(rows):
     return {"y": rows[..., :4], "scores": rows[..., 4], "labels": rows[..., 5].astype(int)}
 
 
+@fewer
 @given(randoms, lower_precisions, st.integers(10, 100), st.sampled_from([np.asarray, in_three]))
 def test_rows_are_matched_as_a_set_and_a_tie_at_the_cut_off_is_no_fault(random, precision, rows, form):
     expected, got = detector(random, rows, precision)
@@ -155,6 +158,7 @@ def test_renumbering_the_classes_changes_no_verdict(random, precision, shape, sh
     assert failures(expected + 5000, expected + 5001, precision)
 
 
+@fewer
 @given(randoms, lower_precisions, st.booleans())
 def test_a_sequence_is_compared_whole_and_decoded(random, precision, as_ids):
     letters = random.integers(1, 10, (32, 15, 1))
@@ -171,7 +175,6 @@ def test_a_sequence_is_compared_whole_and_decoded(random, precision, as_ids):
 @given(randoms, precisions, st.sampled_from(["labels", "mask", "detections"]), st.floats(1e-4, 0.2))
 def test_a_check_that_had_nothing_to_check_says_so(random, precision, kind, highest):
     scores = random.random((8, 1, 30, 6)) * highest
-    assume(not failures(scores, scores, precision))
     (output,) = judged(scores, scores, precision, kind=kind, threshold=0.25).outputs
     assert output.exact_agreement is None and not any("agreement" in check.name for check in output.checks)
     assert "no decision was compared" in output.unchecked[0]

@@ -17,7 +17,7 @@ def keep_in_float(case: Case) -> str:
     """The start of an int8 build's fix. `tune` works only on a target of the project."""
     if target := case.lab and case.lab.target:
         return f"Run `paritygate tune {target}`, which finds the layers to keep in float"
-    return "Quantise again with those layers kept in float"
+    return "Quantise again with the layers that lose most kept in float"
 
 
 def variation_kept(case: Case, name: str) -> float:

@@ -37,10 +37,11 @@ class Alignment:
         self._reference, self._indices = reference, indices
         self._expected, self._got = as_judged(expected), as_judged(got)
         self._limits = {name: limits_of(limits, name) for name in reference.profiles}
-        self._matches = [
-            Matcher(rows, reference.profiles, self._limits[rows.members[0].output]).match(self._expected, self._got)
+        matchers = (
+            Matcher(rows, reference.profiles, self._limits[rows.members[0].output], reference.samples)
             for rows in reference.row_sets
-        ]
+        )
+        self._matches = [matcher.match(self._expected, self._got) for matcher in matchers]
         self._sets = {member.output: (rows, member) for rows in reference.row_sets for member in rows.members}
 
     def sample(self, position: int) -> tuple[Arrays, Arrays, Arrays]:

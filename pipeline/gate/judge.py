@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from paritygate.pipeline.arrays import Arrays, rms, select
+from paritygate.pipeline.arrays import Array, Arrays, rms, select
 from paritygate.pipeline.gate.alignment import Alignment
 from paritygate.pipeline.gate.checks import CHECKS
 from paritygate.pipeline.gate.checks.agreement import Agreement
@@ -37,7 +37,7 @@ def judge(
 def distance(reference: Reference, first: Sequence[Arrays], second: Sequence[Arrays]) -> float:
     """The error between any two sets of outputs, on the reference's yardsticks: that of the worst output."""
     subjects = _between(reference, first, second)
-    return max(rms(np.array([_error(subject, pair) for pair in subject.pairs])) for subject in subjects)
+    return max(_overall(one, np.array([_error(one, pair) for pair in one.pairs])) for one in subjects)
 
 
 def answers(reference: Reference, first: Arrays, second: Arrays) -> tuple[str, str]:
@@ -76,7 +76,7 @@ def _figures(subject: Subject, size: str | None) -> OutputFigures:
         samples=len(by_sample),
         failed_samples=np.count_nonzero(errors if subject.discrete else off),
         worst_cosine=round(cosines.min(), 9),
-        error=rounded(rms(errors)),
+        error=rounded(_overall(subject, errors)),
         exact_agreement=None if exact is None else rounded(exact),
         checks=[_held_to(check.name, check.limit, one) for check, one in results if isinstance(one, Figure)],
         unchecked=[one.reason for _, one in results if isinstance(one, Unchecked)],
@@ -88,6 +88,10 @@ def _figures(subject: Subject, size: str | None) -> OutputFigures:
 def _error(subject: Subject, pair: Pair) -> float:
     """For class numbers, the share that changed."""
     return pair.mean(pair.expected != pair.got) if subject.discrete else pair.rms_error / subject.profile.yardstick
+
+
+def _overall(subject: Subject, errors: Array) -> float:
+    return float(errors.mean()) if subject.discrete else rms(errors)
 
 
 def _sample(pair: Pair, cosine: float, error: float, decision: Decision | None) -> SampleFigures:

@@ -45,15 +45,15 @@ def allowance_used(check: Check) -> float:
 
 
 def verdict_of(subject: str, precision: str, runs: list[Run]) -> Verdict:
-    """The first run is the model's own; its figures head the verdict."""
+    """The first run is the model's own; its figures head the verdict, class numbers' only if it has no others."""
     outputs = runs[0].outputs
-    measured = [output for output in outputs if any(check.name == "min_cosine" for check in output.checks)]
+    measured = [output for output in outputs if any(check.name == "max_error" for check in output.checks)]
     return Verdict(
         passed=all(run.passed for run in runs),
         subject=subject,
         precision=precision,
         worst_cosine=min((output.worst_cosine for output in measured), default=None),
-        error=max((output.error for output in outputs), default=None),
+        error=max((output.error for output in measured or outputs), default=None),
         ran_on=", ".join(dict.fromkeys(run.ran_on for run in runs)),
         runs=runs,
         warnings=[

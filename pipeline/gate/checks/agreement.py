@@ -48,7 +48,8 @@ class Agreement(_OfDecisions):
         # A class number does not show its tie, and one is likely in a set of any size.
         if self.subject.discrete and lost == 1 and self.limit < 1 and self.subject.limits["tie_margin"]:
             lost = 0
-        return Figure(1 - lost / self._total, f"{lost} of {self._total} {self.decision.unit} changed")
+        ties = f", and {self._changed - lost} at a tie" if self._changed > lost else ""
+        return Figure(1 - lost / self._total, f"{lost} of {self._total} {self.decision.unit} changed{ties}")
 
 
 @dataclass(frozen=True)

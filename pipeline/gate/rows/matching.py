@@ -1,4 +1,4 @@
-"""Pairing a candidate's rows with the reference's, and finding the rows that only a tie at the cut-off replaced."""
+"""Pairing a candidate's rows with the reference's."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,13 +9,12 @@ import numpy as np
 
 from paritygate.pipeline.arrays import Array, Arrays, evenly, rms
 from paritygate.pipeline.gate.profile import SPREAD_FLOOR, Profile
+from paritygate.pipeline.gate.rows.cut_off import cut_off_ties
 from paritygate.pipeline.gate.rows.sets import RowSet
 
 MAX_COLUMNS = 64  # of one output; more tell rows apart no better
 MAX_ROWS = 3000  # the solver's time is cubic; with more rows out of place they are compared where they stand
 OTHER_CLASS = 0.3  # what it adds to a pair's cost: less than another box does
-TIE_WIDTH, CROWD_WIDTH = 10, 2  # in multiples of the scores' noise near the cut-off
-SPARE_TIES = 3
 BY_CHANCE = 0.6  # of the distance between unrelated samples' rows: a match that is no closer means nothing
 
 
@@ -31,18 +30,22 @@ class Match:
 
 
 class Matcher:
-    """Matches every sample of one set of rows. `limits` give the distance at which two rows differ, and the margin."""
+    """Matches one set of rows. `profiles` and `samples` are the reference's; `limits` say when two rows differ."""
 
-    def __init__(self, rows: RowSet, profiles: Mapping[str, Profile], limits: Mapping[str, float]) -> None:
-        self._rows, self._profiles = rows, profiles
+    def __init__(
+        self, rows: RowSet, profiles: Mapping[str, Profile], limits: Mapping[str, float], samples: Sequence[Arrays]
+    ) -> None:
+        self._rows, self._profiles, self._samples = rows, profiles, samples
         self._apart, self._margin = limits["max_error"], limits["tie_margin"]
-        self._reference: Sequence[Arrays] = []
 
     def match(self, reference: Sequence[Arrays], candidate: Sequence[Arrays]) -> list[Match]:
-        self._reference = reference
         matches = [self._match(expected, got) for expected, got in zip(reference, candidate, strict=True)]
         if self._margin and any(match.different.any() for match in matches):
-            self._mark_ties(matches)
+            parts = zip(*((match.scores, match.got_scores, match.different) for match in matches), strict=True)
+            scores, got_scores, different = map(np.concatenate, parts)
+            ties = cut_off_ties(scores, got_scores, different, self._rows, self._margin)
+            for match, own in zip(matches, np.split(ties, len(matches)), strict=True):
+                match.tied = own
         return matches
 
     @cached_property
@@ -85,7 +88,7 @@ class Matcher:
     @cached_property
     def _chance(self) -> float:
         """How closely the rows of two unrelated samples match."""
-        few = evenly(self._reference, 4)
+        few = evenly(self._samples, 4)
         return float(np.median([_closeness(*self._pairs(*two)[1:]) for two in pairwise(few)] or [np.inf]))
 
     def _pairs(self, expected: Arrays, got: Arrays, in_place: bool = False) -> tuple[Array, Array, Array]:
@@ -112,36 +115,6 @@ class Matcher:
                 costs += OTHER_CLASS * (cdist(ids[open_rows], got_ids[open_rows], "hamming") > 0)
             order[open_rows] = open_rows[linear_sum_assignment(costs)[1]]
         return order
-
-    def _mark_ties(self, matches: list[Match]) -> None:
-        """A different row is a tie if both scores lie within noise of the cut-off, and such ties are to be expected.
-
-        The reference's rows just above the cut-off show how many are likely to lie just below it. Many more
-        replaced rows than that, such as a last row that is always wrong, are a fault.
-        """
-        scores, got = (np.concatenate(one) for one in zip(*((m.scores, m.got_scores) for m in matches), strict=True))
-        different = np.concatenate([match.different for match in matches])
-        # Rows of zeros or -1 pad a list that a threshold has cut; the lowest score of all then shows that threshold.
-        padding = (scores <= 0) & np.isin(scores, (0, -1)) & (scores.max() > 0)
-        cutoff = np.where(padding.any(1), scores[~padding].min(), scores.min(1))[:, None]
-        low = ~different & ~padding & (scores <= np.quantile(scores, 1 / 3, axis=1, keepdims=True))
-        sound = low if low.any() else ~different
-        drift = np.where(sound, got - scores, 0) ** 2
-        noise = (
-            np.maximum(drift.sum(1) / np.maximum(sound.sum(1), 1), drift.sum() / max(sound.sum(), 1))[:, None] ** 0.5
-        )
-        width = TIE_WIDTH * (noise + np.spacing(np.abs(cutoff).astype(np.float32)))
-        got_padding = np.isin(got, (0, -1)) & padding.any()
-        tied = different & (scores <= cutoff + width) & ((np.abs(got - cutoff) <= width) | got_padding)
-        crowd = np.sum(~padding & (scores <= cutoff + CROWD_WIDTH * noise)) - np.sum(~padding.any(1))
-        tied &= np.sum(tied) <= SPARE_TIES + crowd
-        if self._rows.detections and not self._rows.ranking:
-            # A decoder's queries may be the best k by a score that no output shows, as RT-DETR's are.
-            unsure = np.maximum(scores, got) < self._rows.detections.threshold
-            replaced = different & unsure & (np.abs(got - scores) > CROWD_WIDTH * noise)
-            tied |= replaced & (replaced.sum(1, keepdims=True) <= self._margin * scores.shape[1])
-        for match, own in zip(matches, np.split(tied, len(matches)), strict=True):
-            match.tied = own
 
 
 def _closeness(distances: Array, other_class: Array) -> float:
