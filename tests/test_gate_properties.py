@@ -106,6 +106,16 @@ def test_a_fault_in_one_place_is_not_noise(random, precision, shape, share, upwa
     assert not failures(expected, scattered.reshape(got.shape), precision)
 
 
+@given(randoms, lower_precisions, st.integers(12, 24))
+def test_noise_that_repeats_with_its_input_is_no_fault_and_hides_none(random, precision, alike):
+    pages = random.normal(size=(24 - alike + 2, 40, 40))
+    order = np.append(np.zeros(alike, int), np.arange(1, len(pages)))
+    noise = {"fp16": 0.005, "int8": 0.06}[precision]
+    got = (pages + random.standard_t(6, pages.shape) * noise)[order]
+    assert "max_systematic_error" not in failures(pages[order], got, precision)
+    assert "max_systematic_error" in failures(pages[order], changed(got, s_[:, 3, 4], add=100 * noise), precision)
+
+
 def detector(random, rows, precision):
     """The best rows of the reference and of a sound build: four corners, a score and a class."""
     corners, logits = random.uniform(0, 600, (12, 800, 2)), random.normal(-3, 1.5, (12, 800))
@@ -130,7 +140,8 @@ def test_rows_are_matched_as_a_set_and_a_tie_at_the_cut_off_is_no_fault(random, 
     assert not failures(form(expected), form(got), precision)
     shuffled = got[:, random.permutation(rows)]
     assert not failures(form(expected), form(shuffled), precision, kind="detections")
-    for wrong in changed(got, s_[:, 0], got[:, 1]), changed(got, s_[..., :4], got[:, ::-1, :4]):
+    halved = changed(got, s_[..., 4], times=0.5)
+    for wrong in halved, changed(got, s_[:, 0], got[:, 1]), changed(got, s_[..., :4], got[:, ::-1, :4]):
         assert failures(form(expected), form(wrong), precision, kind="detections")
 
 

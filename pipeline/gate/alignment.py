@@ -1,6 +1,7 @@
 """Lining a candidate up with the reference: rows in the same order, and sentinels and ties set aside."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from paritygate.pipeline.arrays import Array, Arrays, Lazy, column
 from paritygate.pipeline.gate.discrete import is_discrete
 from paritygate.pipeline.gate.limits import limits_of
 from paritygate.pipeline.gate.pair import Pair
-from paritygate.pipeline.gate.profile import Profile
+from paritygate.pipeline.gate.profile import SPREAD_FLOOR, Profile
 from paritygate.pipeline.gate.reference import Reference, as_judged
 from paritygate.pipeline.gate.rows.matching import Matcher
 from paritygate.pipeline.gate.rows.sets import Member, RowSet
@@ -16,7 +17,6 @@ from paritygate.pipeline.gate.subject import Subject
 from paritygate.schemas.limits import Limits
 from paritygate.schemas.params import Output
 
-SENTINEL_TOLERANCE = 1 / 8  # of `max_error`: a constant is only rounded, and has none of a network's noise
 FLOAT32_ROUNDING = 1e-6
 
 
@@ -60,7 +60,8 @@ class Alignment:
         for name, profile in self._reference.profiles.items():
             if sentinels := profile.sentinels:
                 limits, sides = self._limits[name], (expected[name].astype(float), got[name].astype(float))
-                tolerance = max(SENTINEL_TOLERANCE * limits["max_error"], FLOAT32_ROUNDING)
+                # As much as any other constant slice may be off.
+                tolerance = max(SPREAD_FLOOR * limits["max_slice_error"], FLOAT32_ROUNDING)
                 tied = sentinels.tied(*sides, tolerance, limits["tie_margin"], profile.yardstick)
                 compared[name] = compared.get(name, np.True_) & ~sentinels.matched(*sides, tolerance) & ~tied
         return (
@@ -70,23 +71,31 @@ class Alignment:
         )
 
     def subjects(self) -> list[Subject]:
-        """One for each output, and one more for the class numbers in a table that also has boxes or scores."""
-        found = []
+        """One for each output. In a table, the score that ranks the rows and the class numbers get one each too."""
+        found: list[Subject] = []
         for name, profile in self._reference.profiles.items():
-            rows, member = self._sets.get(name, (None, None))
-            if rows and rows.ranking and rows.ranking.member == member:
-                profile = rows.ranking.widened(profile)
-            if not (rows and member and rows.ids.get(name)):
-                found.append(self._values(name, profile))
-                continue
-            kept = np.ones_like(member.table(profile.whole))
-            kept[..., rows.ids[name]] = False
-            if kept.any():
-                kept = member.untable(kept, profile.mean.shape)
-                found.append(self._values(name, profile.only(kept), kept))
-            title = f"{name}, column {', '.join(map(str, rows.ids[name]))}" if kept.any() else name
-            found.append(self._ids(title, rows, member))
+            found += self._of_a_table(*self._sets[name]) if name in self._sets else [self._values(name, profile)]
         return found
+
+    def _of_a_table(self, rows: RowSet, member: Member) -> Iterator[Subject]:
+        name, ids = member.output, rows.ids.get(member.output, [])
+        profile, ranking = self._reference.profiles[name], rows.ranking
+        ranking = ranking if ranking and ranking.member == member else None
+        profile = ranking.widened(profile) if ranking else profile
+        quantities = [column for column in range(member.table(profile.mean).shape[-1]) if column not in ids]
+
+        def of_columns(columns: list[int]) -> Subject:
+            kept = np.zeros_like(member.table(profile.whole))
+            kept[..., columns] = True
+            kept = member.untable(kept, profile.mean.shape)
+            return self._values(name, profile.only(kept), kept)
+
+        if quantities:
+            yield of_columns(quantities) if ids else self._values(name, profile)
+        if ranking and len(quantities) > 1:  # held to the same limits as if it were an output of its own
+            yield replace(of_columns([ranking.column]), name=_title(name, [ranking.column]), settings=Output())
+        if ids:
+            yield self._ids(_title(name, ids) if quantities else name, rows, member)
 
     def _values(self, name: str, profile: Profile, kept: Array | None = None) -> Subject:
         def pair(position: int) -> Pair:
@@ -125,3 +134,7 @@ class Alignment:
 
 def _by_row(member: Member, flags: Array, like: Array) -> Array:
     return member.untable(np.broadcast_to(flags[..., None], member.table(like).shape), like.shape)
+
+
+def _title(output: str, columns: list[int]) -> str:
+    return f"{output}, column {', '.join(map(str, columns))}"

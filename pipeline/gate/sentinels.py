@@ -68,7 +68,7 @@ def find_sentinels(samples: Sequence[Array], low: Array, high: Array) -> Sentine
     sizes = np.append(np.abs(levels), 0)
     ordinary, found = sizes[0], 0
     for count in range(1, min(len(levels), MAX_LEVELS) + 1):
-        certain = np.all(np.isinf(levels[:count]) | (levels[:count] <= MASK_BELOW))
+        certain = np.all((levels[:count] > FP16_MAX) | (levels[:count] <= MASK_BELOW))
         apart = sizes[count - 1] >= max(GAP * sizes[count], SMALLEST)
         repeated = counts[codes[:count]].sum() >= 2 * count
         if apart and (certain or (repeated and _varies_below(samples, varying, sizes[count - 1]))):

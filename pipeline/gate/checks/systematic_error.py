@@ -16,6 +16,10 @@ from paritygate.pipeline.gate.subject import Subject
 # In multiples of the noise of like values. In sound builds some places have four times the noise of the rest, but
 # none errs in one direction by as much.
 ONE_WAY, ANY_WAY = 2.5, 6.0
+# Like inputs, such as blank pages or a letterbox's padding, get the same noise every time. Its largest values then
+# recur, so the more places repeat their error, the further beyond noise a place must be: at most this much further.
+WHERE_NOISE_REPEATS = 12.0
+_WATCHED_PLACES, _WATCHED_SAMPLES = 4096, 64
 _WAYS = ("too high", "too low", "too far from its mean", "too near its mean", "off")
 
 
@@ -33,7 +37,10 @@ class SystematicError(Check):
         size = self.profile.mean.size  # untouched zeros take no memory, and a sound build touches few
         self._counts = np.zeros((len(_WAYS), size), np.int32)
         self._stirred, self._unseen = np.zeros(size, np.int32), np.zeros(size, np.int32)
-        self._excess = np.zeros((2, size))  # of errors one way, and any way
+        self._excess = np.zeros((2, size))  # summed over the samples that are off one way, and any way
+        self._noise = np.zeros((2, size))  # the same; zeros after a ReLU have none, and take their sample's
+        self._watched = np.random.default_rng(0).choice(size, min(size, _WATCHED_PLACES), replace=False)
+        self._errors: list[Array] = []  # at the watched places
         self._samples = 0
 
     @cached_property
@@ -48,6 +55,8 @@ class SystematicError(Check):
         return np.maximum(np.sqrt(own), shared).ravel()
 
     def add(self, pair: Pair) -> None:
+        if self._samples % (len(self.subject.pairs) // _WATCHED_SAMPLES + 1) == 0:
+            self._errors.append(pair.error.ravel()[self._watched])
         self._samples += 1
         if pair.compared is not None:
             self._unseen += ~pair.compared.ravel()
@@ -62,6 +71,7 @@ class SystematicError(Check):
         self._counts[:-1, at] += off[0] & np.array([error > 0, error < 0, outward > 0, outward < 0])
         self._counts[-1, at] += off[1]
         self._excess[:, at] += np.where(off, excess, 0)
+        self._noise[:, at] += np.where(off, np.maximum(noise, pair.sample_error), 0)
 
     def result(self) -> Figure:
         worst = Figure(0.0)
@@ -72,7 +82,9 @@ class SystematicError(Check):
             any_way = way == _WAYS[-1]
             found = recurring(counts, self._stirred, SMALLEST_GROUP) if any_way else recurring(counts, seen)
             if len(at := np.flatnonzero(found)):
-                typical = self._excess[int(any_way), at] / (counts[at] if any_way else self._counts[:2, at].sum(0))
+                further = WHERE_NOISE_REPEATS * self._repetition(found) * self._noise[int(any_way), at]
+                times = counts[at] if any_way else self._counts[:2, at].sum(0)
+                typical = (self._excess[int(any_way), at] - further) / times
                 if typical.max() > worst.value * 1.01:  # of equal figures, the first way reads best
                     place = at[typical.argmax()]
                     index = [int(one) for one in np.unravel_index(place, self.profile.mean.shape)]
@@ -80,3 +92,10 @@ class SystematicError(Check):
                     said = f"element {index} is {way} in {counts[place]} of {seen[place]} samples{more}"
                     worst = Figure(typical.max(), said)
         return worst
+
+    def _repetition(self, suspects: Array) -> float:
+        """From 0 to 1, which it reaches when a quarter of the other noisy places have one error in most samples."""
+        errors = np.array(self._errors)[:, ~suspects[self._watched]]
+        usual = np.median(errors, axis=0)
+        repeats = np.abs(usual) > 3 * np.median(np.abs(errors - usual), axis=0)
+        return min(4 * repeats.sum() / max(errors.any(0).sum(), 1), 1.0)
