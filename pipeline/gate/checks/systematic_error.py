@@ -20,6 +20,7 @@ ONE_WAY, ANY_WAY = 2.5, 6.0
 # recur, so the more places repeat their error, the further beyond noise a place must be: at most this much further.
 WHERE_NOISE_REPEATS = 12.0
 _WATCHED_PLACES, _WATCHED_SAMPLES = 4096, 64
+_REPEAT_BY_CHANCE = 4  # places, where the weights' rounding happens to outweigh the rest of the noise
 _WAYS = ("too high", "too low", "too far from its mean", "too near its mean", "off")
 
 
@@ -98,4 +99,4 @@ class SystematicError(Check):
         errors = np.array(self._errors)[:, ~suspects[self._watched]]
         usual = np.median(errors, axis=0)
         repeats = np.abs(usual) > 3 * np.median(np.abs(errors - usual), axis=0)
-        return min(4 * repeats.sum() / max(errors.any(0).sum(), 1), 1.0)
+        return min(4 * max(repeats.sum() - _REPEAT_BY_CHANCE, 0) / max(errors.any(0).sum(), 1), 1.0)
