@@ -5,6 +5,7 @@ import hashlib
 import os
 import shutil
 import textwrap
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +22,7 @@ from tests.project import Project, targets, trained
 
 RELEASE = Path("artifacts/net/release")
 READS_EVERYWHERE = """
-    import glob, importlib, importlib.util, json, os, sys
+    import glob, importlib.resources, importlib.util, json, os, sys
     from pathlib import Path
 
     import yaml
@@ -30,13 +31,13 @@ READS_EVERYWHERE = """
     from model import Classifier
 
     OUTSIDE = Path(__file__).parent.parent / "outside"
-    sys.path.insert(0, str(OUTSIDE / "inserted"))
+    sys.path[:0] = [str(OUTSIDE / "inserted"), str(OUTSIDE / "zipped.zip")]
 
 
     class Net(Classifier):
         def __init__(self):
             super().__init__()
-            import by_sys_path, on_pythonpath
+            import by_sys_path, in_a_zip, on_pythonpath
 
             spec = importlib.util.spec_from_file_location("loose", OUTSIDE / "loose.py")
             spec.loader.exec_module(loose := importlib.util.module_from_spec(spec))
@@ -44,6 +45,7 @@ READS_EVERYWHERE = """
             self.gain *= importlib.import_module("by_" + "name").GAIN
             self.gain *= json.loads((OUTSIDE / "config.json").read_text())["gain"]
             self.gain *= float(load_file("extra.safetensors")["gain"]) * len(glob.glob("plugins/*"))
+            self.gain *= len(importlib.resources.read_text("package", "data.csv"))
             self.gain *= 2 if os.path.exists("override") else 1
             with open("training.log", "a") as log:
                 log.write("built")
@@ -84,7 +86,10 @@ def reading(tmp_path_factory):
     for name in "by_name.py", "src/labels.txt", "src/nested/params.yaml", "plugins/one", "unrelated.py":
         write(project / name, "GAIN = 1\n")
     write(home / "outside/config.json", '{"gain": 1}')
-    write(project / "late.txt", "1")
+    for name in "late.txt", "package/__init__.py", "package/data.csv":
+        write(project / name, "1")
+    with zipfile.ZipFile(home / "outside/zipped.zip", "w") as archive:
+        archive.writestr("in_a_zip.py", "")
     save_file({"gain": torch.ones(1)}, project / "extra.safetensors")
     (project / "src/linked").symlink_to(home / "outside/linked")
     (home / "outside/photos").mkdir()
@@ -114,6 +119,7 @@ def reading(tmp_path_factory):
         *("src/labels.txt", "src/nested/params.yaml", "src/linked/a.py", "src/new.py", "yaml.py"),
         *("photos/linked/00.png", "photos/linked/new.png", "../outside/config.json", "../outside/loose.py"),
         *("../outside/inserted/by_sys_path.py", "../outside/path/on_pythonpath.py"),
+        *("../outside/zipped.zip", "package/data.csv"),
     ],
 )
 def test_a_change_anywhere_is_noticed(reading, name):

@@ -37,10 +37,8 @@ def assemble(job: jobs.ReleaseJob, scratch: Path) -> Manifest:
     (staged / ONNX).parent.mkdir(parents=True)
     shutil.copyfile(paths.simplify.onnx, staged / ONNX)
     planned = {path: read_json(path, jobs.JOBS[path.parent.name]) for path in job_files(job.model, job.targets)}
-    export, simplify = (
-        read_json(job_file("export", job.model), jobs.ExportJob),
-        planned[job_file("simplify", job.model)],
-    )
+    export = read_json(job_file("export", job.model), jobs.ExportJob)
+    simplify = planned[job_file("simplify", job.model)]
     facts = FileFacts()
     sampled, exported = (require_unchanged(one, facts) for one in planned.values() if isinstance(one, jobs.SourceJob))
     inputs = Inputs(planned, [sampled, exported])

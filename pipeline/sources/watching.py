@@ -3,7 +3,8 @@
 import os
 import sys
 import sysconfig
-from collections.abc import Callable, Iterator
+import traceback
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache, wraps
 from importlib.machinery import SourceFileLoader
@@ -16,9 +17,11 @@ from paritygate.pipeline.layout import ARTIFACTS
 from paritygate.schemas.records import ABSENT
 
 Owner = Literal["user", "installed", "python", "paritygate"]
+Reader = Literal["user", "import", "library", "package set-up", "metadata"]
 _OWN = str(Path(__file__).parents[2])
 _OWN_FOLDERS = tuple(f"{_OWN}/{name}/" for name in ("pipeline", "schemas"))
 _PYTHON = sysconfig.get_path("stdlib") + os.sep
+_METADATA = f"{_PYTHON}importlib{os.sep}metadata"
 _NEVER = ("/proc/", "/sys/", "/dev/")
 _SYSTEM = (
     "/etc/",
@@ -103,36 +106,34 @@ class Watcher:
         """Python audits neither a look at whether a file exists, nor what safetensors opens from Rust."""
         import safetensors
 
-        def watch(holder: Any, name: str, anywhere: bool) -> None:
+        def watch(holder: Any, name: str, opened: bool) -> None:
             original: Callable[..., Any] = getattr(holder, name)
 
             @wraps(original, updated=())
             def watched(*arguments: Any, **keywords: Any) -> Any:
                 if path := _absolute(next(iter([*arguments, *keywords.values()]), None)):
-                    self._read(path, anywhere)
+                    self._read(path, opened)
                 return original(*arguments, **keywords)
 
             setattr(holder, name, watched)
 
         for holder, name in (os.path, "exists"), (os.path, "isfile"), (Path, "exists"), (Path, "is_file"):
-            watch(holder, name, anywhere=False)
-        watch(safetensors, "safe_open", anywhere=True)
+            watch(holder, name, opened=False)
+        watch(safetensors, "safe_open", opened=True)
 
-    def _read(self, path: str, anywhere: bool = True) -> None:
-        """Without `anywhere`, what a library does outside the project is passed over."""
+    def _read(self, path: str, opened: bool = True) -> None:
+        """Notes a file that is opened, or only looked for, unless it belongs to a package or describes the machine."""
         whose = owner(path)
         if whose in ("python", "paritygate") or path.startswith(self._ignored) or f"{os.sep}__pycache__" in path:
             return
-        reader = _reader(sys._getframe(2))
-        if whose == "installed":
-            wanted = reader == "user"
-        elif reader in ("user", "import"):
-            wanted = anywhere or reader == "user"
-        else:
-            wanted = reader == "library" and (
-                path.startswith(self._project) or (anywhere and not path.startswith(_SYSTEM))
-            )
-        if wanted:
+        reader, in_project = _reader(sys._getframe(2)), path.startswith(self._project)
+        wanted = {
+            "import": opened,
+            "library": in_project or (opened and not path.startswith(_SYSTEM)),
+            "package set-up": in_project and opened,
+            "metadata": False,
+        }
+        if reader == "user" or (whose == "user" and wanted[reader]):
             self._note(path)
 
     def _write(self, path: str) -> None:
@@ -150,25 +151,22 @@ class Watcher:
                 self._reads.files[path] = None
 
 
-def _reader(frame: FrameType | None) -> Literal["user", "import", "library", "nobody"]:
-    """For whom a file is read. What a package reads while it is being imported is covered by its version."""
-    direct = True
-    for code in _callers(frame):
-        whose = owner(code.co_filename)
-        if direct and "importlib" in code.co_filename and whose == "python":
-            return "import" if code.co_name == "get_data" else "nobody"
+def _reader(frame: FrameType) -> Reader:
+    """For whom a file is read, going by the calls that led to it."""
+    direct = True  # no library lies between
+    for caller, _ in traceback.walk_stack(frame):
+        filename = caller.f_code.co_filename
+        whose = owner(filename)
+        if direct and filename.startswith("<frozen importlib"):
+            return "import"
+        if filename.startswith(_METADATA):
+            return "metadata"
         if whose == "user":
             return "user" if direct else "library"
-        if whose == "installed" and code.co_name == "<module>":
-            return "nobody"
-        direct &= whose == "python" or code.co_filename == __file__
+        if whose == "installed" and caller.f_code.co_name == "<module>":
+            return "package set-up"
+        direct &= whose == "python" or filename == __file__
     return "library"
-
-
-def _callers(frame: FrameType | None) -> Iterator[Any]:
-    while frame:
-        yield frame.f_code
-        frame = frame.f_back
 
 
 def _absolute(path: Any) -> str | None:
