@@ -67,6 +67,7 @@ def test_tune_rescues_a_detectors_scores_on_rknn(project):
     settings = project / "params.yaml"
     settings.write_text("# my comment\n" + settings.read_text())
     assert project.repro().code and project.verdict("rknn").causes[0].kind == "quantization"
+    assert "`paritygate tune rknn`" in project.verdict("rknn").causes[0].fix
 
     before = settings.read_text()
     result = project.cli("tune", "rknn", "--budget", "1")
