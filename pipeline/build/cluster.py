@@ -11,7 +11,7 @@ from typing import Any
 from paritygate.pipeline.build.executor import LocalExecutor, Outcome, Task, default_slots
 from paritygate.pipeline.build.stages import source_job
 from paritygate.pipeline.settings.hash_cache import FileFacts
-from paritygate.pipeline.sources.freshness import recorded_sources
+from paritygate.pipeline.sources.freshness import unchanged_sources
 from paritygate.pipeline.sources.state import current_state, differences
 from paritygate.schemas.jobs import SourceJob
 from paritygate.pipeline.build.remote import RemoteResult, run_remotely
@@ -60,7 +60,7 @@ class DaskExecutor:
             return self._run_here(task)
         outcome, job = self._run_on_a_worker(task), source_job(task.job)
         # Only running the user's code shows what it reads. If a worker lacked any of it, or had another, it runs here.
-        if job and job.runs_code and not _is_as_here(job):
+        if job and job.runs_code and not unchanged_sources(job, FileFacts()):
             say(f"  {task.name}: runs here, where all its files are")
             return self._run_here(task)
         return outcome
@@ -107,11 +107,6 @@ class DaskExecutor:
 
     def close(self) -> None:
         self._client.close()
-
-
-def _is_as_here(job: SourceJob) -> bool:
-    recorded = recorded_sources(job)
-    return recorded is not None and not any(differences(recorded, current_state(job, recorded, FileFacts())))
 
 
 def _deliver(result: RemoteResult) -> None:

@@ -87,7 +87,8 @@ def task_for(stage: Any, earlier: list[Any], beside: int) -> Task:
     ours = [one for one in earlier if job_of(one)]
     entries = [dep for one in [*ours, stage] for dep in one.deps] + [out for one in ours for out in one.outs]
     reading = filter(None, (source_job(job_of(one)) for one in [*ours, stage]))
-    sources = [path for one in reading for path in known_sources(one, FileFacts())]
+    facts = FileFacts()
+    sources = [path for one in reading for path in known_sources(one, facts)]
     inputs = [layout.TOOLS, *(Path(entry.def_path) for entry in entries), *sources]
     if any(path.is_absolute() or os.pardir in path.parts for path in inputs):  # it has no place in a worker's folder
         return Task(stage.addressing, commands, folder, beside, model)

@@ -29,7 +29,7 @@ class Subject:
         one_scale, shape = self.settings.kind in _ONE_SCALE_KINDS, self.profile.mean.shape
         return {axis: groups_along(self.profile, axis, one_scale) for axis, length in enumerate(shape) if length > 1}
 
-    @property
+    @cached_property
     def quantities(self) -> list[Group]:
         """The groups of the axes that have several: parts of the output that are measured in different units."""
         return [group for groups in self.groups.values() if len(groups) > 1 for group in groups]

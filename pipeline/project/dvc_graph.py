@@ -33,7 +33,7 @@ def stage_outputs() -> list[Path]:
         return [Path(out.fs_path) for stage in repo.index.stages if stage.cmd for out in stage.outs]
 
 
-def has_other_stages() -> bool:
+def _has_other_stages() -> bool:
     """Whether the project may have stages of the user's own. It is a quick look, which spares most runs DVC's start."""
     if not Path(".dvc").is_dir():
         return False
@@ -47,6 +47,8 @@ def has_other_stages() -> bool:
 
 def outputs_due(always_changed: bool) -> list[Path]:
     """The outputs of the user's own stages that `dvc repro` would run now, with or without those that always run."""
+    if not _has_other_stages():
+        return []
     from dvc.lock import LockError
 
     with dvc_repo() as repo, ExitStack() as lock:

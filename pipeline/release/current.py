@@ -7,7 +7,7 @@ from pathlib import Path
 from paritygate.pipeline.errors import some
 from paritygate.pipeline.files import read_json
 from paritygate.pipeline.layout import PARAMS, ModelPaths
-from paritygate.pipeline.project.dvc_graph import has_other_stages, outputs_due
+from paritygate.pipeline.project.dvc_graph import outputs_due
 from paritygate.pipeline.release.inputs import Inputs
 from paritygate.pipeline.settings.load import load_params
 from paritygate.pipeline.settings.plan import Planner
@@ -43,6 +43,6 @@ def _reasons(planner: Planner, manifest: Manifest) -> Iterator[str]:
     for step in paths.export, paths.simplify, *map(paths.target, planner.targets[manifest.model]):
         if step.verdict.exists() and not read_json(step.verdict, Verdict).passed:
             yield f"{step.folder} has failed its gate since this release"
-    due = outputs_due(always_changed=False) if has_other_stages() else []
+    due = outputs_due(always_changed=False)
     if path := first_among((path for stage in stages for path in stage.paths()), due):
         yield f"{path} comes from a stage of yours that is due to run again"

@@ -8,7 +8,7 @@ from pathlib import Path
 from paritygate.pipeline.errors import GateError, UserError
 from paritygate.pipeline.files import read_json
 from paritygate.pipeline.layout import ModelPaths, Step
-from paritygate.pipeline.project.dvc_graph import has_other_stages, outputs_due
+from paritygate.pipeline.project.dvc_graph import outputs_due
 from paritygate.pipeline.settings.code import code_files, split_function
 from paritygate.pipeline.settings.hash_cache import FileFacts
 from paritygate.pipeline.sources.named import data_files
@@ -28,6 +28,12 @@ def recorded_sources(job: SourceJob) -> Sources | None:
         return read_json(step_of(job).receipt, Receipt).sources
     except UserError:
         return None
+
+
+def unchanged_sources(job: SourceJob, facts: FileFacts) -> Sources | None:
+    """What the stage read when it last ran, if all of it is still the same."""
+    recorded = recorded_sources(job)
+    return recorded if recorded and not any(differences(recorded, current_state(job, recorded, facts))) else None
 
 
 def known_sources(job: SourceJob, facts: FileFacts) -> list[Path]:
@@ -59,10 +65,8 @@ class Tokens:
         self._facts = facts
 
     def for_job(self, job: SourceJob) -> str:
-        recorded = recorded_sources(job)
-        now = current_state(job, recorded, self._facts) if recorded else None
-        is_current = recorded and now and not any(differences(recorded, now)) and not self._about_to_change(job, now)
-        return now.token if now and is_current else secrets.token_hex(8)
+        sources = unchanged_sources(job, self._facts)
+        return sources.token if sources and not self._about_to_change(job, sources) else secrets.token_hex(8)
 
     def _about_to_change(self, job: SourceJob, sources: Sources) -> bool:
         """`plan` runs before the user's own stages, which may yet rewrite a file that DVC does not know we read."""
@@ -71,7 +75,7 @@ class Tokens:
 
     @cached_property
     def _due(self) -> list[Path]:
-        return outputs_due(always_changed=True) if has_other_stages() else []
+        return outputs_due(always_changed=True)
 
 
 def first_among(paths: Iterable[Path], outputs: list[Path]) -> Path | None:

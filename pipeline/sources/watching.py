@@ -23,14 +23,8 @@ _OWN_FOLDERS = tuple(f"{_OWN}/{name}/" for name in ("pipeline", "schemas"))
 _PYTHON = sysconfig.get_path("stdlib") + os.sep
 _METADATA = f"{_PYTHON}importlib{os.sep}metadata"
 _NEVER = ("/proc/", "/sys/", "/dev/")
-_SYSTEM = (
-    "/etc/",
-    "/usr/",
-    "/lib/",
-    "/lib64/",
-    "/run/",
-    "/var/lib/",
-)  # what libraries read there describes the machine
+# What a library reads there describes the machine, and not the model.
+_SYSTEM = ("/etc/", "/usr/", "/lib/", "/lib64/", "/run/", "/var/lib/")
 _WRITING = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
 
 
