@@ -2,10 +2,10 @@ PYTHON ?= python3.11
 VENV := .venv
 RKNN_PINS := pipeline/backends/rknn/requirements.txt
 RKNN_VERSION := 2.5.0
-SOURCES := $(shell find schemas pipeline stages cli -type f -not -path '*/__pycache__/*' | sort)
+SOURCES := $(shell find package schemas pipeline stages cli -type f -not -path '*/__pycache__/*' | sort)
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
-.PHONY: setup release test lint zoo pins FORCE
+.PHONY: setup release test quick lint docs zoo pins FORCE
 
 setup: $(VENV)/.linked
 
@@ -15,11 +15,17 @@ release: setup
 test: lint
 	pytest -n 2 --dist loadgroup
 
+quick: lint
+	pytest -n 2 tests/unit
+
 lint: setup
 	ruff check .
 	ruff format --check .
-	mypy -p paritygate.schemas -p paritygate.pipeline -p paritygate.stages -p paritygate.cli
+	mypy -p paritygate
 	lint-imports
+
+docs: setup
+	python -m tests.repairs_table
 
 $(VENV)/.installed: requirements/dev.txt
 	test -x $(VENV)/bin/pip || $(PYTHON) -m venv $(VENV)

@@ -10,9 +10,11 @@ import numpy as np
 
 from benchmarks.measuring import measured
 from benchmarks.projects import project, resnet_project, run
-from paritygate.pipeline.arrays import read_samples, select
+from paritygate.pipeline._support.arrays import select
 from paritygate.pipeline.backends import BACKENDS, backend_named
-from paritygate.pipeline.exported import Exported
+from paritygate.pipeline.project.stored import stored_graphs, stored_target
+from paritygate.pipeline.project.workspaces import stage_workspace
+from paritygate.pipeline.workflows.convert.target import rebuild
 from paritygate.schemas import Verdict
 from tests.project import Project, targets
 
@@ -46,10 +48,15 @@ def report(made: Project, model: str, chosen: dict, tune: bool = True, budget: i
 
 def confident_kept(made: Project, model: str) -> float:
     with contextlib.chdir(made.folder):
-        exported = Exported(model)
-        step, gated = exported.paths.target("rknn"), exported.samples.quantization_split(None)[1]
-        pairs = zip(select(exported.reference, gated), read_samples(step.results), strict=True)
-        scores = np.array([[one["detections"][0, 4:] > 0.25 for one in pair] for pair in pairs])
+        graphs, target = stored_graphs(model), stored_target("rknn")
+        exported, done = graphs.model, target.record
+        with (
+            stage_workspace("benchmark") as workspace,
+            rebuild(target.job, graphs, done.route, "int8", workspace, options=done.options) as session,
+        ):
+            got = session.run_all(exported.samples.stored, done.gate_samples, "Running it")
+            pairs = zip(select(exported.reference, done.gate_samples), got, strict=True)
+            scores = np.array([[one["detections"][0, 4:] > 0.25 for one in pair] for pair in pairs])
     return scores[:, 1][scores[:, 0]].mean()
 
 

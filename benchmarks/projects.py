@@ -7,8 +7,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from paritygate.pipeline.arrays import evenly
-from paritygate.pipeline.process.spawn import OFFLINE
+from paritygate.pipeline._support.arrays import evenly
+from paritygate.pipeline._support.process.spawn import OFFLINE
 from paritygate.pipeline.project.example import write_photos
 from tests.project import ROOT, SHARED, Project, image_input
 

@@ -9,7 +9,7 @@ import typer
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
-    from paritygate.pipeline.settings.plan import Planner
+    from paritygate.pipeline.project.settings.plan import Planner
     from paritygate.schemas.verdict import Verdict
 
 Precision = Annotated[
@@ -35,9 +35,9 @@ def finish(verdict: "Verdict", as_json: bool, report: Path | None = None) -> NoR
 
 def planned(section: Literal["models", "targets"], name: str) -> "Planner":
     """The project's settings, which must have that model or target."""
-    from paritygate.pipeline.errors import UserError
-    from paritygate.pipeline.settings.load import choose_from, load_params
-    from paritygate.pipeline.settings.plan import Planner
+    from paritygate.pipeline._support.errors import UserError, choose_from
+    from paritygate.pipeline.project.settings.load import load_params
+    from paritygate.pipeline.project.settings.plan import Planner
 
     planner = Planner(load_params())
     if name not in (known := getattr(planner.params, section)):

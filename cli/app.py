@@ -4,7 +4,7 @@ from importlib import import_module
 
 import typer
 
-from paritygate.pipeline.process.command import whole_process
+from paritygate.pipeline._support.process.command import whole_process
 
 COMMANDS = ["init", "check", "build", "report", "compare", "audit", "preprocessors", "tune", "verify", "schema"]
 

@@ -13,11 +13,12 @@ def command(
     json: Json = False,
 ) -> None:
     """Gate and diagnose a file that was converted elsewhere."""
-    from paritygate.pipeline.build.run import bring_up_to_date
-    from paritygate.pipeline.gating.audit import REPORT, audit, check_file
+    from paritygate.pipeline.project.audit import AUDIT_REPORT, audit
+    from paritygate.pipeline.project.build.run import bring_up_to_date
+    from paritygate.pipeline.workflows.judge.audit import check_file
 
     planner = planned("models", model)
     check_file(file)
     bring_up_to_date([f"export@{model}"], optional=[f"gate_simplify@{model}"])
-    verdict = audit(planner, model, file, precision)
-    finish(verdict, json, REPORT if verdict.runs else None)
+    verdict = audit(planner.params, model, file, precision)
+    finish(verdict, json, AUDIT_REPORT if verdict.runs else None)

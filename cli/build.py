@@ -11,16 +11,17 @@ def command(
 ) -> None:
     """Do what `dvc repro --keep-going` does, with independent stages side by side."""
     from paritygate.pipeline.backends import backend_named
-    from paritygate.pipeline.build.cluster import DaskExecutor
-    from paritygate.pipeline.build.executor import LocalExecutor, default_slots
-    from paritygate.pipeline.build.run import build, raise_for
-    from paritygate.pipeline.report.write import refresh_all_reports
-    from paritygate.pipeline.settings.load import load_params
-    from paritygate.pipeline.settings.validate import validate
+    from paritygate.pipeline.project.build.cluster import DaskExecutor
+    from paritygate.pipeline.project.build.executor import LocalExecutor, default_slots
+    from paritygate.pipeline.project.build.run import build, raise_for
+    from paritygate.pipeline.project.settings.load import load_params
+    from paritygate.pipeline.project.settings.plan import Planner
 
-    validate(params := load_params())
-    slow = [f"convert@{name}" for name, one in params.targets.items() if backend_named(one.backend).slow_to_convert]
+    targets = Planner(load_params()).params.targets
+    slow = [f"convert@{name}" for name, one in targets.items() if backend_named(one.backend).conversion_cost > 1]
     failures = build(DaskExecutor(cluster, jobs) if cluster else LocalExecutor(jobs or default_slots()), first=slow)
     if failures and "plan" not in failures:  # a worker's report stays with the worker
+        from paritygate.pipeline.project.reports import refresh_all_reports
+
         refresh_all_reports()
     raise_for(failures)

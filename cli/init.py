@@ -10,12 +10,12 @@ def command(
     example: Annotated[bool, typer.Option("--example", help="Start with the ResNet-18 example.")] = False,
 ) -> None:
     """Make the current folder a project."""
-    from paritygate.pipeline.errors import UserError
-    from paritygate.pipeline.layout import PARAMS
+    from paritygate.pipeline._support.errors import UserError
     from paritygate.pipeline.project import init
     from paritygate.pipeline.project.example import require_extra
+    from paritygate.pipeline.project.layout import PARAMS
+    from paritygate.pipeline.project.settings.load import FILL_IN
     from paritygate.pipeline.project.starter import starting_params
-    from paritygate.pipeline.settings.load import FILL_IN
 
     if example and (checkpoint or calibration):
         raise UserError("--example brings its own checkpoint and photos. Give one or the other.")

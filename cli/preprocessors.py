@@ -14,13 +14,22 @@ def command(
     json: Json = False,
 ) -> None:
     """Compare two preprocessors: channel order, decoder, resize and normalisation, and the effect of each."""
-    from paritygate.pipeline.build.run import bring_up_to_date
-    from paritygate.pipeline.preprocessing.compare import compare_preprocessors
+    from paritygate.pipeline.project.build.run import bring_up_to_date
+    from paritygate.pipeline.project.layout import ModelPaths
+    from paritygate.pipeline.project.receipts import require_passed
+    from paritygate.pipeline.project.stored import stored_export
+    from paritygate.pipeline.project.workspaces import stage_workspace
     from paritygate.pipeline.report.table import print_comparison
+    from paritygate.pipeline.workflows.jobs import gate_job
+    from paritygate.pipeline.workflows.preprocessors.compare import compare_preprocessors
 
     planner = planned("models", model)
     bring_up_to_date([f"gate_export@{model}"])
-    result = compare_preprocessors(planner, model, first, second)
+    require_passed(ModelPaths(model).export)
+    with stage_workspace(f"preprocessors@{model}") as workspace:
+        result = compare_preprocessors(
+            gate_job(planner.params, model, "fp16"), stored_export(model), first, second, workspace
+        )
     if json:
         print(as_json_text(result))
     else:

@@ -15,9 +15,10 @@ def command(
     json: Json = False,
 ) -> None:
     """Check a release's hashes and rerun its test vectors. It needs no project, checkpoint or torch."""
-    from paritygate.pipeline.release.verify import verify
+    from paritygate.pipeline.project.current import staleness
+    from paritygate.pipeline.release.verify import verify_release
     from paritygate.pipeline.report.text import describe_verification
 
-    result = verify(release_dir, device, current, target, outputs)
+    result = verify_release(release_dir, device, target, outputs, staleness if current else None)
     print(as_json_text(result) if json else describe_verification(result))
     raise typer.Exit(0 if result.passed else 1)

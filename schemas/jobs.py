@@ -1,4 +1,4 @@
-"""What `plan` writes for each stage. Private: a stage reruns exactly when its job file changes."""
+"""The settings of each step, with the versions of its tools. Private. In a project a stage reruns when they change."""
 
 from typing import Any
 
@@ -87,6 +87,7 @@ class ConvertJob(Job):
     size: Size | None
     route: str
     options: dict[str, Any]
+    skip_repairs: list[str] = []
     quantize: Quantize
     app: dict[str, App]  # only for a backend whose outputs are recorded during the build
     detections: dict[str, Output] = {}  # without them, a route whose rows come in another order would seem wrong

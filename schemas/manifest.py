@@ -41,6 +41,8 @@ class ReleasedTarget(Schema):
     route: str
     attempts: list[Attempt]
     repairs: list[str]
+    left_out: dict[str, str] = Field({}, description="Each repair that was tried and not used, with the reason.")
+    conditions: list[str] = Field([], description="What the repairs assume about the data.")
     quantization: Quantization | None
     inputs: list[Port]
     outputs: list[Port]

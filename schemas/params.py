@@ -103,6 +103,7 @@ class Target(Schema):
     size: Size | None = Field(None, description="Fixes the model's dynamic dimensions for this target.")
     route: Literal["auto"] | Route = "auto"
     options: dict[str, Any] = Field({}, description="The converter's own options.")
+    skip_repairs: list[Text] = Field([], description="Repairs that are never applied to this target, by name.")
     quantize: Quantize | None = None
     app: dict[str, App] = Field({}, description="Your application's constants, gated in place of the derived ones.")
     devices: list[Text] = Field([], description="Further devices to gate on: vulkan, opencl, board or board:ID.")

@@ -4,8 +4,9 @@ from pathlib import Path
 
 from paritygate.schemas._base import Schema
 from paritygate.schemas.manifest import Attempt, Quantization
-from paritygate.schemas.params import Size
+from paritygate.schemas.params import Output, Size
 from paritygate.schemas.ports import Interface, Port
+from paritygate.schemas.verdict import Cause
 
 ABSENT = "absent"
 
@@ -60,6 +61,7 @@ class Recording(Schema):
     """Outputs saved during a conversion, for the gate to judge."""
 
     samples: list[int]
+    sha256: str = ""
     ran_on: str
     options: dict[str, str | int | bool]
 
@@ -68,6 +70,10 @@ class Conversion(Schema):
     route: str
     attempts: list[Attempt]
     repairs: list[str]
+    left_out: dict[str, str] = {}
+    conditions: list[str] = []
+    causes: list[Cause] = []  # that block it, whatever its outputs are
+    right_in_float: bool = True
     warnings: list[str]
     interface: Interface
     options: dict[str, list[str]]  # what the converter found that it needs, for building the same again
@@ -88,10 +94,32 @@ class Ranges(Schema):
 class Outline(Schema):
     """What `convert` needs to know of a graph without loading it."""
 
-    traits: list[str]  # its operators, and whatever else a repair looks for
+    repairs: dict[str, list[str]]  # by backend, those whose operators it has
     used_inputs: list[str]
 
 
 class Outlines(Schema):
     exported: Outline
     simplified: Outline
+
+
+class RepairRequest(Schema):
+    """Asks for `graph` as a backend needs it, at `destination`, proved on the samples `indices` of that folder."""
+
+    graph: Path
+    destination: Path
+    backend: str
+    skipped: list[str]
+    size: Size | None
+    inputs: list[Port]
+    samples: Path
+    indices: list[int]
+    kinds: dict[str, Output]
+
+
+class RepairOutcome(Schema):
+    inputs: list[Port]  # without those that the graph does not read, and with the types that it now takes
+    file: Path | None = None  # None where the graph is used as it is
+    applied: list[str] = []
+    conditions: list[str] = []  # that the applied repairs put on the data
+    disproved: dict[str, str] = {}  # each repair that changed the model and was left out, with what it changed

@@ -4,12 +4,12 @@ import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from paritygate.pipeline.errors import GateError, UserError
-from paritygate.pipeline.files import fresh_folder, write_json
-from paritygate.pipeline.layout import REPORT, Step
-from paritygate.pipeline.receipts import require_current, write_receipt
+from paritygate.pipeline._support.errors import GateError, UserError
+from paritygate.pipeline._support.files import fresh_folder, write_json
+from paritygate.pipeline.project.layout import REPORT, Step
+from paritygate.pipeline.project.receipts import require_current, write_receipt
+from paritygate.pipeline.project.reports import write_plot
 from paritygate.pipeline.report.text import describe_verdict
-from paritygate.pipeline.report.write import write_plot
 from paritygate.schemas.verdict import Verdict
 
 

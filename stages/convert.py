@@ -1,20 +1,18 @@
 """Convert for one target."""
 
-from paritygate.pipeline.convert.run import Converter
-from paritygate.pipeline.files import fresh_folder, read_json, write_json
-from paritygate.pipeline.layout import ModelPaths, job_file
-from paritygate.pipeline.process.workspace import stage_workspace
-from paritygate.pipeline.receipts import require_passed, write_receipt
-from paritygate.schemas.jobs import ConvertJob
+from paritygate.pipeline._support.files import fresh_folder
+from paritygate.pipeline.project.layout import ModelPaths, job_file
+from paritygate.pipeline.project.receipts import require_passed, write_receipt
+from paritygate.pipeline.project.stored import stored_graphs, stored_target
+from paritygate.pipeline.project.workspaces import stage_workspace
+from paritygate.pipeline.workflows.convert.target import convert_target
 
 
 def run(target: str) -> None:
-    job_path = job_file("convert", target)
-    job = read_json(job_path, ConvertJob)
-    paths = ModelPaths(job.model)
-    step = paths.target(target)
+    planned = stored_target(target)
+    job, paths = planned.job, ModelPaths(planned.job.model)
     require_passed(paths.export, paths.simplify)
-    fresh_folder(step.output)
     with stage_workspace(f"convert@{target}") as workspace:
-        write_json(step.record, Converter(job, workspace).convert())
-    write_receipt(step.receipt, job_path, paths.export.stamp, paths.simplify.stamp, step.output)
+        convert_target(job, stored_graphs(job.model), fresh_folder(planned.folder), planned.handover, workspace)
+    covered = job_file("convert", target), paths.export.stamp, paths.simplify.stamp, planned.folder
+    write_receipt(paths.target(target).receipt, *covered)

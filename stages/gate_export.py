@@ -1,21 +1,25 @@
 """Gate the exported graph."""
 
-from paritygate.pipeline.files import read_json
-from paritygate.pipeline.gating.graph_gate import gate_graph
-from paritygate.pipeline.layout import ModelPaths, job_file
-from paritygate.pipeline.process.workspace import stage_workspace
+import shutil
+
+from paritygate.pipeline.project.layout import ModelPaths, job_file
+from paritygate.pipeline.project.stored import read_job, stored_graphs
+from paritygate.pipeline.project.workspaces import stage_workspace
+from paritygate.pipeline.workflows.judge.graph import judge_graph
 from paritygate.schemas.jobs import GateJob
+from paritygate.schemas.verdict import Verdict
 from paritygate.stages._gate import run_gate
 
 
 def run(model: str) -> None:
-    job_path, paths = job_file("gate_export", model), ModelPaths(model)
-    job = read_json(job_path, GateJob)
+    job, paths = read_job("gate_export", model, GateJob), ModelPaths(model)
+
+    def judge() -> Verdict:
+        graphs = stored_graphs(model)
+        verdict = judge_graph(job, graphs.model, graphs.exported, None, workspace, paths.export.diagnosis)
+        if graphs.exported.ranges.exists():
+            shutil.copyfile(graphs.exported.ranges, paths.ranges)  # where dvc.yaml and the stamp have it
+        return verdict
 
     with stage_workspace(f"gate_export@{model}") as workspace:
-        run_gate(
-            paths.export,
-            job_path,
-            lambda: gate_graph(job, paths.export, workspace),
-            [paths.calibrate.output, paths.ranges],
-        )
+        run_gate(paths.export, job_file("gate_export", model), judge, [paths.calibrate.output, paths.ranges])

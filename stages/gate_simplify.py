@@ -1,17 +1,22 @@
 """Gate the simplified graph."""
 
-from paritygate.pipeline.files import read_json
-from paritygate.pipeline.gating.graph_gate import gate_graph
-from paritygate.pipeline.layout import ModelPaths, job_file
-from paritygate.pipeline.process.workspace import stage_workspace
-from paritygate.pipeline.receipts import require_passed
+from functools import partial
+
+from paritygate.pipeline.project.layout import ModelPaths, job_file
+from paritygate.pipeline.project.receipts import require_passed
+from paritygate.pipeline.project.stored import read_job, stored_graphs
+from paritygate.pipeline.project.workspaces import stage_workspace
+from paritygate.pipeline.workflows.judge.graph import judge_graph
 from paritygate.schemas.jobs import GateJob
 from paritygate.stages._gate import run_gate
 
 
 def run(model: str) -> None:
-    job_path, paths = job_file("gate_simplify", model), ModelPaths(model)
-    job = read_json(job_path, GateJob)
+    job, paths = read_job("gate_simplify", model, GateJob), ModelPaths(model)
     require_passed(paths.export)
+    graphs = stored_graphs(model)
     with stage_workspace(f"gate_simplify@{model}") as workspace:
-        run_gate(paths.simplify, job_path, lambda: gate_graph(job, paths.simplify, workspace), [paths.export.stamp])
+        judge = partial(
+            judge_graph, job, graphs.model, graphs.simplified, graphs.exported, workspace, paths.simplify.diagnosis
+        )
+        run_gate(paths.simplify, job_file("gate_simplify", model), judge, [paths.export.stamp])

@@ -1,20 +1,24 @@
 """Gate one converted target."""
 
-from paritygate.pipeline.files import read_json
-from paritygate.pipeline.gating.target_gate import TargetGate
-from paritygate.pipeline.layout import ModelPaths, job_file
-from paritygate.pipeline.process.workspace import stage_workspace
-from paritygate.pipeline.receipts import require_passed
-from paritygate.schemas.jobs import ConvertJob, TargetGateJob
+from paritygate.pipeline.project.layout import ModelPaths, job_file
+from paritygate.pipeline.project.receipts import require_passed
+from paritygate.pipeline.project.stored import read_job, stored_graphs, stored_target
+from paritygate.pipeline.project.workspaces import stage_workspace
+from paritygate.pipeline.workflows.judge.target import judge_target
+from paritygate.schemas.jobs import TargetGateJob
+from paritygate.schemas.verdict import Verdict
 from paritygate.stages._gate import run_gate
 
 
 def run(target: str) -> None:
-    job_path = job_file("gate_target", target)
-    job, built = read_json(job_path, TargetGateJob), read_json(job_file("convert", target), ConvertJob)
+    job = read_job("gate_target", target, TargetGateJob)
     paths = ModelPaths(job.model)
+    step = paths.target(target)
     require_passed(paths.export, paths.simplify)
+
+    def judge() -> Verdict:
+        graphs, converted = stored_graphs(job.model), stored_target(target)
+        return judge_target(job, graphs, converted, step.bundle, workspace, step.diagnosis, can_tune=True).verdict
+
     with stage_workspace(f"gate_target@{target}") as workspace:
-        run_gate(
-            paths.target(target), job_path, lambda: TargetGate(job, built, workspace).judge(), [paths.export.stamp]
-        )
+        run_gate(step, job_file("gate_target", target), judge, [paths.export.stamp])

@@ -1,32 +1,45 @@
-"""`paritygate-stage STAGE [KEY]`, which dvc.yaml calls. It is apart from the main command so that it starts fast."""
+"""`paritygate-stage STAGE [KEY]`, which dvc.yaml calls. It imports next to nothing, and hands the stage to a warm process."""
 
+import os
+import signal
 import sys
+from contextlib import suppress
 from importlib import import_module
 
-from paritygate.pipeline.errors import ParitygateError, UserError
-from paritygate.pipeline.process.command import whole_process
-from paritygate.pipeline.process.lifetime import die_with_parent
+from paritygate.pipeline._support.process.lifetime import die_with_parent
+from paritygate.pipeline._support.process.warm import Fork, keep_warm
+from paritygate.stages._warm import stage_template
 
-PLAIN_STAGES = ["plan", "example"]
-KEYED_STAGES = ["calibrate", "export", "gate_export", "simplify", "gate_simplify", "convert", "gate_target", "release"]
+_RUNNING = f"{__package__}._running"
+_START_SECONDS = 120
 
 
-def main() -> None:
+def main(fork: bool = True) -> None:
+    """Without `fork` the stage runs in this very process, as `plan` does, which must be quick when nothing has changed."""
     if tie := die_with_parent():  # a killed `dvc` would leave its stage running beside the next run
         tie()
-    with whole_process():
-        stage, *key = sys.argv[1:] or [""]
-        if stage not in (KEYED_STAGES if key else PLAIN_STAGES) or len(key) > 1:
-            raise UserError("paritygate-stage is called by dvc.yaml. Run `dvc repro`, or see `paritygate --help`.")
-        run_stage(stage, *key)
-
-
-def run_stage(stage: str, *key: str) -> None:
+    if "DVC_STAGE" in os.environ:  # then the parent is `dvc repro` or `paritygate build`, and more stages follow
+        keep_warm(os.getppid())
+    call = [_RUNNING, *sys.argv[1:]]
     try:
-        import_module(f"paritygate.stages.{stage}").run(*key)
-    except ParitygateError:
-        if key:
-            from paritygate.pipeline.report.write import refresh_reports
+        if (
+            fork
+            and len(call) == 3
+            and (child := stage_template().fork(call, os.environ, os.getcwd(), [1, 2], _START_SECONDS))
+        ):
+            sys.exit(_exit_code(child))
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
+    import_module(_RUNNING).main(*sys.argv[1:])
 
-            refresh_reports(stage, *key)
-        raise
+
+def _exit_code(child: Fork) -> int:
+    try:
+        code = child.wait()
+    except KeyboardInterrupt:  # the child is outside the terminal's process group, and cleans up if it is told
+        with suppress(ProcessLookupError):
+            os.kill(child.pid, signal.SIGINT)
+        code = child.wait()
+    if code < 0:
+        print(f"✗ The stage was killed ({signal.Signals(-code).name}). Check the free memory.", file=sys.stderr)
+    return code if code >= 0 else 128 - code

@@ -2,23 +2,33 @@
 
 import shutil
 
-from paritygate.pipeline import layout
-from paritygate.pipeline.files import fresh_folder, write_json
-from paritygate.pipeline.process.workspace import clear_abandoned_scratch, stated_threads
-from paritygate.pipeline.release.replace import recover_release
-from paritygate.pipeline.settings.load import load_params
-from paritygate.pipeline.settings.plan import Planner
-from paritygate.pipeline.sources.freshness import Tokens
-from paritygate.schemas.jobs import SourceJob
+from paritygate.pipeline._support.files import fresh_folder, write_json
+from paritygate.pipeline._support.process.workspace import stated_threads
+from paritygate.pipeline.frontends.export.warming import warm_torch
+from paritygate.pipeline.project import layout
+from paritygate.pipeline.project.replace import recover_release
+from paritygate.pipeline.project.settings.load import load_params
+from paritygate.pipeline.project.settings.plan import Planner
+from paritygate.pipeline.project.sources.freshness import Tokens, recorded_sources
+from paritygate.pipeline.project.workspaces import clear_abandoned_scratch
+from paritygate.schemas.jobs import ExportJob, SourceJob
+from paritygate.schemas.records import Sources
+from paritygate.stages._warm import stage_template
 
 
 def run() -> None:
     stated_threads()  # a wrong value stops the run here, before any work
     planner = Planner(load_params())
     jobs, tokens = planner.all_jobs(), Tokens(planner.facts)
+    due = []
     for job in jobs.values():
         if isinstance(job, SourceJob):
             job.token = tokens.for_job(job)
+            if isinstance(job, ExportJob) and job.token != (recorded_sources(job) or Sources()).token:
+                due.append(job)
+    if due:  # these import while DVC hashes the inputs
+        stage_template().prepare()
+        warm_torch(due[0])
     fresh_folder(layout.PLAN)
     for path, job in jobs.items():
         write_json(path, job)

@@ -1,18 +1,15 @@
 """Release a model whose gates have all passed."""
 
-from paritygate.pipeline.files import read_json
-from paritygate.pipeline.layout import REPORT, ModelPaths, job_file
-from paritygate.pipeline.process.workspace import stage_workspace
-from paritygate.pipeline.release.assemble import assemble
-from paritygate.pipeline.report.table import print_release
-from paritygate.pipeline.report.write import refresh_reports
-from paritygate.schemas.jobs import ReleaseJob
+from paritygate.pipeline.project.layout import REPORT, ModelPaths
+from paritygate.pipeline.project.releasing import release_model
+from paritygate.pipeline.project.reports import refresh_reports
+from paritygate.pipeline.project.workspaces import stage_workspace
+from paritygate.pipeline.report.table import describe_release
 
 
 def run(model: str) -> None:
-    job = read_json(job_file("release", model), ReleaseJob)
     with stage_workspace(f"release@{model}") as workspace:
-        manifest = assemble(job, workspace.scratch)
-    print_release(manifest, ModelPaths(model).release)
+        manifest = release_model(model, workspace.scratch)
+    print(describe_release(manifest, ModelPaths(model).release))
     refresh_reports("release", model)
     print(f"  Report: {REPORT}")

@@ -1,25 +1,16 @@
 """Simplify the exported graph with onnxsim."""
 
-from paritygate.pipeline.files import fresh_folder, write_json
-from paritygate.pipeline.layout import ModelPaths, job_file
-from paritygate.pipeline.process.child import Child
-from paritygate.pipeline.process.workspace import stage_workspace
-from paritygate.pipeline.progress import say, working
-from paritygate.pipeline.receipts import require_passed, write_receipt
+from paritygate.pipeline._support.files import fresh_folder
+from paritygate.pipeline.project.layout import ModelPaths, job_file
+from paritygate.pipeline.project.receipts import require_passed, write_receipt
+from paritygate.pipeline.project.stored import stored_export
+from paritygate.pipeline.project.workspaces import stage_workspace
+from paritygate.pipeline.workflows.simplify import simplify_model
 
 
 def run(model: str) -> None:
     paths = ModelPaths(model)
-    with (
-        stage_workspace(f"simplify@{model}") as workspace,
-        Child("onnxsim", "paritygate.pipeline.export.simplify_worker", workspace) as child,
-    ):
-        require_passed(paths.export)
-        fresh_folder(paths.simplify.output)
-        with working("Simplifying"):
-            before, after, outlines = child.call(
-                "simplify", paths.export.onnx.absolute(), paths.simplify.onnx.absolute()
-            )
-    write_json(paths.simplify.record, outlines)
+    require_passed(paths.export)
+    with stage_workspace(f"simplify@{model}") as workspace:
+        simplify_model(stored_export(model), fresh_folder(paths.simplify.output), workspace)
     write_receipt(paths.simplify.receipt, job_file("simplify", model), paths.export.stamp, paths.simplify.output)
-    say(f"  {before} nodes became {after}")

@@ -6,9 +6,11 @@ import pytest
 from filelock import FileLock
 from hypothesis import settings
 
+from paritygate.pipeline._support.process.warm import keep_warm
 from tests.project import ENVIRONMENT, Project, targets
 
 os.environ.update(ENVIRONMENT)
+keep_warm(os.getpid())
 sys.dont_write_bytecode = True
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")

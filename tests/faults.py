@@ -5,7 +5,7 @@ from contextlib import contextmanager
 import numpy as np
 import onnx_ir as ir
 
-from paritygate.pipeline.graphs import Edit, clean, constant, load_graph, nodes, save_graph
+from paritygate.pipeline.passes.graphs import Edit, clean, constant, load_graph, nodes, save_graph
 
 
 def edited(source, destination, fault):
@@ -163,19 +163,24 @@ def overflow(op_type, position):
 
 
 @contextmanager
-def miscompile(fault):
-    """Meanwhile, in this process, every route hands its converter a graph with this fault."""
+def miscompile(fault, only_with=None):
+    """Meanwhile, in this process, every route hands its converter a graph with this fault.
+
+    With `only_with`, a repair's name, the fault is that repair's doing.
+    """
     from dataclasses import replace
 
-    from paritygate.pipeline.convert import run
-    from paritygate.pipeline.convert.routes import prepare_source
+    from paritygate.pipeline.workflows.convert import routes, sources, target
 
-    def faulty(model, backend, route, size, workspace):
-        source = prepare_source(model, backend, "onnx" if route == "torchscript" else route, size, workspace)
-        return replace(source, file=edited(source.file, workspace.scratch / "faulty.onnx", fault))
+    def faulty(graphs, job, route, skipped, workspace, prove=True):
+        route = "onnx" if route == "torchscript" else route
+        source, outcome = sources.prepare_source(graphs, job, route, skipped, workspace, prove)
+        if only_with and only_with not in source.repairs:
+            return source, outcome
+        return replace(source, file=edited(source.file, workspace.scratch / "faulty.onnx", fault)), outcome
 
-    run.prepare_source = faulty
+    routes.prepare_source = target.prepare_source = faulty
     try:
         yield
     finally:
-        run.prepare_source = prepare_source
+        routes.prepare_source = target.prepare_source = sources.prepare_source

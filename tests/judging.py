@@ -1,8 +1,8 @@
 """The gate on plain arrays, with the sample as axis 0. A lone array is the output `y`, which takes the settings."""
 
 from paritygate.pipeline.gate.limits import merged_limits
+from paritygate.pipeline.gate.reference import saved_reference
 from paritygate.pipeline.gate.runs import judge_run
-from paritygate.pipeline.gate.saved import saved_reference
 from paritygate.schemas.params import Output
 
 

@@ -18,10 +18,10 @@ import numpy as np
 from PIL import Image
 from ruamel.yaml import YAML
 
-from paritygate.pipeline.process.spawn import OFFLINE
+from paritygate.pipeline._support.process.spawn import OFFLINE
 from paritygate.pipeline.project.example import write_photos
 from paritygate.schemas import Manifest, Verdict
-from paritygate.stages.main import run_stage
+from paritygate.stages._running import run_stage
 
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"
@@ -152,7 +152,9 @@ class Project:
         program = self.folder.with_name(f"{self.folder.name}-bin") / "paritygate-stage"
         program.parent.mkdir(exist_ok=True)
         head = f"#!{sys.executable}\nimport sys\nsys.path.append({str(ROOT)!r})\nSTAGE, KEY = (*sys.argv[1:], '')[:2]\n"
-        program.write_text(f"{head}{textwrap.dedent(fault)}\nfrom paritygate.stages.main import main\nmain()\n")
+        program.write_text(
+            f"{head}{textwrap.dedent(fault)}\nfrom paritygate.stages.main import main\nmain(fork=False)\n"
+        )
         program.chmod(0o755)
         return ENVIRONMENT | {"PATH": f"{program.parent}{os.pathsep}{ENVIRONMENT['PATH']}"}
 

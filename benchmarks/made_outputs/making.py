@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-from paritygate.pipeline.arrays import Array, Arrays
+from paritygate.pipeline._support.arrays import Array, Arrays
 
 PRECISIONS = ("fp32", "fp16", "int8")
 NOISE = {"fp32": 3e-6, "fp16": 3e-3, "int8": 0.06}  # of a value's spread, as in the middle of the measured builds

@@ -7,7 +7,7 @@ from numpy import s_
 from scipy.special import expit
 
 from benchmarks.made_outputs.making import PRECISIONS, Case, Random, build, case, changed, noisy, stored
-from paritygate.pipeline.arrays import Array
+from paritygate.pipeline._support.arrays import Array
 
 
 def _best(boxes: Array, scores: Array, classes: Array, count: int = 60) -> Array:

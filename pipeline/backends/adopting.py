@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from paritygate.pipeline.arrays import Arrays
-from paritygate.pipeline.errors import GateError, UserError, some
-from paritygate.pipeline.process.workspace import Workspace
+from paritygate.pipeline._support.arrays import Arrays
+from paritygate.pipeline._support.errors import GateError, UserError, some
+from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.schemas.ports import Interface, Port
 from paritygate.schemas.verdict import Cause
 

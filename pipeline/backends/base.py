@@ -1,22 +1,25 @@
 """The one interface behind which every backend sits. `plan` imports it, so it stays light."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, Literal
 
-from paritygate.pipeline.errors import ToolError, some
-from paritygate.pipeline.process.workspace import Workspace
-from paritygate.pipeline.settings.load import choose_from
+from paritygate.pipeline._support.errors import ToolError, choose_from, some
+from paritygate.pipeline._support.process.child import worker_template
+from paritygate.pipeline._support.process.warm import Template
+from paritygate.pipeline._support.process.workspace import Workspace
+from paritygate.pipeline.devices.base import Device, Runnable
+from paritygate.pipeline.devices.registry import device_named, kind_of
+from paritygate.pipeline.devices.session import Session
 from paritygate.schemas.jobs import ConvertJob
-from paritygate.schemas.params import Size, Target, Tools
+from paritygate.schemas.params import App, Size, Target, Tools
 from paritygate.schemas.ports import Interface
 
 if TYPE_CHECKING:
-    from paritygate.pipeline.arrays import Arrays
+    from paritygate.pipeline._support.arrays import Arrays
     from paritygate.pipeline.backends.adopting import Adoption
-    from paritygate.pipeline.backends.session import Session
 
 
 class UnsupportedOperators(ToolError):
@@ -35,6 +38,7 @@ class Source:
     sizes: list[Size]
     repairs: list[str]
     workspace: Workspace
+    skipped: Collection[str] = ()  # repairs that must not be made, the backend's own among them
     learnt: dict[str, list[str]] = field(default_factory=dict)  # options that a build turned out to need
 
 
@@ -51,24 +55,22 @@ class Build:
     interface: Interface
     repairs: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    session: "Session | None" = None  # from a backend that can run only the build in memory
+    session: Session | None = None  # from a backend that can run only the build in memory
 
 
 class Backend(ABC):
     name: str
     files: tuple[str, ...]
     precisions: tuple[str, ...]
-    repairs: tuple[str, ...]  # modules of pipeline/repairs, in order
+    own_repairs: tuple[str, ...] = ()  # that it makes outside the graph, by name; `NAME:` stands for any `NAME:X`
     methods: tuple[str, ...]  # of int8 calibration; the first is the default
     method_costs: ClassVar[dict[str, float]] = {}  # the time of a build, where it is not the default method's
-    devices: tuple[str, ...] = ()
+    devices: tuple[str, ...]  # kinds; every gate uses the first, and a target may list the others
     routes: tuple[str, ...] = ("simplified", "onnx")
     float_precision = "fp32"
-    dynamic_shapes = True
-    runs_saved_files = True
-    repeats_bytes = True
+    reproducible: Literal["bytes", "outputs"] = "bytes"  # what a second build repeats exactly
     fixed_threads: int | None = None  # for a runtime whose results depend on the count
-    slow_to_convert = False  # a parallel build starts such targets first
+    conversion_cost = 1.0  # its time beside other backends'; a parallel build starts the dearest first
     quantizes_every_tensor = True  # and not only the inputs of convolutions and matrix products
     runtime_package: str
 
@@ -81,23 +83,38 @@ class Backend(ABC):
     ) -> Build:
         """Write `files` into the folder, or raise ToolError."""
 
-    def open(
-        self,
-        files: Sequence[Path],
-        interface: Interface,
-        precision: str,
-        device: str,
-        workspace: Workspace,
-        platform: str | None = None,
-    ) -> "Session":
-        from paritygate.pipeline.backends.session import Session
-        from paritygate.pipeline.process.child import Child
+    def runnable(
+        self, files: Sequence[Path], interface: Interface, precision: str, platform: str | None = None
+    ) -> Runnable:
+        """A build's files as any of this backend's devices takes them."""
+        settings = {"precision": precision, "platform": platform}
+        return Runnable(self.runtime_package, self.worker, files, interface, settings, self.fixed_threads)
 
-        child = Child(self.runtime_package, self.worker, replace(workspace, fixed_threads=self.fixed_threads))
-        return Session.load(child, files, interface, device, precision=precision)
+    @property
+    def gate_device(self) -> Device:
+        return device_named(self.devices[0])
 
-    def adopt(self, adoption: "Adoption", precision: str) -> Callable[[], "Session"]:
-        """How to open a file that was converted elsewhere. Every backend that runs saved files has this."""
+    def open(self, files: Sequence[Path], interface: Interface, precision: str, workspace: Workspace) -> Session:
+        """Loads a build's files on the device that the gate uses."""
+        return self.gate_device.open(self.runnable(files, interface, precision), workspace)
+
+    def size_of(self, target: Target, sizes: list[Size]) -> Size | None:
+        """The one size that the target is built for, or None if its build takes all the model's `sizes`."""
+        return target.size
+
+    def app_in_build(self, target: Target) -> dict[str, App]:
+        """The application's constants, where a change in them means building again."""
+        return {}
+
+    def require_adoptable(self, file: Path) -> None:  # noqa: B027
+        """Raises UserError if this computer cannot run such a file."""
+
+    def templates(self, tools: Tools) -> list[Template]:
+        """The warm processes that its conversion and gate will ask for."""
+        return [worker_template(self.worker)]
+
+    def adopt(self, adoption: "Adoption", precision: str) -> Callable[[], Session]:
+        """Pairs the ports of a file that was converted elsewhere with the model's, and returns what opens it."""
         raise NotImplementedError
 
     @property
@@ -108,7 +125,7 @@ class Backend(ABC):
     def prepare(self, tools: Tools) -> None:  # noqa: B027
         """Set up whatever the converter needs, before any route is tried."""
 
-    def check(self, target: Target) -> Iterator[str]:
+    def check(self, target: Target, sizes: list[Size]) -> Iterator[str]:
         """Problems with a target's settings, each as `key: what is wrong. The fix.`"""
         if target.precision not in self.precisions:
             yield f"precision: {self.name} has no {target.precision}. Choose from: {', '.join(self.precisions)}."
@@ -119,8 +136,8 @@ class Backend(ABC):
         if target.quantize and (method := target.quantize.method) and method not in self.methods:
             yield f"quantize.method: {self.name} has no method `{method}`. {choose_from(method, self.methods)}"
         for device in target.devices:
-            if device.partition(":")[0] not in self.devices:
-                yield f"devices: {self.name} cannot run on `{device}`. {choose_from(device, self.devices)}"
+            if kind_of(device) not in self.devices[1:]:
+                yield f"devices: {self.name} cannot run on `{device}`. {choose_from(device, self.devices[1:])}"
         yield from self.check_platform(target)
 
     def check_platform(self, target: Target) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from paritygate.pipeline.arrays import Array
+from paritygate.pipeline._support.arrays import Array
 
 Statistics = dict[str, tuple[Array, float]]  # by tensor: a histogram of its magnitudes, and the largest
 BINS = 2048

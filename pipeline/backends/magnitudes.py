@@ -5,22 +5,17 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from paritygate.pipeline.arrays import Array, Arrays
-from paritygate.pipeline.backends.blobs import RunnerWorker
+from paritygate.pipeline._support.arrays import Array, Arrays
+from paritygate.pipeline._support.progress import counted
 from paritygate.pipeline.backends.clipping import BINS, Statistics
-from paritygate.pipeline.progress import counted
-
-if TYPE_CHECKING:
-    from paritygate.pipeline.backends.session import Session
+from paritygate.pipeline.devices.blobs import RunnerWorker
+from paritygate.pipeline.devices.session import Session
 
 
-def gather(
-    names: list[str], samples: Sequence[Arrays], open_float: Callable[[], "Session"], scratch: Path
-) -> Statistics:
+def gather(names: list[str], samples: Sequence[Arrays], open_float: Callable[[], Session], scratch: Path) -> Statistics:
     """They are kept in the source's scratch folder, since `tune` builds from one source many times."""
     kept = scratch / "statistics.pickle"
     known: Statistics = pickle.loads(kept.read_bytes()) if kept.exists() else {}

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from paritygate.pipeline.calibration.images import fit_pixels, open_image
+from paritygate.pipeline.data.images import fit_pixels, open_image
 
 
 def read_input(path: Path, port: dict[str, Any], size: dict[str, int]) -> Any:

@@ -4,9 +4,9 @@ import ast
 import re
 from pathlib import Path
 
+from paritygate.pipeline._support.templates import render
+from paritygate.pipeline._support.text import as_markdown
 from paritygate.pipeline.backends.base import Backend
-from paritygate.pipeline.report.text import as_markdown
-from paritygate.pipeline.templates import render
 from paritygate.schemas.bundle import Bundle
 
 _HERE = Path(__file__).parent
@@ -19,7 +19,7 @@ def runner_text(backend: Backend) -> str:
     files = [
         _HERE / "program.py",
         _PIPELINE / f"backends/{backend.name}/runner.py",
-        _PIPELINE / "calibration/images.py",
+        _PIPELINE / "data/images.py",
     ]
     imports, bodies = set[str](), []
     for file in files:
@@ -38,8 +38,8 @@ def header_text(target: str, bundle: Bundle) -> str:
     return render(_HERE / "templates/model.h.j2", filters, prefix=prefix, bundle=bundle)
 
 
-def readme_text(target: str, bundle: Bundle, backend: Backend, platform: str | None) -> str:
-    values = {"target": target, "bundle": bundle, "backend": backend, "platform": platform}
+def readme_text(target: str, bundle: Bundle, backend: Backend, platform: str | None, conditions: list[str]) -> str:
+    values = {"target": target, "bundle": bundle, "backend": backend, "platform": platform, "conditions": conditions}
     return render(_HERE / "templates/README.md.j2", {"markdown": as_markdown}, **values)
 
 

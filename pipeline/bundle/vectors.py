@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from paritygate.pipeline.arrays import Array, Arrays
-from paritygate.pipeline.errors import UserError
+from paritygate.pipeline._support.arrays import Array, Arrays
+from paritygate.pipeline._support.errors import UserError
 from paritygate.pipeline.gate.reference import Reference
 from paritygate.schemas.bundle import Bundle, StoredArray, Vector
 from paritygate.schemas.params import Output
 from paritygate.schemas.ports import Interface, Port
 
-FOLDER = "vectors"
+VECTORS = "vectors"
 _NARROW = ("uint8", "int8", "int16")
 
 
@@ -49,7 +49,7 @@ class Vectors:
     def read(cls, folder: Path, bundle: Bundle) -> "Vectors":
         def read(number: int, kind: str, ports: list[Port], stored: list[StoredArray]) -> Arrays:
             return {
-                port.name: _read_raw(folder / FOLDER / f"{number}/{kind}_{place}.bin", one.dtype, one.shape)
+                port.name: _read_raw(folder / VECTORS / f"{number}/{kind}_{place}.bin", one.dtype, one.shape)
                 for place, (port, one) in enumerate(zip(ports, stored, strict=False))
             }
 

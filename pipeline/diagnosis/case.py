@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from paritygate.pipeline.arrays import Array, Arrays, Lazy, evenly, select
-from paritygate.pipeline.backends.session import Session
-from paritygate.pipeline.calibration.images import to_tensor
+from paritygate.pipeline._support.arrays import Array, Arrays, Lazy, evenly, select
+from paritygate.pipeline.data.images import to_tensor
+from paritygate.pipeline.devices.session import Session
 from paritygate.pipeline.diagnosis.evidence import Evidence, Part, Scales, gap, parts_of, stack, yardstick
 from paritygate.pipeline.diagnosis.lab import Lab
 from paritygate.pipeline.diagnosis.layers.search import Effect, LayerSearch, search_layers

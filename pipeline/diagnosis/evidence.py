@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from paritygate.pipeline.arrays import Array, Arrays, rms
+from paritygate.pipeline._support.arrays import Array, Arrays, rms
 from paritygate.pipeline.gate.groups import groups_along
 from paritygate.pipeline.gate.limits import gate_key, limits_of, merged_limits
 from paritygate.pipeline.gate.profile import SPREAD_FLOOR, Profile

@@ -5,13 +5,22 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from paritygate.pipeline.arrays import Arrays
-from paritygate.pipeline.backends.onnx import open_onnx
-from paritygate.pipeline.backends.session import Session
-from paritygate.pipeline.process.workspace import Workspace
+from paritygate.pipeline._support.arrays import Arrays
+from paritygate.pipeline._support.process.workspace import Workspace
+from paritygate.pipeline.backends.onnx.sessions import open_onnx
+from paritygate.pipeline.devices.session import Session
 from paritygate.schemas.ports import Interface
 
 Opener = Callable[[], Session]
+
+
+@dataclass(frozen=True)
+class RepairTrials:
+    """The graph repairs in a candidate, and the two experiments that can blame one."""
+
+    names: list[str]
+    disprove: Callable[[Sequence[int]], dict[str, str]]  # from samples to each repair that changes the model on them
+    open_without: Callable[[list[str]], Session] | None  # None where the conversion has tried that already
 
 
 @dataclass
@@ -26,7 +35,8 @@ class Lab:
     derived: Interface | None = None  # the candidate's own constants, where `app` has replaced them
     float_error: float | None = None  # of the same conversion before its precision was lowered, if that passed
     may_be_traced: bool = False  # no graph has been shown to follow all of the model's branches
-    target: str | None = None  # the candidate's name in params.yaml
+    target: str | None = None  # the candidate's name, if `paritygate tune` can work on it
+    repairs: RepairTrials | None = None
     keep: Path | None = None  # where a failing subgraph is saved
     resources: ExitStack = field(default_factory=ExitStack)
     _open: dict[str, Session] = field(default_factory=dict)

@@ -6,7 +6,7 @@ from importlib import import_module
 
 import numpy as np
 
-from paritygate.pipeline.arrays import Arrays, rms, select
+from paritygate.pipeline._support.arrays import Arrays, rms, select
 from paritygate.pipeline.diagnosis import hypotheses
 from paritygate.pipeline.diagnosis.case import Case
 from paritygate.pipeline.diagnosis.evidence import Finding
@@ -50,9 +50,10 @@ def _noting(verdict: Verdict, what: str) -> Iterator[None]:
 
 
 def _explain(case: Case, verdict: Verdict) -> None:
-    if found := _tested(case, hypotheses.BEFORE_THE_MODEL, verdict):
-        verdict.causes += [finding.cause for finding in found]
-        return
+    for name in hypotheses.BEFORE_THE_MODEL:
+        if found := _tested(case, [name], verdict):
+            verdict.causes += [finding.cause for finding in found]
+            return
     with _noting(verdict, "The search through the layers"):
         case.layers = case.search_layers()
     verdict.layers = case.layers.figures

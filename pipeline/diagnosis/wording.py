@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from paritygate.pipeline.arrays import rms
+from paritygate.pipeline._support.arrays import rms
 from paritygate.pipeline.diagnosis.case import Case
 
 COLLAPSED_BELOW = 0.25

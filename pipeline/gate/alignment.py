@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from paritygate.pipeline.arrays import Array, Arrays, Lazy, column
+from paritygate.pipeline._support.arrays import Array, Arrays, Lazy, column
 from paritygate.pipeline.gate.discrete import is_discrete
 from paritygate.pipeline.gate.limits import limits_of
 from paritygate.pipeline.gate.pair import Pair

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from paritygate.pipeline.arrays import Array, evenly
+from paritygate.pipeline._support.arrays import Array, evenly
 from paritygate.pipeline.gate.profile import Profile
 
 FEW_LEVELS = 32

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from paritygate.pipeline.arrays import Array
+from paritygate.pipeline._support.arrays import Array
 from paritygate.pipeline.gate.profile import SPREAD_FLOOR, Profile
 
 GAP = 8.0  # a jump in magnitude this large separates two groups

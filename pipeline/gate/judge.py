@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from paritygate.pipeline.arrays import Array, Arrays, rms, select
+from paritygate.pipeline._support.arrays import Array, Arrays, rms, select
 from paritygate.pipeline.gate.alignment import Alignment
 from paritygate.pipeline.gate.checks import CHECKS
 from paritygate.pipeline.gate.checks.agreement import Agreement
 from paritygate.pipeline.gate.checks.base import Figure, Unchecked
-from paritygate.pipeline.gate.decisions import Decision, decision_for
-from paritygate.pipeline.gate.decisions.base import describe_values
+from paritygate.pipeline.gate.decisions import decision_for
+from paritygate.pipeline.gate.decisions.base import Decision, describe_values
 from paritygate.pipeline.gate.limits import merged_limits
 from paritygate.pipeline.gate.pair import Pair
 from paritygate.pipeline.gate.reference import Reference

@@ -1,10 +1,10 @@
 """Errors for an output whose shape does not fit what its settings say."""
 
-from paritygate.pipeline.errors import UserError
+from paritygate.pipeline._support.errors import UserError
 
 
 def misfit(name: str, shape: tuple[int, ...], problem: str) -> UserError:
-    return UserError(f'Output "{name}" of shape {list(shape)} {problem}. Correct outputs.{name} in params.yaml.')
+    return UserError(f'Output "{name}" of shape {list(shape)} {problem}. Correct outputs.{name}.')
 
 
 def chosen_axis(name: str, shape: tuple[int, ...], stated: int | None, default: int) -> int:

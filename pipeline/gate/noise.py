@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from paritygate.pipeline.arrays import Array
+from paritygate.pipeline._support.arrays import Array
 from paritygate.pipeline.gate.pair import Pair
 
 _OCTAVES = 40  # below the largest value; smaller ones count as that small

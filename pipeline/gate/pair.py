@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from paritygate.pipeline.arrays import Array, Arrays
+from paritygate.pipeline._support.arrays import Array, Arrays
 from paritygate.pipeline.gate.groups import Group, other_axes
 from paritygate.pipeline.gate.profile import SIGMOID_NOISE, Profile
 

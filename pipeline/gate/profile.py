@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from paritygate.pipeline.arrays import Array
+from paritygate.pipeline._support.arrays import Array
 from paritygate.pipeline.gate.sentinels import Sentinels, find_sentinels
 
 # Rounding noise follows an output's size, not its spread. Where the spread is under this share of the size, the

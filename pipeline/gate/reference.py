@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from paritygate.pipeline.arrays import Array, Arrays, Lazy, column, select
-from paritygate.pipeline.errors import some
+from paritygate.pipeline._support.arrays import Array, Arrays, Lazy, column, select
+from paritygate.pipeline._support.errors import some
 from paritygate.pipeline.gate.profile import Profile
 from paritygate.pipeline.gate.rows.layout import DetectionLayout, find_layout
 from paritygate.pipeline.gate.rows.sets import RowSet, find_sets
@@ -103,3 +103,8 @@ def as_judged(samples: Sequence[Arrays]) -> Sequence[Arrays]:
         return np.atleast_1d(array.astype(np.float32) if array.dtype == np.float16 else array)
 
     return Lazy(range(len(samples)), lambda at: {name: widened(one) for name, one in samples[at].items()})
+
+
+def saved_reference(outputs: Sequence[Arrays], kinds: Mapping[str, Output] | None = None) -> Reference:
+    indices = range(len(outputs))
+    return Reference(outputs, indices, [f"sample {index}" for index in indices], kinds)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from paritygate.pipeline.arrays import Arrays, select
+from paritygate.pipeline._support.arrays import Arrays, select
 from paritygate.pipeline.gate.judge import judge
 from paritygate.pipeline.gate.reference import Reference
 from paritygate.schemas.limits import Limits

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from paritygate.pipeline.arrays import FP16_MAX, Array
+from paritygate.pipeline._support.arrays import FP16_MAX, Array
 
 SMALLEST = 8.0  # below this a repeated value is more likely a saturated activation
 GAP = 4.0  # a sentinel is at least this many times every ordinary value

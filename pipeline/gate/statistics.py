@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from paritygate.pipeline.arrays import Array, rms
+from paritygate.pipeline._support.arrays import Array, rms
 
 NOISE_TAIL = 5  # in sound int8 builds the worst sample has up to about this many times the median's error
 CLEARLY_SOUND = 0.5  # of a limit

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 
-from paritygate.pipeline.errors import some
+from paritygate.pipeline._support.errors import some
 from paritygate.schemas.limits import Limits, OutputLimits
 from paritygate.schemas.verdict import OutputFigures, Verdict
 

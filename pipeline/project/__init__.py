@@ -1,0 +1,1 @@
+"""A project on disk. This layer alone knows params.yaml, artifacts/, DVC, job files and stamps."""

@@ -5,15 +5,15 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
-from paritygate.pipeline.calibration.build import check_samples
-from paritygate.pipeline.errors import some
-from paritygate.pipeline.files import files_under
-from paritygate.pipeline.layout import job_file
-from paritygate.pipeline.process.workspace import outside_workspace
+from paritygate.pipeline._support.errors import some
+from paritygate.pipeline._support.files import files_under
+from paritygate.pipeline._support.process.workspace import outside_workspace
+from paritygate.pipeline.data.build import check_samples
 from paritygate.pipeline.project.dvc_graph import dvc_repo
-from paritygate.pipeline.settings.load import load_params
-from paritygate.pipeline.settings.plan import Planner
-from paritygate.pipeline.sources.freshness import known_sources
+from paritygate.pipeline.project.layout import job_file
+from paritygate.pipeline.project.settings.load import load_params
+from paritygate.pipeline.project.settings.plan import Planner
+from paritygate.pipeline.project.sources.freshness import known_sources
 from paritygate.schemas.jobs import CalibrateJob, SourceJob
 
 

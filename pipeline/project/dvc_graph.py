@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from paritygate.pipeline.errors import UserError
+from paritygate.pipeline._support.errors import UserError
 
 _OUR_COMMAND = re.compile(r"(exec )?paritygate-stage ")
 

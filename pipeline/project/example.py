@@ -5,10 +5,10 @@ import random
 from importlib.util import find_spec
 from pathlib import Path
 
-from paritygate.pipeline.errors import ToolError, UserError
-from paritygate.pipeline.files import write_text
-from paritygate.pipeline.process.spawn import OFFLINE
-from paritygate.pipeline.progress import working
+from paritygate.pipeline._support.errors import ToolError, UserError
+from paritygate.pipeline._support.files import write_text
+from paritygate.pipeline._support.process.spawn import OFFLINE
+from paritygate.pipeline._support.progress import working
 
 MODEL = "timm/resnet18.a1_in1k"
 PHOTO_FOLDER, CHECKPOINT = Path("photos"), Path("resnet18.pt")

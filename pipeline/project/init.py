@@ -6,9 +6,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-from paritygate.pipeline import layout
-from paritygate.pipeline.errors import ToolError, UserError
-from paritygate.pipeline.files import write_text
+from paritygate.pipeline._support.errors import ToolError, UserError
+from paritygate.pipeline._support.files import write_text
+from paritygate.pipeline.project import layout
+from paritygate.pipeline.project.dvc_graph import dvc_repo
 from paritygate.pipeline.project.example import CHECKPOINT, PHOTO_FOLDER, require_free
 from paritygate.schemas.params import Params
 
@@ -60,7 +61,6 @@ def _init_git_and_dvc() -> None:
     if not Path(".dvc").is_dir():
         inside_larger = top and not Path(top).samefile(".")
         _run([sys.executable, "-Pm", "dvc", "init", "--quiet", *(["--subdir"] if inside_larger else [])])
-    from paritygate.pipeline.project.dvc_graph import dvc_repo
 
     with dvc_repo() as repo, repo.config.edit() as config:
         config["core"].update(analytics=False, check_update=False)

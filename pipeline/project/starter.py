@@ -3,22 +3,18 @@
 import json
 import os
 import re
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from paritygate.pipeline.calibration import listing
-from paritygate.pipeline.calibration.stacked import open_stacks
-from paritygate.pipeline.checkpoints.forms import form_of
-from paritygate.pipeline.errors import UserError
-from paritygate.pipeline.files import require_utf8_name
-from paritygate.pipeline.process.child import Child
-from paritygate.pipeline.process.workspace import outside_workspace
-from paritygate.pipeline.progress import working
-from paritygate.pipeline.settings.load import FILL_IN
-from paritygate.pipeline.templates import render
-
-_DTYPES = {"f": "float32", "i": "int64", "u": "uint8", "b": "bool"}
+from paritygate.pipeline._support.errors import UserError
+from paritygate.pipeline._support.files import require_utf8_name
+from paritygate.pipeline._support.process.child import Child
+from paritygate.pipeline._support.process.workspace import outside_workspace
+from paritygate.pipeline._support.progress import working
+from paritygate.pipeline._support.templates import render
+from paritygate.pipeline.data.inference import array_inputs
+from paritygate.pipeline.frontends.checkpoints.forms import form_of
+from paritygate.pipeline.project.settings.load import FILL_IN
 
 
 def starting_params(checkpoint: Path | None, calibration: Path | None) -> str:
@@ -32,11 +28,14 @@ def starting_params(checkpoint: Path | None, calibration: Path | None) -> str:
         with (
             working(f"Looking into {checkpoint}"),
             outside_workspace("init") as workspace,
-            Child("PyTorch", "paritygate.pipeline.checkpoints.inspect_worker", workspace, cwd=Path.cwd()) as child,
+            Child(
+                "PyTorch", "paritygate.pipeline.frontends.checkpoints.inspect_worker", workspace, cwd=Path.cwd()
+            ) as child,
         ):
             seen |= child.call("describe", checkpoint)
-    arrays = _array_inputs(calibration) if calibration else {}
+    arrays = array_inputs(calibration) if calibration else {}
     inputs = seen["inputs"] or arrays or {"image": ([1, seen["channels"], FILL_IN, FILL_IN], "float32")}
+    inputs = {key: ([length or FILL_IN for length in shape], dtype) for key, (shape, dtype) in inputs.items()}
     name = re.sub(r"^[^A-Za-z]+", "", re.sub(r"[^A-Za-z0-9_-]", "_", checkpoint.stem))[:60] if checkpoint else ""
     return render(
         Path(__file__).with_name("templates") / "project/params.yaml.j2",
@@ -53,17 +52,3 @@ def _yaml_text(value: Any) -> str:
     """A name from a file stays one YAML scalar, in a value or in a comment."""
     plain = isinstance(value, str) and re.fullmatch(r"[A-Za-z_][\w./-]*", value)
     return value if plain and value.lower() not in ("true", "false", "null") else json.dumps(value, ensure_ascii=False)
-
-
-def _array_inputs(path: Path) -> dict[str, tuple[list[Any], str]]:
-    """The inputs that a set of arrays implies; none for a set of images."""
-    files = listing.listed_files(path, 1) if listing.is_list_file(path) else listing.set_files(path)
-    if not files or any(file.suffix.lower() not in listing.ARRAY_SUFFIXES or not file.exists() for file in files):
-        return {}
-    with ExitStack() as resources:
-        stacks = open_stacks(files[0], resources)
-    inputs = {}
-    for name, stack in stacks.items():
-        shape = list(stack.shape[1:] if files == [path] else stack.shape)
-        inputs[name or "input"] = shape if shape[:1] == [1] else [1, *shape], _DTYPES[stack.dtype.kind]
-    return inputs

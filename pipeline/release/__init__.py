@@ -1,0 +1,1 @@
+"""Writing a release with its manifest, and checking one."""

@@ -4,9 +4,9 @@ import os
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
+from paritygate.pipeline._support.errors import UserError
+from paritygate.pipeline._support.files import read_json, sha256
 from paritygate.pipeline.backends import BACKENDS
-from paritygate.pipeline.errors import UserError
-from paritygate.pipeline.files import read_json, sha256
 from paritygate.schemas.manifest import Manifest
 
 MANIFEST = "manifest.json"

@@ -3,11 +3,11 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path, PurePath
+from pathlib import PurePath
 
-from paritygate.schemas.jobs import Job
+from paritygate.pipeline.workflows.jobs import ModelJobs
 from paritygate.schemas.records import ABSENT, Sources
 
 OUTSIDE = "(outside the project)"
@@ -15,26 +15,29 @@ OUTSIDE = "(outside the project)"
 
 @dataclass(frozen=True)
 class Inputs:
-    """`jobs` are the model's by path, and `stages` the sources of its calibrate and export stages."""
+    """A model's jobs, and what was read to make its samples and its export."""
 
-    jobs: Mapping[Path, Job]
-    stages: Sequence[Sources]
+    jobs: ModelJobs
+    sampled: Sources
+    exported: Sources
 
     @property
     def read_files(self) -> dict[str, str]:
         """SHA-256 by name of the files that the user's code imported or opened."""
-        read = {name: digest for stage in self.stages for name, digest in stage.read.items()}
+        read = {name: digest for stage in (self.sampled, self.exported) for name, digest in stage.read.items()}
         return _shareable({name: one for name, one in read.items() if one != ABSENT and not name.endswith("/")})
 
     @property
     def packages(self) -> dict[str, str]:
         """The version of each package that the user's code imported."""
-        return dict(sorted(item for stage in self.stages for item in stage.packages.items()))
+        return dict(sorted(item for stage in (self.sampled, self.exported) for item in stage.packages.items()))
 
     @property
     def digest(self) -> str:
-        jobs = {path.as_posix(): job.model_dump(mode="json", exclude={"token"}) for path, job in self.jobs.items()}
-        named = [stage.data | stage.code for stage in self.stages]
+        jobs = {
+            "@".join(key): job.model_dump(mode="json", exclude={"token"}) for key, job in self.jobs.by_step().items()
+        }
+        named = [stage.data | stage.code for stage in (self.sampled, self.exported)]
         return hashlib.sha256(
             json.dumps([jobs, named, self.read_files, self.packages], sort_keys=True).encode()
         ).hexdigest()

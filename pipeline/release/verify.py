@@ -1,23 +1,24 @@
 """Checking a release anywhere: no project, checkpoint or torch, and none of the release's own code."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 
-from paritygate.pipeline.arrays import Arrays
+from paritygate.pipeline._support.arrays import Arrays
+from paritygate.pipeline._support.errors import ToolError, Unavailable, UserError, choose_from
+from paritygate.pipeline._support.files import read_json
+from paritygate.pipeline._support.process.workspace import Workspace, outside_workspace
 from paritygate.pipeline.backends import backend_named
-from paritygate.pipeline.backends.session import Session
 from paritygate.pipeline.bundle.vectors import Vectors
 from paritygate.pipeline.bundle.write import SPEC
-from paritygate.pipeline.errors import ToolError, Unavailable, UserError
-from paritygate.pipeline.files import read_json
+from paritygate.pipeline.devices.cpu import Cpu
+from paritygate.pipeline.devices.registry import device_named, kind_of
+from paritygate.pipeline.devices.session import Session
+from paritygate.pipeline.diagnosis.lab import Lab
+from paritygate.pipeline.diagnosis.run import diagnose
 from paritygate.pipeline.gate.runs import judge_run, verdict_of
-from paritygate.pipeline.process.workspace import Workspace, outside_workspace
 from paritygate.pipeline.release.contents import changes, read_manifest
-from paritygate.pipeline.release.current import staleness
-from paritygate.pipeline.settings.load import choose_from
 from paritygate.schemas.bundle import Bundle
 from paritygate.schemas.manifest import Manifest
 from paritygate.schemas.ports import Interface
@@ -25,15 +26,28 @@ from paritygate.schemas.verdict import Cause, Verdict
 from paritygate.schemas.verification import TargetResult, Verification
 
 
-def verify(folder: Path, device: str, current: bool, only: str | None, outputs: Path | None) -> Verification:
+def verify_release(
+    folder: Path,
+    device: str = Cpu.kind,
+    only: str | None = None,
+    outputs: Path | None = None,
+    out_of_date: Callable[[Path, Manifest], Cause | None] | None = None,
+) -> Verification:
+    """Checks the release's files against its manifest, and reruns the test vectors of every target, or of `only`.
+
+    With `outputs`, it judges what another device wrote there instead. `out_of_date` is one more check to make.
+    """
     manifest = read_manifest(folder)
     if only and only not in manifest.targets:
         raise UserError(f"{folder} has no target `{only}`. {choose_from(only, manifest.targets)}")
     names = [only] if only else list(manifest.targets)
     if outputs and len(names) != 1:
         raise UserError(f"--outputs needs --target, to say whose they are. {choose_from('', manifest.targets)}")
-    known = {"cpu", *(one for target in manifest.targets.values() for one in backend_named(target.backend).devices)}
-    if device.partition(":")[0] not in known:
+    known = {
+        Cpu.kind,
+        *(one for target in manifest.targets.values() for one in backend_named(target.backend).devices[1:]),
+    }
+    if kind_of(device) not in known:
         raise UserError(f"No target of this release runs on `{device}`. {choose_from(device, sorted(known))}")
     problems = list(changes(folder, manifest))
     causes = [Cause(kind="release_changed", message=problem, fix="Copy the release again.") for problem in problems]
@@ -41,12 +55,12 @@ def verify(folder: Path, device: str, current: bool, only: str | None, outputs: 
     if not problems:
         with outside_workspace("verify") as workspace:
             results = {name: _Target(folder, manifest, name, workspace).check(device, outputs) for name in names}
-    if current and (problem := staleness(folder, manifest)):
-        problems.append(problem)
-        causes.append(Cause(kind="out_of_date", message=problem, fix="Run `dvc repro`."))
+    if out_of_date and (stale := out_of_date(folder, manifest)):
+        problems.append(stale.message)
+        causes.append(stale)
     causes += [cause for result in results.values() if result.verdict for cause in result.verdict.causes]
     passed = not problems and all(result.status != "failed" for result in results.values())
-    if passed and (device != "cpu" or outputs) and all(result.status == "not run" for result in results.values()):
+    if passed and (device != Cpu.kind or outputs) and all(result.status == "not run" for result in results.values()):
         reasons = "".join(f"\n  {name}: not run: {result.reason}" for name, result in results.items())
         raise ToolError(f"Nothing could be checked{'' if outputs else f' on {device}'}.{reasons}")
     return Verification(passed=passed, causes=causes, model=manifest.model, problems=problems, targets=results)
@@ -59,7 +73,7 @@ class _Target:
     name: str
     workspace: Workspace
 
-    def check(self, device: str, outputs: Path | None) -> TargetResult:
+    def check(self, name: str, outputs: Path | None) -> TargetResult:
         target = self.manifest.targets[self.name]
         backend, place = backend_named(target.backend), self.folder / self.name
         vectors = Vectors.read(place, read_json(place / SPEC, Bundle, "Copy the release again."))
@@ -67,37 +81,32 @@ class _Target:
             return TargetResult(status="not run", reason="the release has no test vectors")
         if outputs:
             return self._judge(vectors, vectors.read_results(outputs), "elsewhere", {}, None)
-        if device == "cpu" and not backend.runs_saved_files:
-            return TargetResult(status="not run", reason="it needs a board: use --device board, or --outputs")
-        if device != "cpu" and device.partition(":")[0] not in backend.devices:
-            return TargetResult(status="not run", reason=f"{backend.name} has no {device}")
-        if backend.runs_saved_files and not find_spec(backend.runtime_package):
-            return TargetResult(status="not run", reason=f"{backend.runtime_package} is not installed")
-        files, ports = (
-            [self.folder / name for name in target.files],
-            Interface(inputs=target.inputs, outputs=target.outputs),
+        if name != Cpu.kind and kind_of(name) not in backend.devices:
+            return TargetResult(status="not run", reason=f"{backend.name} has no {name}")
+        device = backend.gate_device if name == Cpu.kind else device_named(name)
+        files = [self.folder / file for file in target.files]
+        model = backend.runnable(
+            files, Interface(inputs=target.inputs, outputs=target.outputs), target.precision, target.platform
         )
-        reopen = partial(backend.open, files, ports, target.precision, device, self.workspace, target.platform)
         try:
-            with reopen() as session:
-                got = [session.run(inputs) for inputs in vectors.inputs]
+            ran = device.run(model, vectors.inputs, self.workspace)
+        except Unavailable as error:
+            return TargetResult(status="not run", reason=error.reason)
         except ToolError as error:
-            if device == "cpu":
+            if name == Cpu.kind:
                 raise
-            if isinstance(error, Unavailable):
-                return TargetResult(status="not run", reason=error.reason)
-            fix = f"Do not ship this target for {device}, or try another driver or runtime. Log: {self.workspace.log}"
-            cause = Cause(kind="crash", message=f"It does not run on {device}: {error.reason}.", fix=fix)
+            fix = f"Do not ship this target for {name}, or try another driver or runtime. Log: {self.workspace.log}"
+            cause = Cause(kind="crash", message=f"It does not run on {device.describe()}: {error.reason}.", fix=fix)
             verdict = Verdict(passed=False, subject=self.name, precision=target.precision, causes=[cause])
             return TargetResult(status="failed", reason=error.reason, verdict=verdict)
-        return self._judge(vectors, got, session.ran_on, session.options, reopen)
+        return self._judge(vectors, ran.outputs, device.kind, ran.options, partial(device.open, model, self.workspace))
 
     def _judge(
         self,
         vectors: Vectors,
         got: Sequence[Arrays],
         ran_on: str,
-        options: dict[str, str | int | bool],
+        options: Mapping[str, str | int | bool],
         reopen: Callable[[], Session] | None,
     ) -> TargetResult:
         target, graph = self.manifest.targets[self.name], self.manifest.onnx
@@ -105,9 +114,6 @@ class _Target:
         run = judge_run(references, got, indices, limits, name="test_vectors", ran_on=ran_on, options=options)
         verdict = verdict_of(self.name, target.precision, [run])
         if not verdict.passed:
-            from paritygate.pipeline.diagnosis.lab import Lab
-            from paritygate.pipeline.diagnosis.run import diagnose
-
             source = Interface(
                 inputs=[port for port in graph.inputs if port.name in vectors.inputs[0]], outputs=graph.outputs
             )

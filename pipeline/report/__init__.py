@@ -1,0 +1,1 @@
+"""Verdicts as terminal text, as a page, as Markdown and as JUnit."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from paritygate.pipeline.calibration.samples import Samples
+from paritygate.pipeline.data.samples import Samples
 
 WIDTH, HEIGHT = 640, 120
 MAX_BARS = 160

@@ -1,12 +1,13 @@
-"""The table that ends a run."""
+"""The tables that end a run, and a comparison of preprocessors."""
 
+import io
 from pathlib import Path
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from paritygate.pipeline.report.text import number, printable
+from paritygate.pipeline._support.text import number, printable
 from paritygate.schemas.manifest import Manifest
 from paritygate.schemas.verification import PreprocessorComparison
 
@@ -16,7 +17,8 @@ def megabytes(*files: Path) -> str:
     return f"{size / 1e6:.1f} MB" if size >= 1e5 else f"{size / 1e3:.1f} kB"
 
 
-def print_release(manifest: Manifest, folder: Path) -> None:
+def describe_release(manifest: Manifest, folder: Path) -> str:
+    """A line that says where the release is, and a table of its targets."""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     table.add_column("target", overflow="fold")
     for title in "precision", "size", "worst cosine", "error", "ran on":
@@ -26,9 +28,8 @@ def print_release(manifest: Manifest, folder: Path) -> None:
     for name, files, gate in rows:
         size = megabytes(*(folder / file for file in files))
         table.add_row(name, gate.precision, size, number(gate.worst_cosine), number(gate.error), gate.ran_on)
-    console = Console(markup=False, highlight=False)
-    console.print(f"✓ Released {manifest.model} in {folder}")
-    console.print(table)
+    Console(file=(text := io.StringIO()), markup=False, highlight=False, force_jupyter=False).print(table)
+    return f"✓ Released {manifest.model} in {printable(str(folder))}\n{text.getvalue().rstrip()}\n"
 
 
 def print_comparison(result: PreprocessorComparison) -> None:

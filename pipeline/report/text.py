@@ -1,9 +1,9 @@
 """A verdict in words."""
 
-import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from paritygate.pipeline._support.text import number, printable
 from paritygate.schemas.verdict import Cause, Check, Run, Verdict
 
 if TYPE_CHECKING:
@@ -22,12 +22,6 @@ CHECK_NAMES = {
 }
 RUN_NAMES = {"model": "the model", "float_build": "the float build", "test_vectors": "run.py with the test vectors"}
 MAX_OUTPUTS_SHOWN = 4
-
-
-def number(value: float | None) -> str:
-    if value is None:
-        return "-"
-    return f"{value:.6f}" if 0.999 < value <= 1 else f"{value:.4f}" if 0.99 < value < 1 else f"{value:.3g}"
 
 
 def describe_check(check: Check) -> str:
@@ -67,15 +61,6 @@ def describe_verification(result: "Verification") -> str:
     for name, one in result.targets.items():
         lines.append(describe_verdict(one.verdict) if one.verdict else printable(f"- {name}: not run: {one.reason}"))
     return "\n".join(lines)
-
-
-def printable(line: str) -> str:
-    """File and layer names are the user's or a model's; they must not steer the terminal."""
-    return "".join(character if character.isprintable() else "?" for character in line)
-
-
-def as_markdown(line: object) -> str:
-    return re.sub(r"([\\`*_\[\]<>|&~!#$@])", r"\\\1", printable(str(line)))
 
 
 def _failure(verdict: Verdict) -> Iterator[str]:

@@ -6,16 +6,18 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
+from paritygate.pipeline._support.errors import ToolError, UserError
+from paritygate.pipeline._support.process.child import Child, worker_template
+from paritygate.pipeline._support.process.warm import Template
+from paritygate.pipeline._support.versions import versions
 from paritygate.pipeline.backends.base import Backend, Build, Calibration, Source, refuse_options
-from paritygate.pipeline.errors import ToolError, UserError
-from paritygate.pipeline.settings.code import versions
+from paritygate.pipeline.devices.session import Session
 from paritygate.schemas.jobs import ConvertJob
-from paritygate.schemas.params import Target, Tools
+from paritygate.schemas.params import Size, Target, Tools
 from paritygate.schemas.ports import Interface
 
 if TYPE_CHECKING:
     from paritygate.pipeline.backends.adopting import Adoption
-    from paritygate.pipeline.backends.session import Session
 
 _RESERVED = ["framework", "modelFile", "MNNModel", "fp16", "weightQuantBits", "keepInputFormat", "saveExternalData"]
 
@@ -27,16 +29,19 @@ class Mnn(Backend):
     precisions = ("fp32", "fp16", "int8", "int8-weights", "int4-weights")
     methods = ("percentile", "max", "admm", "kl", "ema")
     method_costs: ClassVar = {"kl": 6.0, "ema": 12.0}
-    devices = ("opencl", "vulkan")
+    devices = ("cpu", "opencl", "vulkan")
     fixed_threads = 1  # MNN 3.6 picks its convolution algorithm by the count, which would reach figures and int8 scales
-    repairs = ("nan_guard", "exact_gelu", "mish", "modulo", "l2_norm", "less_than", "bicubic_resize", "line_resize")
+    own_repairs = ("round_fp16_weights", "recalibrate_scales")
 
     def tool_versions(self, tools: Tools) -> dict[str, str]:
         return versions("MNN")
 
-    def check(self, target: Target) -> Iterator[str]:
-        yield from super().check(target)
+    def check(self, target: Target, sizes: list[Size]) -> Iterator[str]:
+        yield from super().check(target, sizes)
         yield from refuse_options(target, _RESERVED)
+
+    def templates(self, tools: Tools) -> list[Template]:
+        return [worker_template(f"{__package__}.tools_worker"), *super().templates(tools)]
 
     def build(
         self, source: Source, job: ConvertJob, precision: str, folder: Path, calibration: Calibration | None = None
@@ -54,8 +59,10 @@ class Mnn(Backend):
         if calibration:
             from paritygate.pipeline.backends.mnn.int8 import quantize
 
-            open_float = partial(self.open, [in_float], precision="fp32", device="cpu", workspace=workspace)
+            open_float = partial(self.open, [in_float], precision="fp32", workspace=workspace)
             build.repairs += quantize(source, build.interface, in_float, destination, calibration, open_float)
+        elif precision == "fp16" and half.NAME in source.skipped:
+            convert(in_float, destination, precision, job.options, workspace)
         elif precision == "fp16":
             half.round_weights(in_float, rounded := workspace.scratch / "rounded.mnn")
             convert(rounded, destination, precision, job.options, workspace)
@@ -64,9 +71,8 @@ class Mnn(Backend):
             shutil.copyfile(in_float, destination)
         return build
 
-    def adopt(self, adoption: "Adoption", precision: str) -> Callable[[], "Session"]:
+    def adopt(self, adoption: "Adoption", precision: str) -> Callable[[], Session]:
         from paritygate.pipeline.backends.adopting import in_natural_order, require_shapes
-        from paritygate.pipeline.process.child import Child
 
         with Child("MNN", self.worker, adoption.workspace) as child:
             try:
@@ -75,9 +81,9 @@ class Mnn(Backend):
                 raise UserError(f"{adoption.file} is not a whole MNN model. Convert or copy it again.") from None
         probing = runtime_types(adoption.probing(in_natural_order(shapes), in_natural_order(outputs)))
         require_shapes(probing, shapes)
-        with self.open([adoption.file], probing, precision, "cpu", adoption.workspace) as session:
+        with self.open([adoption.file], probing, precision, adoption.workspace) as session:
             interface = adoption.paired(probing, session.run(adoption.sample))
-        return lambda: self.open([adoption.file], interface, precision, "cpu", adoption.workspace)
+        return lambda: self.open([adoption.file], interface, precision, adoption.workspace)
 
 
 def runtime_types(interface: Interface) -> Interface:

@@ -4,11 +4,11 @@ import re
 from pathlib import Path
 from typing import Any
 
+from paritygate.pipeline._support.errors import ToolError
+from paritygate.pipeline._support.files import link
+from paritygate.pipeline._support.process.child import Child
+from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline.backends.base import UnsupportedOperators
-from paritygate.pipeline.errors import ToolError
-from paritygate.pipeline.files import link
-from paritygate.pipeline.process.child import Child
-from paritygate.pipeline.process.workspace import Workspace
 
 EXACT_GELU = "useGeluApproximation"
 _STORAGE = {"fp16": ["--fp16"], "int8-weights": ["--weightQuantBits", "8"], "int4-weights": ["--weightQuantBits", "4"]}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from flatbuffers.table import Table
 
-from paritygate.pipeline.arrays import Array
+from paritygate.pipeline._support.arrays import Array
 
 # Numbers in MNN's schema.
 BLOB, CONVOLUTION, UNARY = 7, 9, 70

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from paritygate.pipeline.arrays import FP16_MAX
+from paritygate.pipeline._support.arrays import FP16_MAX
 from paritygate.pipeline.backends.mnn.formats import BLOB, CONVOLUTION, Net
 
 NAME = "round_fp16_weights"

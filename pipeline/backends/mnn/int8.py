@@ -5,16 +5,16 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+from paritygate.pipeline._support.errors import ToolError
+from paritygate.pipeline._support.progress import counted
 from paritygate.pipeline.backends import magnitudes
 from paritygate.pipeline.backends.base import Calibration, Source
 from paritygate.pipeline.backends.mnn import scales
 from paritygate.pipeline.backends.mnn.convert import deliver, tools_child
 from paritygate.pipeline.backends.mnn.formats import Net
-from paritygate.pipeline.backends.session import Session
-from paritygate.pipeline.calibration.images import to_tensor
-from paritygate.pipeline.errors import ToolError
-from paritygate.pipeline.graphs import load_graph
-from paritygate.pipeline.progress import counted
+from paritygate.pipeline.data.images import to_tensor
+from paritygate.pipeline.devices.session import Session
+from paritygate.pipeline.passes.graphs import load_graph
 from paritygate.schemas.ports import Interface, Port
 
 
@@ -32,7 +32,7 @@ def quantize(
     if native.method == "admm":  # it uses only the sample that the file system lists last
         native = replace(native, samples=native.samples[:1])
     _run_quantizer(source, float_model, destination, native)
-    if not own_scales:
+    if not own_scales or scales.NAME in source.skipped:
         return []
     net, fed = Net(destination.read_bytes()), [port.runtime_name for port in interface.inputs]
     names = list(net.scales())

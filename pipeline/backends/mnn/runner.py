@@ -5,7 +5,7 @@ from typing import Any
 import MNN
 import numpy as np
 
-from paritygate.pipeline.calibration.images import as_declared, in_layout, is_pixels
+from paritygate.pipeline.data.images import as_declared, in_layout, is_pixels
 
 BACKEND_CODES = {"cpu": 0, "opencl": 3, "vulkan": 7}
 SESSION_INFO_BACKEND = 2

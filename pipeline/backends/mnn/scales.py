@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection
 
 import numpy as np
 
-from paritygate.pipeline.arrays import Array
+from paritygate.pipeline._support.arrays import Array
 from paritygate.pipeline.backends import clipping
 from paritygate.pipeline.backends.mnn.formats import CONVOLUTION, UNARY, Net
 

@@ -6,10 +6,10 @@ from typing import Any
 import MNN
 import numpy as np
 
-from paritygate.pipeline.arrays import Array, Arrays
-from paritygate.pipeline.backends.blobs import Blob
+from paritygate.pipeline._support.arrays import Array, Arrays
 from paritygate.pipeline.backends.magnitudes import MeasuringWorker
 from paritygate.pipeline.backends.mnn.runner import Model
+from paritygate.pipeline.devices.blobs import Blob
 
 _TYPES = {"float32": MNN.Halide_Type_Float, "int32": MNN.Halide_Type_Int, "uint8": MNN.Halide_Type_Uint8}
 

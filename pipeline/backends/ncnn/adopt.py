@@ -5,12 +5,12 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from paritygate.pipeline.arrays import Arrays, rms
+from paritygate.pipeline._support.arrays import Arrays, rms
+from paritygate.pipeline._support.errors import ToolError, UserError
 from paritygate.pipeline.backends.adopting import Adoption, in_natural_order
 from paritygate.pipeline.backends.ncnn.formats import Layer, read_param
 from paritygate.pipeline.backends.ncnn.pnnx import NO_BATCH_AXIS
-from paritygate.pipeline.backends.session import Session
-from paritygate.pipeline.errors import ToolError, UserError
+from paritygate.pipeline.devices.session import Session
 from paritygate.schemas.ports import Interface
 
 Open = Callable[[list[Path], Interface], Session]

@@ -1,18 +1,19 @@
 """ncnn, through pnnx."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from paritygate.pipeline._support.versions import versions
 from paritygate.pipeline.backends.base import Backend, Build, Calibration, Source, refuse_options
-from paritygate.pipeline.settings.code import versions
+from paritygate.pipeline.devices.session import Session
 from paritygate.schemas.jobs import ConvertJob
-from paritygate.schemas.params import Target, Tools
+from paritygate.schemas.params import Size, Target, Tools
 
 if TYPE_CHECKING:
     from paritygate.pipeline.backends.adopting import Adoption
-    from paritygate.pipeline.backends.session import Session
 
 
 class Ncnn(Backend):
@@ -22,38 +23,15 @@ class Ncnn(Backend):
     precisions = ("fp32", "fp16", "int8")
     routes = ("simplified", "onnx", "torchscript")
     methods = ("percentile", "kl", "max")
-    devices = ("vulkan",)
+    devices = ("cpu", "vulkan")
     quantizes_every_tensor = False
-    repairs = (
-        "nan_guard",
-        "computed_lookups",
-        "float_masks",
-        "cumulative_sum",
-        "arg_max",
-        "slice_assignment",
-        "strided_slice",
-        "listed_indices",
-        "last_state",
-        "wide_layer_norm",
-        "many_axes",
-        "flat_batch_norm",
-        "group_norm",
-        "line_resize",
-        "l2_norm",
-        "small_tables",
-        "integer_power",
-        "ceil_mode_pooling",
-        "modulo",
-        "single_axis_reduction",
-        "twin_outputs",
-        "constant_outputs",
-    )
+    own_repairs = ("round_fp16_weights",)
 
     def tool_versions(self, tools: Tools) -> dict[str, str]:
         return versions("pnnx", "ncnn")
 
-    def check(self, target: Target) -> Iterator[str]:
-        yield from super().check(target)
+    def check(self, target: Target, sizes: list[Size]) -> Iterator[str]:
+        yield from super().check(target, sizes)
         yield from refuse_options(target, ["fp16", "inputshape", "inputshape2", "ncnnparam", "ncnnbin", "ncnnpy"])
 
     def build(
@@ -61,25 +39,29 @@ class Ncnn(Backend):
     ) -> Build:
         from paritygate.pipeline.backends.ncnn import formats, half, int8, pnnx
 
-        layers, interface = pnnx.convert(source, job.options)
+        rounds = precision != "fp32" and half.NAME not in source.skipped
+        if precision == "fp16" and not rounds:
+            layers, interface = pnnx.convert(
+                replace(source, workspace=source.workspace.inside("half")), job.options, True
+            )
+        else:
+            layers, interface = pnnx.convert(source, job.options)
         build = Build(interface)
         if calibration:
-            open_float = partial(self.open, interface=interface, precision="fp32", device="cpu")
+            open_float = partial(self.open, interface=interface, precision="fp32")
             build.warnings += int8.quantize(
                 layers, source, calibration, partial(open_float, workspace=source.workspace)
             )
-        if precision != "fp32":
+        if rounds:
             half.round_weights(layers)
             build.repairs.append(half.NAME)
         formats.write_model(layers, *self.model_files(folder))
         return build
 
-    def adopt(self, adoption: "Adoption", precision: str) -> Callable[[], "Session"]:
+    def adopt(self, adoption: "Adoption", precision: str) -> Callable[[], Session]:
         from paritygate.pipeline.backends.ncnn.adopt import adopt
 
-        return adopt(
-            adoption, lambda files, interface: self.open(files, interface, precision, "cpu", adoption.workspace)
-        )
+        return adopt(adoption, lambda files, interface: self.open(files, interface, precision, adoption.workspace))
 
 
 BACKEND = Ncnn()

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from paritygate.pipeline.arrays import Array
+from paritygate.pipeline._support.arrays import Array
 
 MAGIC = "7767517"
 _TAGS: dict[np.dtype[Any], int] = {np.dtype("<f4"): 0, np.dtype("<f2"): 0x01306B47, np.dtype("i1"): 0x000D4B38}

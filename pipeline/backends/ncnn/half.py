@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from paritygate.pipeline.arrays import FP16_MAX
+from paritygate.pipeline._support.arrays import FP16_MAX
 from paritygate.pipeline.backends.ncnn.formats import Layer
 
 NAME = "round_fp16_weights"

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from paritygate.pipeline.arrays import Array
+from paritygate.pipeline._support.arrays import Array
 from paritygate.pipeline.backends import clipping, magnitudes
 from paritygate.pipeline.backends.base import Calibration, Source
 from paritygate.pipeline.backends.ncnn.formats import Layer, Weight, write_model
-from paritygate.pipeline.backends.session import Session
+from paritygate.pipeline.devices.session import Session
 
 OUTPUTS, GROUPS, INT8_SCALES, DYNAMIC_WEIGHTS = "0", "7", "8", "19"  # ids of the layers' settings
 _TYPES = ("Convolution", "ConvolutionDepthWise", "InnerProduct")
@@ -53,7 +53,7 @@ def _layers_of(calibration: Calibration, layers: list[Layer]) -> set[str]:
     """pnnx renames every layer, so an ONNX node is found again by its weights."""
     if not calibration.keep_float:
         return set()
-    from paritygate.pipeline.graphs import constant_input, load_graph
+    from paritygate.pipeline.passes.graphs import constant_input, load_graph
 
     def shape_of(values: Array) -> Array:
         return np.quantile(values, _QUANTILES) / (np.abs(values).mean() or 1)  # the same after a fused scale

@@ -5,13 +5,13 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from paritygate.pipeline._support.errors import ToolError
+from paritygate.pipeline._support.files import link
+from paritygate.pipeline._support.process.child import Child
+from paritygate.pipeline._support.process.spawn import run_program
 from paritygate.pipeline.backends.base import Source, UnsupportedOperators
 from paritygate.pipeline.backends.ncnn.formats import Layer, read_param, read_weights
-from paritygate.pipeline.errors import ToolError
-from paritygate.pipeline.files import link
-from paritygate.pipeline.process.child import Child
-from paritygate.pipeline.process.spawn import run_program
-from paritygate.pipeline.settings.ports import sized
+from paritygate.pipeline.data.ports import sized
 from paritygate.schemas.params import Size
 from paritygate.schemas.ports import Interface
 
@@ -20,14 +20,14 @@ _CRASHED_AT = re.compile(r'invalid model\. In Node, \(".*?", (\w+),')
 _TYPES = {"float32": "f32", "int64": "i64", "int32": "i32", "uint8": "u8", "bool": "bool"}
 
 
-def convert(source: Source, options: dict[str, Any]) -> tuple[list[Layer], Interface]:
-    """The model in fp32. pnnx runs once per source, however many precisions are made from it."""
+def convert(source: Source, options: dict[str, Any], fp16: bool = False) -> tuple[list[Layer], Interface]:
+    """The model's layers and ports. pnnx runs once for a source's scratch folder, however often it is asked."""
     scratch = source.workspace.scratch
     param, weights, script = (scratch / name for name in ("model.ncnn.param", "model.ncnn.bin", "model_ncnn.py"))
     with Child("ncnn", f"{__package__}.worker", source.workspace) as child:
         if not script.exists():
             try:
-                run_program("pnnx", _command(source, options), source.workspace)
+                run_program("pnnx", _command(source, options, fp16), source.workspace)
             except ToolError:
                 if operators := _CRASHED_AT.findall(child.output()):
                     raise UnsupportedOperators(operators) from None
@@ -45,11 +45,11 @@ def convert(source: Source, options: dict[str, Any]) -> tuple[list[Layer], Inter
     return layers, _interface(source.interface, script.read_text(encoding="utf-8"))
 
 
-def _command(source: Source, options: dict[str, Any]) -> list[str]:
+def _command(source: Source, options: dict[str, Any], fp16: bool) -> list[str]:
     spec = find_spec("pnnx")  # importing it would import torch
     assert spec and spec.origin
     model = link(source.file, source.workspace.scratch / f"model{source.file.suffix}")
-    command = [str(Path(spec.origin).with_name("pnnx")), model.name, "fp16=0"]
+    command = [str(Path(spec.origin).with_name("pnnx")), model.name, f"fp16={fp16:d}"]
     first = source.sizes[0]
     # pnnx keeps dynamic what differs between two shapes, so the second differs in every dimension that can.
     second = {

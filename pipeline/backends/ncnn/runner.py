@@ -5,7 +5,7 @@ from typing import Any
 import ncnn
 import numpy as np
 
-from paritygate.pipeline.calibration.images import as_declared, in_layout, is_pixels
+from paritygate.pipeline.data.images import as_declared, in_layout, is_pixels
 
 
 class Model:

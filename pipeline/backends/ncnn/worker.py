@@ -8,11 +8,11 @@ from typing import Any
 import ncnn
 import numpy as np
 
-from paritygate.pipeline.arrays import Array, Arrays
-from paritygate.pipeline.backends.blobs import Blob
+from paritygate.pipeline._support.arrays import Array, Arrays
 from paritygate.pipeline.backends.magnitudes import MeasuringWorker
 from paritygate.pipeline.backends.ncnn.formats import read_param
 from paritygate.pipeline.backends.ncnn.runner import Model
+from paritygate.pipeline.devices.blobs import Blob
 
 
 class _WeightCounter(ncnn.ModelBin):  # type: ignore[misc]

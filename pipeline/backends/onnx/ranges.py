@@ -1,40 +1,39 @@
 """Finding values beyond fp16's range, which a desktop CPU computes without complaint and a phone does not."""
 
 import numpy as np
-import onnx
+import onnx_ir as ir
 
-from paritygate.pipeline.arrays import FP16_MAX, Array
-from paritygate.pipeline.node_names import ACTIVATIONS, MOVES
+from paritygate.pipeline._support.arrays import FP16_MAX, Array
+from paritygate.pipeline.passes.graphs import constant
+from paritygate.pipeline.passes.node_names import ACTIVATIONS, MOVES
 
 TAPS = "paritygate_ranges"
 _NO_NEW_VALUES = MOVES | ACTIVATIONS | {"Concat", "Expand", "MaxPool", "AveragePool", "GlobalAveragePool", "Resize"}
 
 
 class RangeScan:
-    """Adds one output to the graph: the least and greatest value of every computed tensor."""
+    """Adds outputs to a graph: the least and the greatest value of every tensor that it computes."""
 
-    def __init__(self, model: onnx.ModelProto) -> None:
-        graph = model.graph
-        floats = {one.name for one in [*graph.value_info, *graph.output] if one.type.tensor_type.elem_type == 1}
-        weights = {weight.name: weight for weight in graph.initializer}
-        weights |= {n.output[0]: n.attribute[0].t for n in graph.node if n.op_type == "Constant" and n.attribute[0].t}
-        peaks = {name: _peak(onnx.numpy_helper.to_array(one)) for name, one in weights.items() if one.data_type == 1}
-        self._constants = {
-            node.name: peak
-            for node in graph.node
-            if node.op_type not in ("Clip", "Min", "Max")  # a bound that rounds to infinity still bounds
-            and (peak := max((peaks.get(name, 0.0) for name in node.input), default=0.0)) > FP16_MAX
-        }
-        tapped = [node for node in graph.node if node.op_type not in _NO_NEW_VALUES and node.output[0] in floats]
-        self._names, self._peaks = [node.name for node in tapped], np.zeros(len(tapped))
-        taps = [
-            onnx.helper.make_node(kind, node.output[:1], [f"{TAPS}_{position}_{kind}"], keepdims=0)
-            for position, node in enumerate(tapped)
-            for kind in ("ReduceMin", "ReduceMax")
+    def __init__(self, model: ir.Model) -> None:
+        graph, self._constants = model.graph, dict[str, float]()
+        for node in graph:
+            fixed = (array for array in map(constant, node.inputs) if array is not None and array.dtype == np.float32)
+            # A bound that rounds to infinity still bounds.
+            if (
+                node.op_type not in ("Clip", "Min", "Max", "Identity")
+                and (peak := max(map(_peak, fixed), default=0)) > FP16_MAX
+            ):
+                self._constants[str(node.name)] = peak
+        tapped = [
+            node for node in graph if node.op_type not in _NO_NEW_VALUES and node.outputs[0].dtype == ir.DataType.FLOAT
         ]
-        self.outputs = [tap.output[0] for tap in taps]
-        graph.node.extend(taps)
-        graph.output.extend(onnx.ValueInfoProto(name=name) for name in self.outputs)
+        self._names, self._peaks, self.outputs = [str(node.name) for node in tapped], np.zeros(len(tapped)), []
+        for position, node in enumerate(tapped):
+            for kind in "ReduceMin", "ReduceMax":
+                tap = ir.node(kind, node.outputs[:1], {"keepdims": 0}, name=f"{TAPS}_{position}_{kind}", graph=graph)
+                tap.outputs[0].name = tap.name
+                graph.outputs.append(tap.outputs[0])
+                self.outputs.append(str(tap.name))
 
     def add(self, values: dict[str, Array]) -> None:
         extremes = np.nan_to_num([values[name] for name in self.outputs], posinf=0, neginf=0)  # fp16 has infinity too

@@ -5,9 +5,11 @@ from typing import Any
 
 import onnxruntime
 
-from paritygate.pipeline.arrays import Arrays
-from paritygate.pipeline.backends.blobs import Blob
-from paritygate.pipeline.calibration.images import to_tensor
+from paritygate.pipeline._support.arrays import Arrays
+from paritygate.pipeline.backends.onnx.ranges import RangeScan
+from paritygate.pipeline.data.images import to_tensor
+from paritygate.pipeline.devices.blobs import Blob
+from paritygate.pipeline.passes.graphs import computed_from_inputs, load_graph, serialized
 
 
 class Worker:
@@ -15,12 +17,8 @@ class Worker:
         self._spec, self._threads = spec, threads
         model, self._scan = spec["files"][0], None
         if spec["scan_ranges"]:
-            import onnx
-
-            from paritygate.pipeline.backends.onnx.ranges import RangeScan
-
-            self._scan = RangeScan(tapped := onnx.load(model, format="protobuf"))
-            model = tapped.SerializeToString()
+            self._scan = RangeScan(tapped := load_graph(model))
+            model = serialized(tapped)
         self._session = self._open(model, spec["optimize"])
         return {"optimize": spec["optimize"]}
 
@@ -63,20 +61,15 @@ class Worker:
 
     @cached_property
     def _exposed(self) -> tuple[Any, list[tuple[str, str, str, tuple[str, ...]]]]:
-        import onnx
-
-        model = onnx.load(self._spec["files"][0], format="protobuf")
-        graph = model.graph
-        varying = {one.name for one in graph.input} - {one.name for one in graph.initializer}
-        shown, made = {one.name for one in graph.output}, []
-        for node in graph.node:
-            branches = any(attribute.HasField("g") for attribute in node.attribute)
-            if (branches or varying.intersection(node.input)) and node.op_type != "Shape":
-                sources = tuple(name for name in node.input if name in varying)
-                made += [(name, node.name or name, node.op_type, sources) for name in node.output if name]
-                varying.update(node.output)
-        graph.output.extend(onnx.ValueInfoProto(name=name) for name, *_ in made if name not in shown)
-        return self._open(model.SerializeToString(), False), made
+        """A session that shows every computed tensor, and for each its name, node, operator and computed inputs."""
+        model, made = load_graph(self._spec["files"][0]), []
+        varying = computed_from_inputs(model)
+        for value in varying:
+            if node := value.producer():
+                sources = tuple(str(one.name) for one in node.inputs if one is not None and one in varying)
+                made.append((str(value.name), str(node.name or value.name), node.op_type, sources))
+                model.graph.outputs.extend([] if value.is_graph_output() else [value])
+        return self._open(serialized(model), False), made
 
     def trace(self, inputs: Arrays) -> tuple[list[Blob], Arrays]:
         session, made = self._exposed

@@ -1,20 +1,19 @@
 """Rockchip's NPUs, through rknn-toolkit2."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
+from paritygate.pipeline._support.errors import ToolError, UserError, choose_from
+from paritygate.pipeline._support.process.child import worker_template
+from paritygate.pipeline._support.process.warm import Template
 from paritygate.pipeline.backends.base import Backend, Build, Calibration, Source, refuse_options
-from paritygate.pipeline.backends.rknn.environment import rknn_python, toolkit_versions
-from paritygate.pipeline.errors import ToolError
-from paritygate.pipeline.process.workspace import Workspace
-from paritygate.pipeline.settings.load import choose_from
+from paritygate.pipeline.backends.rknn.environment import ready_python, rknn_python, toolkit_versions
+from paritygate.pipeline.devices.base import Runnable
 from paritygate.schemas.jobs import ConvertJob
-from paritygate.schemas.params import Target, Tools
+from paritygate.schemas.params import App, Size, Target, Tools
 from paritygate.schemas.ports import Interface
-
-if TYPE_CHECKING:
-    from paritygate.pipeline.backends.session import Session
 
 INT8_ONLY = ("rv1103", "rv1103b", "rv1106", "rv1106b")
 PLATFORMS = ("rk3588", "rk3576", "rk3568", "rk3566", "rk3562", "rk2118", "rv1126b", *INT8_ONLY)
@@ -36,23 +35,11 @@ class Rknn(Backend):
     precisions = ("fp16", "int8")
     methods = ("normal", "kl_divergence", "mmse")
     method_costs: ClassVar = {"kl_divergence": 2.0, "mmse": 12.0}
-    devices = ("board",)
+    devices = ("simulator", "board")
     float_precision = "fp16"
-    dynamic_shapes = False
-    runs_saved_files = False
-    repeats_bytes = False
-    slow_to_convert = True
-    repairs = (
-        "opset_19",
-        "nan_guard",
-        "bicubic_resize",
-        "ceil_mode_pooling",
-        "last_state",
-        "wide_layer_norm",
-        "twin_outputs",
-        "constant_outputs",
-        "channels_last_input",
-    )
+    reproducible = "outputs"
+    conversion_cost = 3.0
+    own_repairs = ("disable_rule:",)
 
     def tool_versions(self, tools: Tools) -> dict[str, str]:
         return toolkit_versions(tools)
@@ -60,8 +47,10 @@ class Rknn(Backend):
     def prepare(self, tools: Tools) -> None:
         rknn_python(tools)
 
-    def check(self, target: Target) -> Iterator[str]:
-        yield from super().check(target)
+    def check(self, target: Target, sizes: list[Size]) -> Iterator[str]:
+        yield from super().check(target, sizes)
+        if target.size is None and len(sizes) > 1:
+            yield f"size: {self.name} needs one fixed size. Add, for example, size: {sizes[0]}."
         yield from refuse_options(target, _RESERVED)
         for name, effect in UNSIMULATED.items():
             if target.options.get(name):
@@ -91,21 +80,25 @@ class Rknn(Backend):
             reason = f"RKNN cannot build this model in int8 for {platform} ({error.reason}). {fix}."
             raise ToolError(reason, source.workspace.log) from None
 
-    def open(
-        self,
-        files: Sequence[Path],
-        interface: Interface,
-        precision: str,
-        device: str,
-        workspace: Workspace,
-        platform: str | None = None,
-    ) -> "Session":
-        from paritygate.pipeline.backends.rknn.convert import toolkit_child
-        from paritygate.pipeline.backends.session import Session
+    def runnable(
+        self, files: Sequence[Path], interface: Interface, precision: str, platform: str | None = None
+    ) -> Runnable:
+        return replace(
+            super().runnable(files, interface, precision, platform), tool="rknn-toolkit2", python=rknn_python
+        )
 
-        if not device.startswith("board"):
-            raise ToolError("RKNN's simulator cannot run a saved file; it needs a board")
-        return Session.load(toolkit_child(workspace), files, interface, device, platform=platform)
+    def size_of(self, target: Target, sizes: list[Size]) -> Size | None:
+        return target.size or next(iter(sizes), None)
+
+    def app_in_build(self, target: Target) -> dict[str, App]:
+        return target.app
+
+    def require_adoptable(self, file: Path) -> None:
+        raise UserError(f"{file} cannot run on this host. Run it on a board, then use `paritygate compare`.")
+
+    def templates(self, tools: Tools) -> list[Template]:
+        python = ready_python(tools)
+        return [worker_template(self.worker, python)] if python else []
 
 
 BACKEND = Rknn()

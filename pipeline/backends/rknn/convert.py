@@ -5,15 +5,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from paritygate.pipeline._support.errors import ToolError, some
+from paritygate.pipeline._support.files import link
+from paritygate.pipeline._support.process.child import Child
+from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline.backends.base import Build, Calibration, Source, UnsupportedOperators
 from paritygate.pipeline.backends.rknn import crashing_rules
 from paritygate.pipeline.backends.rknn.environment import rknn_python
-from paritygate.pipeline.backends.rknn.simulator import Simulator
-from paritygate.pipeline.backends.session import Session
-from paritygate.pipeline.errors import ToolError, some
-from paritygate.pipeline.files import link
-from paritygate.pipeline.process.child import Child
-from paritygate.pipeline.process.workspace import Workspace
+from paritygate.pipeline.backends.rknn.simulator import SimulatorSession
+from paritygate.pipeline.devices.session import Session
+from paritygate.pipeline.devices.simulator import Simulator
 from paritygate.schemas.jobs import ConvertJob
 from paritygate.schemas.params import App
 from paritygate.schemas.ports import Interface
@@ -47,12 +48,12 @@ def convert(
                 child.call("simulate", interface.model_dump(), str(destination.absolute()))
             break
         except ToolError as error:
-            if not crashing_rules.learn(child.output(), source.learnt):
+            if not crashing_rules.learn(child.output(), source.learnt, source.skipped):
                 raise _explained(error, child.output(), workspace) from None
     if not destination.is_file() or not destination.stat().st_size:
         child.close()
         raise ToolError("rknn-toolkit2 reported success but wrote no model", workspace.log)
-    session = Simulator(child, interface, "simulator", {"platform": platform})
+    session = SimulatorSession(child, interface, Simulator.kind, {"platform": platform})
 
     def build_again(changed: Source) -> Session:
         again = convert(changed, job, platform, changed.workspace.scratch / destination.name, calibration).session

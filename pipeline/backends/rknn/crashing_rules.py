@@ -1,6 +1,7 @@
 """rknn-toolkit2 2.5's optimiser crashes in some of its rules. The log names the rule, and it can be switched off."""
 
 import re
+from collections.abc import Collection
 from typing import Any
 
 OPTION = "disable_rules"
@@ -8,10 +9,11 @@ MAX_RULES = 8
 _ADVICE = re.compile(r"disable_rules=\[([^\]]*)\]")
 
 
-def learn(log: str, learnt: dict[str, list[str]]) -> bool:
-    """Whether the log names a rule that is not yet switched off."""
+def learn(log: str, learnt: dict[str, list[str]], skipped: Collection[str]) -> bool:
+    """Adds to `learnt` the rules that the log blames, and returns whether any is new."""
     known = learnt.get(OPTION, [])
     new = [rule for advice in _ADVICE.findall(log) for rule in re.findall(r"\w+", advice) if rule not in known]
+    new = [rule for rule in new if f"disable_rule:{rule}" not in skipped]
     if not new or len(known) >= MAX_RULES:
         return False
     learnt[OPTION] = known + list(dict.fromkeys(new))

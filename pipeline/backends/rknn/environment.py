@@ -9,9 +9,11 @@ import sys
 from functools import cache
 from pathlib import Path
 
-from paritygate.pipeline.errors import Unavailable
-from paritygate.pipeline.process.lifetime import die_with_parent
-from paritygate.pipeline.progress import say
+from platformdirs import user_cache_path
+
+from paritygate.pipeline._support.errors import Unavailable
+from paritygate.pipeline._support.process.lifetime import die_with_parent
+from paritygate.pipeline._support.progress import say
 from paritygate.schemas.params import Tools
 
 PYTHON_VARIABLE = "PARITYGATE_RKNN_PYTHON"
@@ -51,28 +53,39 @@ def _installed_version(python: str) -> str:
         ) from None
 
 
+def _own_environment() -> tuple[Path, str]:
+    """The folder of the environment that paritygate makes, and its version of Python."""
+    version = "{}.{}".format(*min(sys.version_info[:2], _NEWEST_PYTHON))
+    root = Path(os.environ.get(CACHE_VARIABLE) or user_cache_path("paritygate")).absolute()
+    return root / f"rknn-{_pins_digest()}-py{version}-{platform.machine()}", version
+
+
+def ready_python(tools: Tools) -> str | None:
+    """The toolkit's Python, if there is nothing left to install for it."""
+    folder = _own_environment()[0]
+    own = folder / "bin" / "python"
+    return _chosen_python(tools) or (str(own) if (folder / "finished").exists() and own.exists() else None)
+
+
 def rknn_python(tools: Tools) -> str:
-    if python := _chosen_python(tools):
+    """The toolkit's Python. The first call on a machine installs its environment."""
+    if python := ready_python(tools):
         return python
     if sys.platform != "linux":
         raise Unavailable("rknn-toolkit2 runs only on Linux. Build the RKNN targets there.")
     from filelock import FileLock
-    from platformdirs import user_cache_path
 
-    version = "{}.{}".format(*min(sys.version_info[:2], _NEWEST_PYTHON))
-    root = Path(os.environ.get(CACHE_VARIABLE) or user_cache_path("paritygate")).absolute()
-    folder = root / f"rknn-{_pins_digest()}-py{version}-{platform.machine()}"
-    executable, finished = folder / "bin" / "python", folder / "finished"
-    if not (finished.exists() and executable.exists()):
-        say(f"  Setting up rknn-toolkit2 in {folder} (once; up to 3 GB of downloads)")
-        root.mkdir(parents=True, exist_ok=True)
-        with FileLock(f"{folder}.lock"):
-            if not (finished.exists() and executable.exists()):  # another run may have made it meanwhile
-                shutil.rmtree(folder, ignore_errors=True)  # what an interrupted run left
-                _uv("venv", "--python", sys.executable if sys.version_info[:2] <= _NEWEST_PYTHON else version, folder)
-                # --no-deps: the toolkit declares torch <= 2.4, yet gives identical outputs beside the pinned one.
-                _uv("pip", "install", "--python", executable, "--no-deps", "--compile-bytecode", "-r", REQUIREMENTS)
-                finished.touch()
+    folder, version = _own_environment()
+    executable = folder / "bin" / "python"
+    say(f"  Setting up rknn-toolkit2 in {folder} (once; up to 3 GB of downloads)")
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{folder}.lock"):
+        if not ready_python(tools):  # another run may have made it meanwhile
+            shutil.rmtree(folder, ignore_errors=True)  # what an interrupted run left
+            _uv("venv", "--python", sys.executable if sys.version_info[:2] <= _NEWEST_PYTHON else version, folder)
+            # --no-deps: the toolkit declares torch <= 2.4, yet gives identical outputs beside the pinned one.
+            _uv("pip", "install", "--python", executable, "--no-deps", "--compile-bytecode", "-r", REQUIREMENTS)
+            (folder / "finished").touch()
     return str(executable)
 
 

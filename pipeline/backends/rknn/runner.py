@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from paritygate.pipeline.calibration.images import as_declared, is_pixels
+from paritygate.pipeline.data.images import as_declared, is_pixels
 
 
 class Model:

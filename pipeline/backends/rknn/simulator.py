@@ -4,11 +4,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from paritygate.pipeline.arrays import Arrays, evenly, rms
+from paritygate.pipeline._support.arrays import Arrays, evenly, rms
 from paritygate.pipeline.backends.base import Source
-from paritygate.pipeline.backends.blobs import Blob
-from paritygate.pipeline.backends.session import Session
-from paritygate.pipeline.node_names import MOVES
+from paritygate.pipeline.devices.blobs import Blob
+from paritygate.pipeline.devices.session import Session
+from paritygate.pipeline.passes.node_names import MOVES
 from paritygate.schemas.ports import Port
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ DISTURBED_ABOVE = 0.05
 _LAYERS = {"Conv", "ConvTranspose", "Gemm", "LayerNormalization", "Relu", "Resize"}
 
 
-class Simulator(Session):
+class SimulatorSession(Session):
     source: Source
     build_again: Callable[[Source], Session]
 
@@ -31,13 +31,14 @@ class Simulator(Session):
         return blobs, outputs
 
     def _exposing(self, inputs: Arrays, wanted: Callable[["ir.Node"], bool]) -> tuple[list[Blob], Arrays]:
-        from paritygate.pipeline.graphs import infer_shapes, load_graph, save_graph
+        from paritygate.pipeline.passes.graphs import computed_from_inputs, infer_shapes, load_graph, save_graph
 
         workspace = self.source.workspace.inside("exposed")
         model = infer_shapes(load_graph(self.source.file))
         own = {value: port.name for value, port in zip(model.graph.outputs, self.interface.outputs, strict=True)}
         extra = evenly(
-            [value for value in _computed(model) if value not in own and _is_worth(value, wanted)], MAX_EXPOSED
+            [value for value in computed_from_inputs(model) if value not in own and _is_worth(value, wanted)],
+            MAX_EXPOSED,
         )
         model.graph.outputs.extend(extra)
         save_graph(model, file := workspace.scratch / "exposed.onnx")
@@ -54,14 +55,6 @@ class Simulator(Session):
             if value in keys
         ]
         return blobs, {name: values[name] for name in own.values()}
-
-
-def _computed(model: "ir.Model") -> list["ir.Value"]:
-    varying = dict.fromkeys(model.graph.inputs)
-    for node in model.graph:
-        if node.op_type != "Shape" and any(value in varying for value in node.inputs):
-            varying |= dict.fromkeys(node.outputs)
-    return list(varying)
 
 
 def _is_worth(value: "ir.Value", wanted: Callable[["ir.Node"], bool]) -> bool:

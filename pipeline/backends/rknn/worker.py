@@ -8,9 +8,9 @@ from typing import Any
 from rknn.api import RKNN
 from ruamel.yaml import YAML
 
-from paritygate.pipeline.arrays import Arrays
-from paritygate.pipeline.backends.blobs import Blob, RunnerWorker
+from paritygate.pipeline._support.arrays import Arrays
 from paritygate.pipeline.backends.rknn.runner import Model
+from paritygate.pipeline.devices.blobs import Blob, RunnerWorker
 
 
 def _require(step: str, status: int | None) -> None:

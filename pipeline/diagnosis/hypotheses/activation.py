@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from paritygate.pipeline.arrays import Array, rms
+from paritygate.pipeline._support.arrays import Array, rms
 from paritygate.pipeline.diagnosis.case import Case
 from paritygate.pipeline.diagnosis.evidence import Evidence, Finding, Part, Scales
 from paritygate.schemas.verdict import Cause

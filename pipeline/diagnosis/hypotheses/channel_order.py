@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from paritygate.pipeline.arrays import Array
+from paritygate.pipeline._support.arrays import Array
 from paritygate.pipeline.diagnosis.case import Case, on_input
 from paritygate.pipeline.diagnosis.evidence import Finding
 from paritygate.pipeline.diagnosis.rearranged import try_changes

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import combinations
 
-from paritygate.pipeline.arrays import Arrays
+from paritygate.pipeline._support.arrays import Arrays
+from paritygate.pipeline._support.errors import ParitygateError
 from paritygate.pipeline.diagnosis.case import Case
 from paritygate.pipeline.diagnosis.evidence import Finding
 from paritygate.pipeline.diagnosis.rearranged import try_changes
-from paritygate.pipeline.errors import ParitygateError
 
 
 def test(case: Case) -> Iterator[Finding]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from paritygate.pipeline.arrays import FP16_MAX
+from paritygate.pipeline._support.arrays import FP16_MAX
 from paritygate.pipeline.diagnosis.case import Case
 from paritygate.pipeline.diagnosis.evidence import Finding
 from paritygate.schemas.verdict import Cause

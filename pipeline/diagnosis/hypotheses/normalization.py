@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from paritygate.pipeline.arrays import Array, rms
+from paritygate.pipeline._support.arrays import Array, rms
 from paritygate.pipeline.diagnosis.case import Case, Change, on_input
 from paritygate.pipeline.diagnosis.evidence import Evidence, Finding, yardstick
 from paritygate.pipeline.diagnosis.wording import collapse, describe_constants

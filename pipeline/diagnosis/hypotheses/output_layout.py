@@ -5,7 +5,7 @@ from itertools import permutations
 
 import numpy as np
 
-from paritygate.pipeline.arrays import Array
+from paritygate.pipeline._support.arrays import Array
 from paritygate.pipeline.diagnosis.case import Case
 from paritygate.pipeline.diagnosis.evidence import Finding
 from paritygate.schemas.verdict import Cause

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from paritygate.pipeline.arrays import rms
+from paritygate.pipeline._support.arrays import rms
 from paritygate.pipeline.diagnosis.case import Case
 from paritygate.pipeline.diagnosis.evidence import Finding
-from paritygate.pipeline.node_names import WEIGHTED, module_of
+from paritygate.pipeline.passes.node_names import WEIGHTED, module_of
 from paritygate.schemas.verdict import Cause
 
 SMALLEST_NORMAL = 6.1035e-5
@@ -18,7 +18,7 @@ def test(case: Case) -> Iterator[Finding]:
     lab = case.lab
     if not lab or not lab.graph:
         return
-    from paritygate.pipeline.graphs import Edit, constant, load_graph, nodes, save_graph
+    from paritygate.pipeline.passes.graphs import Edit, constant, load_graph, nodes, save_graph
 
     model, lost = load_graph(lab.graph), {}
     for node in nodes(model, *WEIGHTED):

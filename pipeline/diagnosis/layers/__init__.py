@@ -1,0 +1,1 @@
+"""Finding the first layer of a converted model that goes wrong."""

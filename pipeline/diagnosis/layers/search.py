@@ -12,15 +12,15 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from paritygate.pipeline.arrays import Array, Arrays
-from paritygate.pipeline.backends.blobs import Blob
-from paritygate.pipeline.backends.session import Session
+from paritygate.pipeline._support.arrays import Array, Arrays
+from paritygate.pipeline._support.files import fresh_folder
+from paritygate.pipeline.devices.blobs import Blob
+from paritygate.pipeline.devices.session import Session
 from paritygate.pipeline.diagnosis.lab import Lab
 from paritygate.pipeline.diagnosis.layers.matching import Match, Matcher, relative_error
-from paritygate.pipeline.files import fresh_folder
 from paritygate.pipeline.gate.judge import rounded
 from paritygate.pipeline.gate.limits import gate_key
-from paritygate.pipeline.node_names import ACTIVATIONS, MOVES, module_of
+from paritygate.pipeline.passes.node_names import ACTIVATIONS, MOVES, module_of
 from paritygate.schemas.verdict import Cause, LayerFigures
 
 if TYPE_CHECKING:
@@ -127,7 +127,7 @@ def _figures(match: Match, cut: "CutGraph", own_error: float, lab: Lab) -> Layer
     main = next(named, main)
     own = lab.graph and match.blob.type != "Output"
     return LayerFigures(
-        layer=match.blob.layer if own else main.name,
+        layer=match.blob.layer if own else str(main.name),
         type=match.blob.type if own else main.op_type,
         node=main.name,
         module=module_of(main.name),
@@ -148,11 +148,13 @@ def _first_wrong(own_errors: list[float], precision: str) -> int | None:
 def _without_activations(cut: "CutGraph", name: str, lab: Lab) -> Iterator[tuple[str, Array]]:
     for node in cut.nodes_for([name]) if lab.graph else ():
         if node.op_type in ACTIVATIONS:
-            yield node.name, cut.run([name], lab.workspace, bypass=node.name)[name].astype(np.float64)
+            yield str(node.name), cut.run([name], lab.workspace, bypass=node.name)[name].astype(np.float64)
 
 
 def _save_piece(cut: "CutGraph", name: str, expected: Array, got: Array, folder: Path) -> None:
+    from paritygate.pipeline.passes.graphs import serialized
+
     model, feed = cut.piece([name])
-    (folder / "subgraph.onnx").write_bytes(model.SerializeToString())
+    (folder / "subgraph.onnx").write_bytes(serialized(model))
     np.savez(folder / "inputs.npz", allow_pickle=False, **feed)
     np.savez(folder / "outputs.npz", expected=expected, got=got)

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from paritygate.pipeline.arrays import Array
+from paritygate.pipeline._support.arrays import Array
 from paritygate.pipeline.gate.checks.base import Check, Figure, Unchecked
-from paritygate.pipeline.gate.decisions import Decision
+from paritygate.pipeline.gate.decisions.base import Decision
 from paritygate.pipeline.gate.pair import Pair
 from paritygate.pipeline.gate.statistics import CHANCE, NOISE_TAIL
 from paritygate.pipeline.gate.subject import Subject

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from paritygate.pipeline.arrays import Array, rms
+from paritygate.pipeline._support.arrays import Array, rms
 from paritygate.pipeline.gate.checks.base import Check, Figure
-from paritygate.pipeline.gate.decisions import Decision
+from paritygate.pipeline.gate.decisions.base import Decision
 from paritygate.pipeline.gate.pair import EMPTY_BELOW, Pair
 from paritygate.pipeline.gate.statistics import NOISE_TAIL, undiluted
 from paritygate.pipeline.gate.subject import Subject

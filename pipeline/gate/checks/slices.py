@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from paritygate.pipeline.gate.checks.base import Check, Figure
-from paritygate.pipeline.gate.decisions import Decision
+from paritygate.pipeline.gate.decisions.base import Decision
 from paritygate.pipeline.gate.groups import other_axes
 from paritygate.pipeline.gate.pair import Pair
 from paritygate.pipeline.gate.profile import SPREAD_FLOOR

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from paritygate.pipeline.gate.checks.base import Check, Figure
-from paritygate.pipeline.gate.decisions import Decision
+from paritygate.pipeline.gate.decisions.base import Decision
 from paritygate.pipeline.gate.pair import Pair
 from paritygate.pipeline.gate.statistics import CHANCE, SMALLEST_GROUP, recurring
 from paritygate.pipeline.gate.subject import Subject

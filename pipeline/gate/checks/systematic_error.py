@@ -4,9 +4,9 @@ from functools import cached_property
 
 import numpy as np
 
-from paritygate.pipeline.arrays import Array
+from paritygate.pipeline._support.arrays import Array
 from paritygate.pipeline.gate.checks.base import Check, Figure
-from paritygate.pipeline.gate.decisions import Decision
+from paritygate.pipeline.gate.decisions.base import Decision
 from paritygate.pipeline.gate.noise import noise_at
 from paritygate.pipeline.gate.pair import Pair
 from paritygate.pipeline.gate.profile import SPREAD_FLOOR

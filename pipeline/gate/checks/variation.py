@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from paritygate.pipeline.arrays import rms
+from paritygate.pipeline._support.arrays import rms
 from paritygate.pipeline.gate.checks.base import Check, Figure
-from paritygate.pipeline.gate.decisions import Decision
+from paritygate.pipeline.gate.decisions.base import Decision
 from paritygate.pipeline.gate.pair import Pair
 from paritygate.pipeline.gate.statistics import undiluted
 from paritygate.pipeline.gate.subject import Subject

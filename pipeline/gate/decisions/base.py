@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
-from paritygate.pipeline.arrays import Array
+from paritygate.pipeline._support.arrays import Array
 from paritygate.pipeline.gate.pair import Pair
 from paritygate.pipeline.gate.subject import Subject
 

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from paritygate.pipeline.arrays import Array, rms
+from paritygate.pipeline._support.arrays import Array, rms
 from paritygate.pipeline.gate.decisions.base import Choices, Decision
 from paritygate.pipeline.gate.misfit import chosen_axis
 from paritygate.pipeline.gate.pair import LARGEST, Pair

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from paritygate.pipeline.arrays import Array, Arrays
+from paritygate.pipeline._support.arrays import Array, Arrays
 from paritygate.pipeline.gate.decisions.base import Choices, Decision
 from paritygate.pipeline.gate.pair import Pair
 from paritygate.pipeline.gate.subject import Subject

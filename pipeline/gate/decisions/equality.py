@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from paritygate.pipeline.arrays import Array
+from paritygate.pipeline._support.arrays import Array
 from paritygate.pipeline.gate.decisions.base import Choices, Decision
 from paritygate.pipeline.gate.decisions.classes import describe_classes
 from paritygate.pipeline.gate.decisions.lines import MAX_SHOWN, as_lines, changed_lines, describe_line

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from paritygate.pipeline.arrays import Array
+from paritygate.pipeline._support.arrays import Array
 from paritygate.pipeline.gate.decisions.base import Choices
 from paritygate.pipeline.gate.decisions.classes import Classes
 from paritygate.pipeline.gate.misfit import misfit

@@ -6,7 +6,7 @@ candidate, and whether the two rows are different things.
 
 import numpy as np
 
-from paritygate.pipeline.arrays import Array
+from paritygate.pipeline._support.arrays import Array
 from paritygate.pipeline.gate.rows.sets import RowSet
 
 TIE_WIDTH, CROWD_WIDTH = 10, 2  # in multiples of the scores' noise near the cut-off

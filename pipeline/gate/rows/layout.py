@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from paritygate.pipeline.arrays import Array, Arrays, evenly
+from paritygate.pipeline._support.arrays import Array, Arrays, evenly
 from paritygate.pipeline.gate.misfit import chosen_axis, misfit
 from paritygate.pipeline.gate.profile import Profile
 from paritygate.schemas.params import Output

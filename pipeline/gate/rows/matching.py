@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from paritygate.pipeline.arrays import Array, Arrays, evenly, rms
+from paritygate.pipeline._support.arrays import Array, Arrays, evenly, rms
 from paritygate.pipeline.gate.profile import SPREAD_FLOOR, Profile
 from paritygate.pipeline.gate.rows.cut_off import cut_off_ties
 from paritygate.pipeline.gate.rows.sets import RowSet

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from paritygate.pipeline.arrays import Array, Arrays
+from paritygate.pipeline._support.arrays import Array, Arrays
 from paritygate.pipeline.gate.profile import Profile
 from paritygate.pipeline.gate.rows.layout import DetectionLayout
 from paritygate.schemas.params import Output

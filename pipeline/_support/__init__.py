@@ -1,0 +1,1 @@
+"""What every layer needs and no model is involved in: errors, files, arrays on disk, child processes and progress."""

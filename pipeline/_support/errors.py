@@ -1,0 +1,70 @@
+"""One type per exit code. Anything else that escapes is a bug in paritygate."""
+
+import difflib
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+class ParitygateError(Exception):
+    exit_code = 3
+
+
+class GateError(ParitygateError):
+    """A gate failed, or a stage was asked to use something that no gate has passed."""
+
+    exit_code = 1
+
+
+class UserError(ParitygateError):
+    """The user's input or settings are wrong. The message names the file or key, and the fix."""
+
+    exit_code = 2
+
+
+class ToolError(ParitygateError):
+    """A converter or runtime failed or is missing."""
+
+    exit_code = 3
+
+    def __init__(self, reason: str, log: Path | None = None) -> None:
+        super().__init__(f"{reason}\n  Log: {log}" if log else reason)
+        self.reason, self.log = reason, log
+
+
+class TimedOut(ToolError):
+    """A converter or runtime gave no answer within `tools.timeout`."""
+
+
+class Unavailable(ToolError):
+    """A device or a runtime is not there, which says nothing about the model."""
+
+
+@contextmanager
+def exit_on_error() -> Iterator[None]:
+    """The one handler, around every command and stage."""
+    try:
+        yield
+    except ParitygateError as error:
+        if str(error):
+            print(f"✗ {error}", file=sys.stderr)
+        sys.exit(error.exit_code)
+    except OSError as error:
+        print(f"✗ {error}\n  Check the free space and permissions there, then run again.", file=sys.stderr)
+        sys.exit(ToolError.exit_code)
+    except KeyboardInterrupt:
+        print("Interrupted. Run again to carry on.", file=sys.stderr)
+        sys.exit(130)
+
+
+def some(names: list[str], limit: int = 6) -> str:
+    """A list for a message, cut short."""
+    more = f" and {len(names) - limit} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + more
+
+
+def choose_from(given: str, valid: Iterable[str]) -> str:
+    names = list(valid)
+    close = difflib.get_close_matches(given.lower(), names, n=1)
+    return f"Did you mean `{close[0]}`?" if close else f"Choose from: {', '.join(names)}."

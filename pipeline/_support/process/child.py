@@ -1,0 +1,89 @@
+"""Calling the functions of a worker module that lives in a child process."""
+
+import pickle
+import sys
+from collections.abc import Mapping
+from multiprocessing.connection import Pipe
+from pathlib import Path
+from typing import Any, Self
+
+from paritygate.pipeline._support.errors import ToolError, Unavailable, UserError
+from paritygate.pipeline._support.process import serve
+from paritygate.pipeline._support.process.spawn import (
+    Process,
+    ended,
+    spawn,
+    stop,
+    timed_out,
+    tool_environment,
+    workspace_environment,
+)
+from paritygate.pipeline._support.process.warm import BOOT, Template
+from paritygate.pipeline._support.process.workspace import Workspace
+
+
+def worker_template(module: str, python: str = sys.executable, env: Mapping[str, str] | None = None) -> Template:
+    """The warm process from which children of that worker module are forked."""
+    return Template(python, module, tool_environment(env))
+
+
+class Child:
+    """A child process that holds one instance of `module.Worker`. `tool` names it in error messages."""
+
+    def __init__(
+        self,
+        tool: str,
+        module: str,
+        workspace: Workspace,
+        *,
+        python: str = sys.executable,
+        env: Mapping[str, str] | None = None,
+        cwd: Path | None = None,
+    ) -> None:
+        self.tool, self.workspace = tool, workspace
+        self.seconds = 0.0  # that the latest call took in the child
+        self._connection, theirs = Pipe()
+        self._log_start = workspace.log.stat().st_size
+        call, folder = [serve.__name__, module], cwd or workspace.scratch
+        with theirs, workspace.log.open("ab") as log:
+            own, streams = workspace_environment(workspace) | dict(env or {}), [log.fileno()] * 2
+            template, timeout = worker_template(module, python, env), workspace.tools.timeout
+            fork = template.fork(call, own, str(folder), [*streams, theirs.fileno()], timeout)
+            command = [python, BOOT, *call, str(theirs.fileno())]
+            self._process: Process = fork or spawn(command, workspace, env=env, cwd=folder, pass_fds=[theirs.fileno()])
+
+    def call(self, method: str, *arguments: Any) -> Any:
+        """Returns the method's result. A crash, a hang or an exception in the child is raised here."""
+        try:
+            self._connection.send_bytes(pickle.dumps((method, arguments), serve.PICKLE_PROTOCOL))
+        except ConnectionError:
+            raise ended(self.tool, self._process.wait(), self.workspace) from None
+        if not self._connection.poll(self.workspace.tools.timeout):
+            self.close()
+            raise timed_out(self.tool, self.workspace)
+        try:
+            outcome, value, self.seconds = pickle.loads(self._connection.recv_bytes())
+        except (EOFError, ConnectionError):
+            raise ended(self.tool, self._process.wait(), self.workspace) from None
+        if outcome == "user":
+            raise UserError(value)
+        if outcome in ("tool", "absent"):
+            raise (ToolError if outcome == "tool" else Unavailable)(f"{self.tool}: {value}", self.workspace.log)
+        return value
+
+    def output(self) -> str:
+        """What the child has printed."""
+        with self.workspace.log.open("rb") as log:
+            log.seek(self._log_start)
+            return log.read().decode(errors="replace")
+
+    def close(self) -> None:
+        # Killing skips the interpreter's teardown, which takes torch half a second and can crash a vendor's library.
+        stop(self._process)
+        self._connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

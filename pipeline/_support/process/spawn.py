@@ -1,0 +1,106 @@
+"""Starting a vendor's process: a minimal environment, output to the log, and an end with its parent's."""
+
+import os
+import signal
+import subprocess
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Protocol
+
+from paritygate.pipeline._support.errors import TimedOut, ToolError
+from paritygate.pipeline._support.process.lifetime import die_with_parent
+from paritygate.pipeline._support.process.workspace import Workspace
+
+# Nothing else is inherited: RKNN copies uninitialised memory into its files, so a secret could end up in a release.
+_INHERITED = ("PATH", "HOME", "LD_LIBRARY_PATH", "XDG_RUNTIME_DIR", "VK_DRIVER_FILES", "VK_ICD_FILENAMES")
+# Runtimes free and allocate the same large buffers for each sample; keeping them spares the page faults.
+_KEEP_MEMORY = f"glibc.malloc.hugetlb=1:glibc.malloc.mmap_threshold={2**25}:glibc.malloc.trim_threshold={2**28}"
+_FIXED = {
+    "OMP_WAIT_POLICY": "PASSIVE",  # a spinning thread starves the parent, and stages that run beside it
+    "GOMP_SPINCOUNT": "30000",  # but with no spinning at all, torch is a third slower
+    "GLIBC_TUNABLES": _KEEP_MEMORY,
+    "OPENBLAS_NUM_THREADS": "1",
+    "PYTHONUTF8": "1",
+    "PYTHONUNBUFFERED": "1",
+    "PYTHONHASHSEED": "0",
+    "TQDM_DISABLE": "1",
+    "CUDA_VISIBLE_DEVICES": "",
+}
+OFFLINE = {
+    "ORT_DISABLE_TELEMETRY": "1",  # onnxruntime 1.32 reports to Microsoft by default, on Linux too
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "YOLO_OFFLINE": "1",
+    "YOLO_AUTOINSTALL": "false",
+}
+
+
+class Process(Protocol):
+    """A process in a group of its own: a new one, or the fork of a warm one."""
+
+    pid: int
+
+    def wait(self, timeout: float | None = None) -> int: ...
+
+
+def tool_environment(env: Mapping[str, str] | None = None) -> dict[str, str]:
+    """The variables that every child gets, whatever its workspace, with `env` over them."""
+    inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+    return inherited | OFFLINE | _FIXED | dict(env or {})
+
+
+def workspace_environment(workspace: Workspace) -> dict[str, str]:
+    return {"TMPDIR": str(workspace.scratch), "OMP_NUM_THREADS": str(workspace.threads)}
+
+
+def spawn(
+    command: Sequence[str],
+    workspace: Workspace,
+    *,
+    env: Mapping[str, str] | None = None,
+    cwd: Path | None = None,
+    pass_fds: Sequence[int] = (),
+) -> Process:
+    """Starts a command in the scratch folder, or in `cwd`, with its output appended to the workspace's log."""
+    with workspace.log.open("ab") as log:
+        return subprocess.Popen(
+            command,
+            cwd=cwd or workspace.scratch,
+            env=workspace_environment(workspace) | tool_environment(env),
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            pass_fds=pass_fds,
+            start_new_session=True,
+            preexec_fn=die_with_parent(),
+        )
+
+
+def stop(process: Process) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
+
+
+def ended(tool: str, code: int, workspace: Workspace) -> ToolError:
+    how = f"crashed ({signal.Signals(-code).name})" if code < 0 else f"stopped with exit code {code}"
+    return ToolError(f"{tool} {how}", workspace.log)
+
+
+def timed_out(tool: str, workspace: Workspace) -> TimedOut:
+    return TimedOut(
+        f"{tool} gave no answer in {workspace.tools.timeout:g} s and was stopped; "
+        "if the model needs longer, raise tools.timeout",
+        workspace.log,
+    )
+
+
+def run_program(tool: str, command: Sequence[str], workspace: Workspace) -> None:
+    process = spawn(command, workspace)
+    try:
+        if code := process.wait(workspace.tools.timeout):
+            raise ended(tool, code, workspace)
+    except subprocess.TimeoutExpired:
+        raise timed_out(tool, workspace) from None
+    finally:
+        stop(process)

@@ -1,0 +1,131 @@
+"""Starting Python children without paying for their imports each time.
+
+A template is a process that has imported one module and does nothing else. Asked for a child, it forks. Each child is
+still a process of its own, which begins clean and can crash alone. Templates belong to an owner, such as `dvc repro` or
+a notebook, and end with it, or after two minutes without work.
+
+    stage or notebook ── asks ──▶ template ── forks ──▶ child
+            ▲                        │
+            └── its pid, then its exit code
+
+This module imports only the standard library, since `paritygate-stage` goes through it before anything else.
+"""
+
+import hashlib
+import json
+import os
+import signal
+import socket
+import struct
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+SWITCH = "PARITYGATE_WARM"
+BOOT = os.path.join(os.path.dirname(__file__), "boot.py")
+MAX_REQUEST = 1 << 20
+
+_owner: int | None = None
+_started: list["subprocess.Popen[bytes]"] = []
+
+
+def keep_warm(owner: int) -> None:
+    """From now on this process takes its children from templates that live as long as the process `owner`."""
+    global _owner
+    _owner = owner
+
+
+class Fork:
+    """A child of a template. The template kills it if this process ends or drops the connection."""
+
+    def __init__(self, connection: socket.socket, pid: int) -> None:
+        self._connection, self.pid = connection, pid
+        self._code: int | None = None
+
+    def wait(self, timeout: float | None = None) -> int:
+        """Its exit code, or the negative number of the signal that ended it."""
+        if self._code is None:
+            self._connection.settimeout(timeout)
+            self._code = int(self._connection.recv(16) or -signal.SIGKILL)  # a template takes its children with it
+            self._connection.close()
+        return self._code
+
+
+class Template(NamedTuple):
+    """What a template is: its Python, the module that it imports, and the variables that it starts with."""
+
+    python: str
+    module: str
+    environment: Mapping[str, str]
+
+    def prepare(self) -> None:
+        """Starts it now, so that it imports while other work goes on."""
+        with suppress(OSError):
+            if connection := self._connect():
+                connection.close()
+
+    def fork(
+        self, call: Sequence[str], environment: Mapping[str, str], cwd: str, descriptors: Sequence[int], timeout: float
+    ) -> Fork | None:
+        """Runs `main` of the module `call[0]` in a child, with the rest of `call` as its arguments.
+
+        The first two descriptors become its standard output and error; others are added to the arguments.
+        None means that no template could be had, and that the caller must start a process itself.
+        """
+        with suppress(OSError, ValueError):
+            if connection := self._connect():
+                connection.settimeout(timeout)
+                socket.send_fds(connection, [json.dumps([list(call), dict(environment), cwd]).encode()], descriptors)
+                return Fork(connection, int(connection.recv(16)))
+        return None
+
+    def _connect(self) -> socket.socket | None:
+        if _owner is None or sys.platform != "linux" or os.environ.get(SWITCH) == "0":
+            return None
+        environment = dict(self.environment)
+        if search := environment.get("PYTHONPATH"):  # a template serves children in any folder
+            environment["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, search.split(os.pathsep)))
+        # An abstract address leaves no file behind. Containers may share such addresses, and process ids too.
+        namespaces = [os.readlink(f"/proc/self/ns/{kind}") for kind in ("mnt", "pid")]
+        identity = [os.getuid(), namespaces, _owner, started_at(_owner), BOOT, self.python, self.module, environment]
+        address = "\0paritygate-" + hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()
+        connection = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        if connection.connect_ex(address):
+            with suppress(OSError):  # another process may be starting the same one
+                self._start(address, environment)
+            connection.connect(address)
+        return connection if is_same_user(connection) else None
+
+    def _start(self, address: str, environment: Mapping[str, str]) -> None:
+        """The socket listens before the template runs, so that requests wait for its imports."""
+        with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
+            listener.bind(address)
+            listener.listen(socket.SOMAXCONN)
+            arguments = [f"{__package__}.template", self.module, str(listener.fileno()), str(_owner)]
+            process = subprocess.Popen(
+                [self.python, BOOT, *arguments],
+                cwd="/",
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                pass_fds=[listener.fileno()],
+                start_new_session=True,
+            )
+        _started[:] = [*(one for one in _started if one.poll() is None), process]
+
+
+def is_same_user(connection: socket.socket) -> bool:
+    """Any user can reach an abstract address, so both ends check who is at the other."""
+    credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("iII"))
+    return bool(struct.unpack("iII", credentials)[1] == os.getuid())
+
+
+def started_at(pid: int) -> str | None:
+    """Tells a process from a later one with the same id. None once it has ended."""
+    with suppress(OSError), open(f"/proc/{pid}/stat", "rb") as file:
+        state, *fields = file.read().rpartition(b")")[2].split()
+        return None if state == b"Z" else fields[18].decode()
+    return None

@@ -1,0 +1,26 @@
+"""The user's functions as the settings name them: `module:function` or `path.py:function`."""
+
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+
+from paritygate.pipeline._support.errors import UserError
+
+
+def split_function(function: str) -> tuple[str, str]:
+    location, _, name = function.rpartition(":")
+    return location, name
+
+
+def import_roots(function: str, code: Sequence[str]) -> list[Path]:
+    """Where the function's imports are looked for, both here and when it is loaded."""
+    location = split_function(function)[0]
+    return [*([Path(location).parent] if location.endswith(".py") else []), *map(Path, code), Path()]
+
+
+def require_module(key: str, function: str, folders: Sequence[str]) -> None:
+    """`folders` are searched beside this environment. A function in a .py file is not looked at here."""
+    top = split_function(function)[0].partition(".")[0]
+    local = any(Path(folder, name).exists() for folder in (*folders, ".") for name in (top, f"{top}.py"))
+    if not local and (not top.isidentifier() or find_spec(top) is None):
+        raise UserError(f"{key}: there is no module `{top}`. Install it, or add the folder that holds it to `code`.")

@@ -1,0 +1,39 @@
+"""Opening an ONNX file with ONNX Runtime."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from paritygate.pipeline._support.errors import ToolError, UserError
+from paritygate.pipeline._support.process.workspace import Workspace
+from paritygate.pipeline.backends.adopting import Adoption, require_shapes
+from paritygate.pipeline.devices.base import Runnable
+from paritygate.pipeline.devices.cpu import Cpu
+from paritygate.pipeline.devices.session import Session
+from paritygate.schemas.ports import Interface
+
+WORKER = f"{__package__}.worker"
+
+
+def open_onnx(
+    path: Path, interface: Interface, workspace: Workspace, optimize: bool = False, scan_ranges: bool = False
+) -> Session:
+    """Loads the graph on the CPU. With `scan_ranges`, the worker's `beyond_fp16` covers every run that follows."""
+    settings = {"optimize": optimize, "scan_ranges": scan_ranges}
+    return Cpu().open(Runnable("ONNX Runtime", WORKER, [path], interface, settings), workspace)
+
+
+def adopt_onnx_file(adoption: Adoption, precision: str) -> Callable[[], Session]:
+    try:
+        session = open_onnx(adoption.file, adoption.wanted, adoption.workspace)
+    except ToolError as error:
+        raise UserError(f"{adoption.file} does not load. {error.reason}") from None
+    with session:
+        inputs, outputs = session.child.call("ports")
+        probing = adoption.probing(list(inputs), outputs)
+        require_shapes(probing, {name: shape for name, (shape, _) in inputs.items()})
+        for port in probing.inputs:
+            port.dtype = inputs[port.runtime_name][1]
+        session.rebind(probing)
+        interface = adoption.paired(probing, session.run(adoption.sample))
+    return partial(open_onnx, adoption.file, interface, adoption.workspace)

@@ -1,0 +1,1 @@
+"""From the user's files or arrays to the samples that every gate runs."""

@@ -1,0 +1,62 @@
+"""From one source to one input's values."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from paritygate.pipeline._support.arrays import Array
+from paritygate.pipeline._support.errors import UserError
+from paritygate.pipeline.data.images import fit_pixels, open_image
+from paritygate.schemas.ports import Pixels, Port
+
+
+def read_image(path: Path, gray: bool = False) -> Any:
+    try:
+        return open_image(path, gray)
+    except (OSError, ValueError, SyntaxError, EOFError) as error:  # Pillow raises all four for a broken file
+        raise UserError(f"{path} cannot be read as an image: {error}. Replace or remove it.") from None
+
+
+def height_and_width(port: Port, shape: list[int]) -> tuple[int, int]:
+    return (shape[1], shape[2]) if port.layout == "nhwc" else (shape[2], shape[3])
+
+
+def fitted_pixels(pixels: Array, recipe: Pixels, port: Port, shape: list[int]) -> Array:
+    height, width = height_and_width(port, shape)
+    return fit_pixels(pixels, width, height, recipe.resize.model_dump())[None]
+
+
+def array_as_pixels(array: Array, recipe: Pixels, label: str) -> Array:
+    """A uint8 array is a picture in RGB order, with its channels first or last."""
+    channels = len(recipe.mean)
+    picture = array[0] if array.ndim == 4 and len(array) == 1 else array
+    if picture.ndim == 3 and picture.shape[2] != channels and picture.shape[0] == channels:
+        picture = picture.transpose(1, 2, 0)
+    if picture.shape[2:] != (channels,) and not (picture.ndim == 2 and channels == 1):
+        raise UserError(f"{label} has shape {list(array.shape)}, which is not one picture of {channels} channels.")
+    return np.ascontiguousarray(picture if channels > 1 else picture.reshape(picture.shape[:2]))
+
+
+def with_batch_axis(array: Array, shape: list[int]) -> Array | None:
+    """The array as a whole batch or as one row of it; None if it is neither."""
+    if list(array.shape) in (shape, [1, *shape[1:]]):
+        return array
+    return array[None] if list(array.shape) == shape[1:] else None
+
+
+def as_dtype(array: Array, port: Port, label: str) -> Array:
+    subject = f'{label}: input "{port.name}"'
+    with np.errstate(all="ignore"):
+        converted = array.astype(port.dtype)
+    if not np.isfinite(converted).all() or not np.isfinite(array).all():
+        raise UserError(f"{subject} holds NaN or infinity. Replace or remove that sample.")
+    if port.dtype != "float32" and not np.array_equal(converted, array):
+        raise UserError(f"{subject} holds values that {port.dtype} cannot. Correct the data or the input's `dtype`.")
+    normalises = port.pixels and (any(port.pixels.mean) or set(port.pixels.norm) != {1.0})
+    if normalises and array.min() >= 0 and 32 < array.max() <= 255 and np.array_equal(array, np.round(array)):
+        raise UserError(
+            f"{subject} looks like 0-255 pixels, but only uint8 arrays go through `preprocess`. "
+            "Save pixels as uint8, or save tensors that are already normalised."
+        )
+    return converted

@@ -1,0 +1,125 @@
+"""Every form of calibration set, as a list of items with one source for each input."""
+
+import random
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from paritygate.pipeline._support.arrays import Array
+from paritygate.pipeline._support.errors import UserError, some
+from paritygate.pipeline.data import listing
+from paritygate.pipeline.data.saved import load_arrays
+from paritygate.pipeline.data.stacked import open_stacks
+from paritygate.schemas.params import Input
+
+T = TypeVar("T")
+Source = Path | Callable[[], Array]  # a file for `preprocess` to read, or an array
+
+
+@dataclass(frozen=True)
+class Item:
+    label: str
+    sources: dict[str, Source]
+
+
+def find_items(path: Path, inputs: Mapping[str, Input], files: ExitStack) -> list[Item]:
+    names = list(inputs)
+    if not path.exists():
+        raise UserError(f"{path} does not exist. Correct the path, or run the stage that makes it first.")
+    if path.is_dir():
+        items = [_item(row, names) for row in _folder_rows(path, inputs)]
+    elif path.suffix.lower() in listing.ARRAY_SUFFIXES:
+        items = _stacked_items(path, names, files)
+    elif listing.is_list_file(path):
+        items = [_item(row, names) for row in listing.read_list(path, len(names))]
+    else:
+        items = [_item([path], names)]
+    if not items:
+        raise UserError(f"{path} holds no images or arrays. Put 20 or more real samples there.")
+    return items
+
+
+def capped(items: list[Item], limit: int | None) -> list[Item]:
+    """A seeded choice of at most `limit` items, in their order."""
+    if not limit or len(items) <= limit:
+        return items
+    return [items[index] for index in sorted(random.Random(0).sample(range(len(items)), limit))]
+
+
+def _folder_rows(folder: Path, inputs: Mapping[str, Input]) -> list[list[Path]]:
+    if len(inputs) > 1 and all((folder / name).is_dir() for name in inputs):
+        return _rows_by_subfolder(folder, inputs)
+    return [[file] for file in _samples_in(folder, any(settings.preprocess for settings in inputs.values()))]
+
+
+def _samples_in(folder: Path, wants_images: bool) -> list[Path]:
+    """Images or arrays, never both: beside photos an array is a label file, and beside arrays a photo is a preview."""
+    files = listing.set_files(folder)
+    arrays = [file for file in files if file.suffix.lower() in listing.ARRAY_SUFFIXES]
+    images = [file for file in files if file.suffix.lower() in listing.IMAGE_SUFFIXES]
+    return (images or arrays) if wants_images else (arrays or images)
+
+
+def _rows_by_subfolder(folder: Path, inputs: Mapping[str, Input]) -> list[list[Path]]:
+    columns = {
+        name: {
+            file.relative_to(folder / name).with_suffix(""): file
+            for file in _samples_in(folder / name, bool(settings.preprocess))
+        }
+        for name, settings in inputs.items()
+    }
+    stems = sorted({stem for found in columns.values() for stem in found})
+    for name, found in columns.items():
+        if missing := [str(stem) for stem in stems if stem not in found]:
+            raise UserError(f"{folder / name} has no file for {some(missing)}. Give every input the same file names.")
+    return [[found[stem] for found in columns.values()] for stem in stems]
+
+
+def _item(row: list[Path], names: list[str]) -> Item:
+    if len(row) == 1 and row[0].suffix.lower() == ".npz":
+        row = row * len(names)
+    if len(row) != len(names):
+        raise UserError(
+            f"{row[0]} gives one input, but the model has {len(names)}. Use a .npz per sample with the keys "
+            f"{some(names)}, a subfolder per input, or a list file with a path per input on each line."
+        )
+    sources: dict[str, Source] = {
+        name: partial(_read_array, file, name, len(names)) if file.suffix.lower() in listing.ARRAY_SUFFIXES else file
+        for name, file in zip(names, row, strict=True)
+    }
+    return Item(_label(row[0]), sources)
+
+
+def _label(path: Path) -> str:
+    """Labels end up in the manifest, which holds no absolute path."""
+    return "/".join(path.parts[1:][-2:]) if path.is_absolute() else path.as_posix()
+
+
+def _read_array(path: Path, name: str, inputs: int) -> Array:
+    return _for_input(load_arrays(path), path, name, inputs == 1 or path.suffix.lower() == ".npy")
+
+
+def _for_input(found: Mapping[str, T], path: Path, name: str, any_key: bool) -> T:
+    if name in found:
+        return found[name]
+    if any_key and len(found) == 1:
+        return next(iter(found.values()))
+    has = f"has the keys {some(list(found))}" if any(found) else "holds one array"
+    raise UserError(f'{path} {has}, and none named "{name}". Save a .npz with a key for each input.')
+
+
+def _stacked_items(path: Path, names: list[str], files: ExitStack) -> list[Item]:
+    found = open_stacks(path, files)
+    stacks = {name: _for_input(found, path, name, len(names) == 1) for name in names}
+    counts = {stack.shape[0] for stack in stacks.values()}
+    if len(counts) > 1:
+        raise UserError(f"{path}: axis 0 is the sample, but the arrays' lengths differ: {sorted(counts)}.")
+    if max(counts) > listing.MAX_SAMPLES:
+        raise listing.too_many(path)
+    return [
+        Item(f"{_label(path)}[{index}]", {name: partial(stack.__getitem__, index) for name, stack in stacks.items()})
+        for index in range(max(counts))
+    ]

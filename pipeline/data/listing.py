@@ -1,0 +1,78 @@
+"""Finding the files of a calibration set."""
+
+import os
+import re
+import unicodedata
+from pathlib import Path
+
+from paritygate.pipeline._support.errors import UserError
+from paritygate.pipeline._support.files import read_text, require_utf8_name, walk
+
+MAX_SAMPLES = 100_000
+ARRAY_SUFFIXES = {".npy", ".npz"}
+# Formats that Pillow may not decode are here too: such a photo must be named, not passed over.
+IMAGE_SUFFIXES = {
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".ppm", ".pgm", ".pbm"),
+    *(".pnm", ".tga", ".jp2", ".avif", ".heic", ".heif", ".jxl"),
+}
+_MAX_LIST_BYTES = 100_000_000
+_WORD = re.compile(r'"([^"]*)"|([^\s"]+)')
+
+
+def is_list_file(path: Path) -> bool:
+    return path.is_file() and path.suffix.lower() not in ARRAY_SUFFIXES | IMAGE_SUFFIXES
+
+
+def too_many(path: Path) -> UserError:
+    return UserError(f"{path} holds more than the limit of {MAX_SAMPLES:,} samples. Point to a part of it.")
+
+
+def set_files(path: Path) -> list[Path]:
+    """The images and arrays in a folder and its subfolders, in a fixed order; or the file itself."""
+    if not path.is_dir():
+        return [path]
+    found = []
+    for file in walk(path, lambda folder: not folder.name.startswith((".", "__MACOSX", "@eaDir"))):
+        require_utf8_name(file)
+        if not file.name.startswith(".") and file.suffix.lower() in IMAGE_SUFFIXES | ARRAY_SUFFIXES:
+            found.append(file)
+        if len(found) > MAX_SAMPLES:
+            raise too_many(path)
+    return sorted(found)
+
+
+def read_list(path: Path, inputs: int) -> list[list[Path]]:
+    """A line is one sample: a path from the list's folder for each input, or one .npz for all."""
+    if path.stat().st_size > _MAX_LIST_BYTES:
+        raise too_many(path)
+    lines = [(number, line.strip()) for number, line in enumerate(read_text(path).split("\n"), 1)]
+    lines = [(number, line) for number, line in lines if line and not line.startswith("#")]
+    if len(lines) > MAX_SAMPLES:
+        raise too_many(path)
+    return [_read_line(path, number, line, inputs) for number, line in lines]
+
+
+def listed_files(path: Path, inputs: int) -> list[Path]:
+    return [file for row in read_list(path, inputs) for file in row]
+
+
+def _read_line(path: Path, number: int, line: str, inputs: int) -> list[Path]:
+    if "\0" in line:
+        raise UserError(f"{path} is not UTF-8 text. Save it again with UTF-8 as the encoding.")
+    words = [quoted or bare for quoted, bare in _WORD.findall(line)]
+    whole = _locate(path, line.strip('"'))
+    if inputs == 1 or whole.suffix.lower() == ".npz":
+        unlabelled = re.sub(r"[\s,]+-?\d+$", "", line)  # a class number after the path, as in ImageNet's lists
+        return [whole if os.path.exists(whole) else _locate(path, unlabelled.strip('"'))]
+    if len(words) != inputs:
+        raise UserError(
+            f"{path}, line {number}: {len(words)} paths for {inputs} inputs. "
+            "Give one for each input, in quotes if it has a space."
+        )
+    return [_locate(path, word) for word in words]
+
+
+def _locate(list_path: Path, name: str) -> Path:
+    written = list_path.parent / name.replace("\\", "/")
+    spellings = [written, *(Path(unicodedata.normalize(form, str(written))) for form in ("NFC", "NFD"))]
+    return next((spelling for spelling in spellings if os.path.exists(spelling)), written)

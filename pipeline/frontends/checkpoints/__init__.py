@@ -1,0 +1,1 @@
+"""Recognising and loading checkpoints in every form."""

@@ -1,0 +1,58 @@
+"""Recognising a checkpoint from its contents, without loading it."""
+
+import zipfile
+from pathlib import Path
+from typing import Literal
+
+from paritygate.pipeline._support.errors import UserError
+
+Form = Literal["pickle", "safetensors", "torchscript", "pt2", "onnx"]
+
+
+def form_of(path: Path) -> Form:
+    if not path.is_file():
+        raise UserError(f"{path} is not a file. Point `checkpoint` at the file that holds the weights.")
+    with path.open("rb") as file:
+        head = file.read(64)
+    if head.startswith(b"version https://git-lfs"):
+        raise UserError(f"{path} is a Git LFS pointer, not the weights. Run `git lfs pull`.")
+    if head.startswith(b"PK\x03\x04"):
+        return _archive_form(path)
+    if head[8:9] == b"{" and int.from_bytes(head[:8], "little") < path.stat().st_size:
+        return "safetensors"
+    if head.startswith(b"\x80"):
+        return "pickle"
+    if head.startswith(b"\x08"):  # protobuf's field 1, the IR version
+        return "onnx"
+    what = "empty" if not head else "a web page" if head.lstrip().startswith(b"<") else "of no known form"
+    raise UserError(f"{path} is {what}. A checkpoint is a PyTorch, safetensors or ONNX file: fetch or save it again.")
+
+
+def _archive_form(path: Path) -> Form:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            names = {name.rpartition("/")[2] for name in archive.namelist()}
+    except zipfile.BadZipFile:
+        raise UserError(f"{path} is cut short or damaged. Fetch or save it again.") from None
+    if names & {"archive_format", "serialized_exported_program.json"}:
+        return "pt2"
+    if "data.pkl" not in names:
+        raise UserError(f"{path} is a zip archive, not a checkpoint. Unpack it and point `checkpoint` at the weights.")
+    return "torchscript" if "constants.pkl" in names else "pickle"
+
+
+def external_data_files(path: Path) -> list[str]:
+    import onnx
+    from google.protobuf.message import DecodeError
+    from onnx.external_data_helper import ExternalDataInfo, uses_external_data
+
+    try:
+        graph = onnx.load(path, format="protobuf", load_external_data=False).graph
+    except DecodeError:
+        raise UserError(f"{path} is not a whole ONNX file. Fetch or save it again.") from None
+    tensors = [*graph.initializer, *(attribute.t for node in graph.node for attribute in node.attribute)]
+    files = {path.parent / ExternalDataInfo(tensor).location for tensor in tensors if uses_external_data(tensor)}
+    for file in files:
+        if not file.is_file():
+            raise UserError(f"{path} keeps its weights in {file}, which does not exist. Copy it beside the model.")
+    return sorted(map(str, files))

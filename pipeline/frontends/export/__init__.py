@@ -1,0 +1,1 @@
+"""Running a PyTorch module, and exporting it to ONNX."""

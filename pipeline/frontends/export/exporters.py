@@ -1,0 +1,104 @@
+"""The two ONNX exporters."""
+
+import traceback
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import onnx
+import torch
+
+from paritygate.pipeline._support.errors import ToolError
+from paritygate.pipeline.frontends.export.flat import Flat
+from paritygate.pipeline.frontends.export.uneven_pooling import PoolingAsProducts
+from paritygate.schemas.params import Export
+from paritygate.schemas.ports import Port
+
+# TorchScript at 17 converts the most models and is the fastest. RKNN stops at 19, which DeformConv needs.
+_ATTEMPTS = [("torchscript", 17), ("dynamo", 18), ("dynamo", 19)]
+
+
+def export_onnx(
+    module: Flat,
+    example: tuple[torch.Tensor, ...],
+    inputs: Sequence[Port],
+    outputs: list[str],
+    settings: Export,
+    path: Path,
+) -> tuple[str, int]:
+    attempts = [
+        (exporter, opset if settings.opset == "auto" else settings.opset)
+        for exporter, opset in _ATTEMPTS
+        if settings.exporter in ("auto", exporter)
+    ]
+    failures = []
+    for exporter, opset in dict.fromkeys(attempts):
+        try:
+            (_dynamo if exporter == "dynamo" else _torchscript)(module, example, inputs, outputs, opset, path)
+            _require_known_operators(path, opset)
+            return exporter, opset
+        except Exception as error:
+            traceback.print_exc()
+            failures.append(f"{exporter} at opset {opset}: {root_reason(error)}")
+    raise ToolError("no exporter can export the model. " + "; ".join(failures))
+
+
+def _require_known_operators(path: Path, opset: int) -> None:
+    """torch 2.14's dynamo exporter writes DeformConv into an opset that does not have it."""
+    for node in onnx.load(path, load_external_data=False).graph.node:
+        if not node.domain and not onnx.defs.has(node.op_type, opset):
+            raise ValueError(f"{node.op_type} needs a later opset")
+
+
+def root_reason(error: BaseException) -> str:
+    while error.__cause__:
+        error = error.__cause__
+    return (str(error).strip() or type(error).__name__).splitlines()[0][:170]
+
+
+def _dynamic_axes(port: Port) -> dict[int, str]:
+    return {axis: length for axis, length in enumerate(port.shape) if isinstance(length, str)}
+
+
+def _torchscript(
+    module: Flat, example: tuple[torch.Tensor, ...], inputs: Sequence[Port], outputs: list[str], opset: int, path: Path
+) -> None:
+    scripted = any(isinstance(child, torch.jit.ScriptModule) for child in module.modules())
+    dynamic = {port.name: axes for port in inputs if (axes := _dynamic_axes(port))}
+    export = partial(
+        torch.onnx.export,
+        torch.jit.trace(module, example, check_trace=False) if scripted else module,
+        example,
+        str(path),
+        dynamo=False,
+        opset_version=opset,
+        input_names=[port.name for port in inputs],
+        output_names=outputs,
+        dynamic_axes=dynamic,
+    )
+    try:
+        export()
+    except torch.onnx.OnnxExporterError as error:
+        if dynamic or "adaptive_avg_pool2d" not in str(error):
+            raise
+        with PoolingAsProducts():
+            export()
+
+
+def _dynamo(
+    module: Flat, example: tuple[torch.Tensor, ...], inputs: Sequence[Port], outputs: list[str], opset: int, path: Path
+) -> None:
+    dynamic = tuple(_dynamic_axes(port) or None for port in inputs)
+    program = torch.onnx.export(
+        module,
+        example,
+        dynamo=True,
+        opset_version=opset,
+        input_names=[port.name for port in inputs],
+        output_names=outputs,
+        dynamic_shapes=(dynamic,) if any(dynamic) else None,
+    )
+    assert program is not None
+    if (written := program.model.opset_imports[""]) != opset:
+        raise ValueError(f"it wrote opset {written} instead; set export.opset to {written}")
+    program.save(path, external_data=False)

@@ -1,0 +1,81 @@
+"""The only process that imports torch: it runs the reference and exports it."""
+
+import traceback
+from pathlib import Path
+
+import torch
+
+from paritygate.pipeline._support.arrays import Array, Arrays
+from paritygate.pipeline._support.user_code.loading import UserCodeWorker, blaming_user
+from paritygate.pipeline.data.images import to_tensor
+from paritygate.pipeline.devices.blobs import Blob
+from paritygate.pipeline.frontends.checkpoints.load import load_module
+from paritygate.pipeline.frontends.export.exporters import export_onnx, root_reason
+from paritygate.pipeline.frontends.export.flat import SCOPE, Flat
+from paritygate.pipeline.frontends.export.tidy import tidy_export
+from paritygate.pipeline.frontends.export.watching import OwnStatistics, Watcher
+from paritygate.schemas.jobs import ExportJob
+from paritygate.schemas.ports import Interface, Port
+
+
+class Worker(UserCodeWorker):
+    def load(self, job: ExportJob, inputs: list[Port], threads: int) -> None:
+        torch.set_grad_enabled(False)
+        torch.set_num_threads(threads)
+        torch.manual_seed(0)
+        torch.backends.mha.set_fastpath_enabled(False)  # no exporter knows the fused attention operators
+        self._job, self._inputs = job, inputs
+        self._module = Flat(load_module(job), [port.name for port in inputs], job.outputs)
+        self._buffers = {name: buffer.clone() for name, buffer in self._module.wrapped.named_buffers()}
+
+    def _arguments(self, inputs: Arrays) -> tuple[torch.Tensor, ...]:
+        return tuple(torch.tensor(to_tensor(inputs[port.name], port.model_dump())) for port in self._inputs)
+
+    def run(self, inputs: Arrays) -> Arrays:
+        shapes = ", ".join(f"{port.name} {port.shape} {port.dtype}" for port in self._inputs)
+        with blaming_user(f"The model fails on its `inputs` ({shapes})"):
+            return {name: _array(tensor) for name, tensor in self._module.named(*self._arguments(inputs)).items()}
+
+    def _watched(self, inputs: Arrays) -> tuple[Watcher, Arrays]:
+        arguments = self._arguments(inputs)
+        with Watcher({port.name: tensor for port, tensor in zip(self._inputs, arguments, strict=True)}) as watcher:
+            outputs = self._module.named(*arguments)
+        return watcher, {name: _array(tensor) for name, tensor in outputs.items()}
+
+    def trace(self, inputs: Arrays) -> tuple[list[Blob], Arrays]:
+        watcher, outputs = self._watched(inputs)
+        return watcher.blobs + [Blob(name, name, "Output", value) for name, value in outputs.items()], outputs
+
+    def escapes(self, inputs: Arrays) -> list[tuple[str, str]]:
+        return self._watched(inputs)[0].escapes
+
+    def run_on_own_statistics(self, inputs: Arrays) -> Arrays:
+        """As BatchNorm runs in train mode, but learning nothing."""
+        with OwnStatistics():
+            return self.run(inputs)
+
+    def changed_statistics(self) -> list[str]:
+        """A BatchNorm that was traced in train mode repeats its outputs, but gives itself away by learning."""
+        now = dict(self._module.wrapped.named_buffers())
+        names = [name for name in self._buffers if name.endswith("running_mean")]
+        return [name for name in names if not torch.equal(self._buffers[name], now[name])]
+
+    def export(self, inputs: Arrays, interface: Interface, scratch: Path, path: Path) -> tuple[str, int]:
+        raw, outputs = scratch / "raw.onnx", [port.name for port in interface.outputs]
+        used = export_onnx(self._module, self._arguments(inputs), self._inputs, outputs, self._job.export, raw)
+        tidy_export(raw, path, SCOPE, interface)
+        return used
+
+    def save_traced(self, inputs: Arrays, path: Path) -> str | None:
+        """TorchScript is only one of ncnn's routes, so a failure is returned and not raised."""
+        try:
+            torch.jit.trace(self._module, self._arguments(inputs), check_trace=False).save(str(path))
+        except Exception as error:
+            traceback.print_exc()
+            path.unlink(missing_ok=True)
+            return root_reason(error)
+        return None
+
+
+def _array(tensor: torch.Tensor) -> Array:
+    return (tensor.float() if tensor.is_floating_point() else tensor).detach().numpy().copy()

@@ -1,0 +1,91 @@
+"""The interface of a graph repair."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+
+from paritygate.pipeline._support.arrays import Array
+from paritygate.pipeline.passes.graphs import LAYOUT_KEY, clean, infer_shapes, nodes
+
+_ASSUMED = "conditions"  # in a graph's `meta`
+
+# The tools in which the faults were seen, by backend.
+NCNN, MNN, RKNN = {"ncnn": "pnnx and ncnn 20261020"}, {"mnn": "MNN 3.6"}, {"rknn": "rknn-toolkit2 2.5"}
+
+
+@dataclass(frozen=True)
+class Example:
+    """A tiny graph that a pass changes, in ONNX's text syntax. The shared test runs it on awkward values."""
+
+    graph: str
+    constants: Mapping[str, Array] = field(default_factory=dict)
+    opset: int = 17
+    integers: range = range(-3, 4)  # what its integer inputs may hold
+    infinities: Sequence[float] = (np.inf, -np.inf)  # fewer only where the pass states a condition for this graph
+    channels_last: bool = False  # its inputs are NHWC images
+
+    def model(self) -> ir.Model:
+        head = f'<ir_version: 9, opset_import: ["": {self.opset}]>'
+        proto = onnx.parser.parse_model(f"{head} example {self.graph}")
+        used = {name for node in proto.graph.node for name in node.input} & self.constants.keys()
+        proto.graph.initializer.extend(
+            onnx.numpy_helper.from_array(self.constants[name], name) for name in sorted(used)
+        )
+        model = ir.from_proto(proto)
+        for number, node in enumerate(model.graph):
+            node.name = f"{node.op_type}_{number}"
+        for value in model.graph.inputs:
+            value.meta[LAYOUT_KEY] = "nhwc" if self.channels_last else None
+        return infer_shapes(model)
+
+
+@dataclass(frozen=True)
+class GraphPass:
+    """An edit that gives a runtime a graph of the same meaning, without the part that it gets wrong.
+
+    The meaning must hold for any input, and not only for the samples. Where the given graph computes NaN, the new one
+    may compute anything. An edit that needs more of the data calls `assume` with one of its `conditions`.
+    """
+
+    fault: str  # a sentence or two for the docs
+    needed_by: Mapping[str, str]  # by backend, the tool and version that have the fault
+    trigger: Collection[str] | Callable[[ir.Model], bool]  # operators, or a quick test, without which it does nothing
+    edit: Callable[[ir.Model], bool]  # changes the model in place, and returns whether it did
+    examples: Sequence[Example]
+    conditions: Sequence[str] = ()
+
+    def may_apply(self, model: ir.Model) -> bool:
+        return self.trigger(model) if callable(self.trigger) else any(nodes(model, *self.trigger))
+
+    def apply(self, model: ir.Model) -> bool:
+        """Makes the edit if it applies, and leaves the graph sorted, named and with its shapes inferred."""
+        if changed := self.may_apply(model) and self.edit(model):
+            clean(model)
+        return changed
+
+
+def assume(node: ir.Node, condition: str) -> None:
+    """Notes that the edit of this node holds only under the condition, which the release then states."""
+    assert node.graph is not None
+    node.graph.meta.setdefault(_ASSUMED, {})[condition] = None
+
+
+def assumed(model: ir.Model) -> list[str]:
+    """The conditions that the edits of this model have noted."""
+    return list(model.graph.meta.get(_ASSUMED, ()))
+
+
+def floats(*values: float) -> Array:
+    return np.array(values, np.float32)
+
+
+def integers(*values: int) -> Array:
+    return np.array(values, np.int64)
+
+
+def weights(*shape: int) -> Array:
+    """Seeded values for an example."""
+    return np.random.default_rng(0).normal(size=shape).astype(np.float32)

@@ -1,0 +1,45 @@
+"""The graph repairs, in the order in which they are applied. Each is a module with a `GraphPass` named `PASS`.
+
+`plan` checks `skip_repairs` against these names, so a module is imported only when its pass is asked for.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from paritygate.pipeline.passes.base import GraphPass
+
+REPAIRS = (
+    "opset_19",
+    "nan_guard",
+    "computed_lookups",
+    "float_masks",
+    "cumulative_sum",
+    "arg_max",
+    "slice_assignment",
+    "strided_slice",
+    "listed_indices",
+    "last_state",
+    "wide_layer_norm",
+    "many_axes",
+    "flat_batch_norm",
+    "group_norm",
+    "exact_gelu",
+    "mish",
+    "less_than",
+    "bicubic_resize",
+    "line_resize",
+    "l2_norm",
+    "small_tables",
+    "integer_power",
+    "ceil_mode_pooling",
+    "modulo",
+    "single_axis_reduction",
+    "twin_outputs",
+    "constant_outputs",
+    "channels_last_input",
+)
+
+
+def all_passes() -> "dict[str, GraphPass]":
+    return {name: import_module(f"{__name__}.{name}").PASS for name in REPAIRS}

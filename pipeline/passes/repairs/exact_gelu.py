@@ -1,0 +1,37 @@
+"""MNN 3.6 approximates the Gelu operator of opset 20 whatever its flags say. Written with Erf it is exact."""
+
+import numpy as np
+import onnx_ir as ir
+
+from paritygate.pipeline.passes.base import MNN, Example, GraphPass
+from paritygate.pipeline.passes.graphs import Edit, attribute, operand, rewrite, scalar
+
+
+def _repair(model: ir.Model) -> bool:
+    return rewrite(model, ["Gelu"], lambda node, edit: None if _is_tanh(node) else spelt_out_gelu(node, edit))
+
+
+def _is_tanh(node: ir.Node) -> bool:
+    return bool(attribute(node, "approximate", "none") == "tanh")
+
+
+def spelt_out_gelu(node: ir.Node, edit: Edit) -> ir.Value:
+    value = operand(node, 0)
+    if _is_tanh(node):
+        cubed = edit.add("Mul", edit.add("Mul", value, value), value)
+        inner = edit.add("Add", value, edit.add("Mul", cubed, scalar(0.044715)))
+        curve = edit.add("Tanh", edit.add("Mul", inner, scalar((2 / np.pi) ** 0.5)))
+    else:
+        curve = edit.add("Erf", edit.add("Div", value, scalar(2**0.5)))
+    return edit.add("Mul", edit.add("Mul", value, edit.add("Add", curve, scalar(1))), scalar(0.5))
+
+
+PASS = GraphPass(
+    fault="GELU is approximated. The converter's flag against that is always set too.",
+    needed_by=MNN,
+    trigger=["Gelu"],
+    edit=_repair,
+    examples=[
+        Example("(float[1,8] x) => (float[1,8] y) { y = Gelu(x) }", opset=20),
+    ],
+)

@@ -1,0 +1,42 @@
+"""rknn-toolkit2 2.5 reads opsets up to 19. A newer graph is written in that opset's terms."""
+
+import onnx_ir as ir
+
+from paritygate.pipeline.passes.base import RKNN, Example, GraphPass
+from paritygate.pipeline.passes.graphs import attribute, nodes, rewrite
+from paritygate.pipeline.passes.repairs.exact_gelu import spelt_out_gelu
+
+NEWEST_OPSET = 19
+NEWEST_IR_VERSION = 10
+
+
+def _is_too_new(model: ir.Model) -> bool:
+    return model.opset_imports.get("", 0) > NEWEST_OPSET or model.ir_version > NEWEST_IR_VERSION
+
+
+def _repair(model: ir.Model) -> bool:
+    rewrite(model, ["Gelu"], spelt_out_gelu)
+    for node in nodes(model, "GridSample"):  # opset 20 renamed its modes
+        mode = attribute(node, "mode", "linear")
+        node.attributes["mode"] = ir.AttrString("mode", {"linear": "bilinear", "cubic": "bicubic"}.get(mode, mode))
+    model.opset_imports[""] = min(model.opset_imports[""], NEWEST_OPSET)
+    model.ir_version = min(model.ir_version, NEWEST_IR_VERSION)
+    return True
+
+
+PASS = GraphPass(
+    fault="It reads no later opset.",
+    needed_by=RKNN,
+    trigger=_is_too_new,
+    edit=_repair,
+    examples=[
+        Example("(float[1,8] x) => (float[1,8] y) { y = Gelu(x) }", opset=20),
+        Example('(float[1,8] x) => (float[1,8] y) { y = Gelu<approximate="tanh">(x) }', opset=20),
+        Example(
+            """(float[1,1,3,3] x, float[1,2,2,2] at) => (float[1,1,2,2] y) {
+                t = Tanh(x) grid = Tanh(at) y = GridSample(t, grid)
+            }""",
+            opset=20,
+        ),
+    ],
+)

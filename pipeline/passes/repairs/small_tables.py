@@ -1,0 +1,36 @@
+"""pnnx 20261020 runs the graph on integers of its own, and crashes when they overrun a small embedding table."""
+
+import numpy as np
+import onnx_ir as ir
+
+from paritygate.pipeline.passes.base import NCNN, Example, GraphPass, weights
+from paritygate.pipeline.passes.graphs import Edit, attribute, constant, nodes
+
+MIN_ROWS = 16
+
+
+def _repair(model: ir.Model) -> bool:
+    changed = False
+    for node in nodes(model, "Gather"):
+        table = constant(node.inputs[0])
+        looked_up = table is not None and constant(node.inputs[1]) is None and attribute(node, "axis", 0) == 0
+        if table is not None and looked_up and table.ndim == 2 and table.dtype == np.float32 and len(table) < MIN_ROWS:
+            copies = -(-MIN_ROWS // len(table))  # whole copies, so that an index from the end finds the same row
+            node.replace_input_with(0, Edit(node).weight(np.tile(table, [copies, 1])))
+            changed = True
+    return changed
+
+
+PASS = GraphPass(
+    fault="pnnx overruns small embedding tables.",
+    needed_by=NCNN,
+    trigger=["Gather"],
+    edit=_repair,
+    examples=[
+        Example(
+            "(int64[1,6] n) => (float[1,6,2] y) { y = Gather(table, n) }",
+            {"table": weights(3, 2)},
+            integers=range(-3, 3),
+        ),
+    ],
+)

@@ -1,0 +1,37 @@
+"""Repairs a graph for one backend, in a child process."""
+
+from functools import partial
+
+import onnx_ir as ir
+
+from paritygate.pipeline.passes.base import assumed
+from paritygate.pipeline.passes.graphs import fix_inputs, load_graph, mark_layouts, save_graph
+from paritygate.pipeline.passes.proof import Proof, repair
+from paritygate.pipeline.passes.repairs import all_passes
+from paritygate.schemas.records import RepairOutcome, RepairRequest
+
+_PASSES = all_passes()
+
+
+class Worker:
+    def repair(self, request: RepairRequest, threads: int) -> RepairOutcome:
+        def load() -> ir.Model:
+            model = fix_inputs(load_graph(request.graph), request.size) if request.size else load_graph(request.graph)
+            mark_layouts(model, request.inputs)
+            for value in [value for value in model.graph.inputs if not value.uses()]:
+                model.graph.inputs.remove(value)
+            return model
+
+        needed = {name: one for name, one in _PASSES.items() if request.backend in one.needed_by}
+        passes = {name: one for name, one in needed.items() if name not in request.skipped}
+        prove = partial(Proof, request=request, threads=threads) if request.indices else None
+        model, applied, disproved = repair(load, passes, prove)
+        ports = {port.name: port for port in request.inputs}
+        inputs = [ports[str(value.name)] for value in model.graph.inputs]
+        for port, value in zip(inputs, model.graph.inputs, strict=True):
+            port.dtype = value.dtype.numpy().name if value.dtype else port.dtype
+        outcome = RepairOutcome(inputs=inputs, applied=applied, conditions=assumed(model), disproved=disproved)
+        if applied or request.size or len(inputs) < len(ports):
+            save_graph(model, request.destination)
+            outcome.file = request.destination
+        return outcome

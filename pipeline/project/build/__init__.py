@@ -1,0 +1,1 @@
+"""Running DVC's stages side by side, here or on a cluster."""

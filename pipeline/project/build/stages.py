@@ -1,0 +1,99 @@
+"""DVC's own steps around a stage's command, taken apart so that several commands can run at once."""
+
+import json
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from paritygate.pipeline.project import layout
+from paritygate.pipeline.project.build.executor import Task
+from paritygate.pipeline._support.files import read_json
+from paritygate.pipeline.project.dvc_graph import wait_for_lock
+from paritygate.pipeline.project.sources.hash_cache import FileFacts
+from paritygate.pipeline.project.sources.freshness import known_sources
+from paritygate.schemas.jobs import JOBS, Job, SourceJob
+
+_PORTABLE = {"calibrate", "export", "gate_export", "simplify", "gate_simplify", "convert", "gate_target"}
+
+
+def claim(stage: Any) -> AbstractContextManager[None]:
+    """The lock with which another `dvc repro` sees that these paths are in use."""
+    from dvc.rwlock import rwlock
+
+    repo = stage.repo
+    read, write = ([one.fs_path for one in paths if one.protocol == "local"] for paths in (stage.deps, stage.outs))
+    return rwlock(repo.tmp_dir, repo.fs, " ".join(sys.argv), read, write, repo.config["core"].get("hardlink_lock", False))
+
+
+@contextmanager
+def unlocked(repo: Any) -> Iterator[None]:
+    """As in `dvc repro`, a stage's command may use DVC itself. The claims keep another run off the stages' paths."""
+    repo.lock.unlock()
+    try:
+        yield
+    finally:
+        wait_for_lock(repo)
+
+
+def begin(stage: Any) -> bool:
+    """Whether the command must run; DVC's run cache may have its outputs already."""
+    from dvc.stage.cache import RunCacheNotFoundError
+
+    stage.remove_outs(ignore_remove=False, force=False)
+    try:
+        stage.repo.stage_cache.restore(stage)
+    except RunCacheNotFoundError:
+        stage.save_deps()
+        return True
+    return False
+
+
+def record(stage: Any) -> None:
+    stage.save(run_cache=all(out.use_cache or out.is_metric or out.is_plot for out in stage.outs))
+    stage.commit()
+
+
+def write_locks(stages: list[Any]) -> None:
+    """Once per file: DVC rewrites the whole of dvc.lock for each call."""
+    for path in dict.fromkeys(stage.path for stage in stages):
+        own = [stage for stage in stages if stage.path == path]
+        own[0].dvcfile.dump_stages(own, update_pipeline=False)
+
+
+def job_of(stage: Any) -> Path | None:
+    words = str(stage.cmd).removeprefix("exec ").split()
+    is_ours = len(words) == 3 and words[0] == "paritygate-stage" and words[1] in _PORTABLE | {"release"}
+    return layout.job_file(*words[1:]) if is_ours else None
+
+
+def source_job(path: Path | None) -> SourceJob | None:
+    """The job in that file, if it is of a stage that reads the user's files."""
+    schema = JOBS[path.parent.name] if path else Job
+    return read_json(path, schema, "Run `dvc repro`.") if path and issubclass(schema, SourceJob) else None
+
+
+def task_for(stage: Any, earlier: list[Any] | None, beside: int) -> Task:
+    """The stage as an executor takes it. Given `earlier`, the stages that it comes after, it lists its files too.
+
+    It checks those stages' receipts, so on another machine it needs all that they read and wrote.
+    """
+    commands = stage.cmd if isinstance(stage.cmd, list) else stage.cmd.splitlines()
+    job, folder = job_of(stage), Path(stage.wdir)
+    if job is None:
+        return Task(stage.addressing, commands, folder, beside)
+    model = json.loads(job.read_bytes())["model"]
+    if earlier is None or job.parent.name not in _PORTABLE:
+        return Task(stage.addressing, commands, folder, beside, model)
+    ours = [one for one in earlier if job_of(one)]
+    entries = [dep for one in [*ours, stage] for dep in one.deps] + [out for one in ours for out in one.outs]
+    reading = filter(None, (source_job(job_of(one)) for one in [*ours, stage]))
+    facts = FileFacts()
+    sources = [path for one in reading for path in known_sources(one, facts)]
+    inputs = [layout.TOOLS, *(Path(entry.def_path) for entry in entries), *sources]
+    if any(path.is_absolute() or os.pardir in path.parts for path in inputs):  # it has no place in a worker's folder
+        return Task(stage.addressing, commands, folder, beside, model)
+    outputs = [Path(out.def_path) for out in stage.outs]
+    return Task(stage.addressing, commands, folder, beside, model, list(dict.fromkeys(inputs)), outputs, job)

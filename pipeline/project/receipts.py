@@ -1,0 +1,40 @@
+"""DVC can be told to walk past a failed gate, so each stage checks for itself that its inputs passed."""
+
+from pathlib import Path
+
+from paritygate.pipeline._support.errors import GateError
+from paritygate.pipeline._support.files import digests, files_under, read_json, sha256, write_json
+from paritygate.pipeline.project.layout import Step
+from paritygate.schemas.records import Receipt, Sources
+
+
+def write_receipt(receipt: Path, *covered: Path, sources: Sources | None = None) -> None:
+    hashed = digests(files_under(*covered))
+    write_json(receipt, Receipt(files={file.as_posix(): digest for file, digest in hashed.items()}, sources=sources))
+
+
+def require_current(receipt: Path) -> None:
+    if not receipt.exists():
+        raise GateError(f"{receipt.parent} is not finished. Run `dvc repro`.")
+    recorded = read_json(receipt, Receipt, "Run `dvc repro`.").files
+    now = digests([file for file in map(Path, recorded) if file.is_file()])
+    for name, digest in recorded.items():
+        if now.get(Path(name)) != digest:
+            raise GateError(f"{receipt.parent} is out of date: {name} has changed since. Run `dvc repro`.")
+
+
+def require_passed(*steps: Step) -> None:
+    for step in steps:
+        if not step.stamp.exists():
+            raise GateError(f"{step.folder} has not passed its gate, so nothing is made from it.")
+        require_current(step.stamp)
+
+
+def verdict_is_current(step: Step) -> bool:
+    """A quick look for a report. It hashes only the small JSON files, and takes the receipts' word for the rest."""
+    if not step.receipt.exists() or not step.gate_receipt.exists():
+        return False
+    made, judged = (read_json(receipt, Receipt).files for receipt in (step.receipt, step.gate_receipt))
+    records = [(Path(name), digest) for name, digest in [*made.items(), *judged.items()] if name.endswith(".json")]
+    same_outputs = all(made[name] == judged[name] for name in made.keys() & judged.keys())
+    return same_outputs and all(path.is_file() and sha256(path) == digest for path, digest in records)

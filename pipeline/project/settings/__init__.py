@@ -1,0 +1,1 @@
+"""Reading params.yaml, planning a job for each stage from it, and writing to it."""

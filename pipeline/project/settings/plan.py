@@ -1,0 +1,81 @@
+"""From params.yaml to the job file of each stage, once the settings and the files that they name are checked."""
+
+import os
+import sys
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+
+from paritygate.pipeline._support.errors import UserError
+from paritygate.pipeline._support.user_code.functions import require_module, split_function
+from paritygate.pipeline.data.listing import is_list_file, listed_files, set_files
+from paritygate.pipeline.frontends.checkpoints.forms import form_of
+from paritygate.pipeline.project.dvc_graph import stage_outputs
+from paritygate.pipeline.project.layout import RESERVED_NAMES, job_file
+from paritygate.pipeline.project.settings.load import settings_error
+from paritygate.pipeline.project.sources.hash_cache import FileFacts
+from paritygate.pipeline.workflows.jobs import ModelJobs, model_jobs, variables
+from paritygate.pipeline.workflows.rules import broken_rules
+from paritygate.schemas import jobs
+from paritygate.schemas.params import Model, Params, Target
+
+
+class Planner:
+    def __init__(self, params: Params) -> None:
+        if problems := broken_rules(params, RESERVED_NAMES):
+            raise settings_error(problems)
+        self.params, self.facts = params, FileFacts()
+        self.targets: dict[str, dict[str, Target]] = {name: {} for name in params.models}
+        for name, target in params.targets.items():
+            self.targets[target.model][name] = target
+
+    def all_jobs(self) -> dict[Path, jobs.Job]:
+        return {
+            job_file(*key): job for name in self.params.models for key, job in self.model_jobs(name).by_step().items()
+        }
+
+    def model_jobs(self, name: str) -> ModelJobs:
+        """It raises UserError if a file or module that the model names is missing, and no stage makes it."""
+        model = self.params.models[name]
+        for key, path in ("calibration", model.calibration), ("validation", model.validation):
+            if path and self._present(f"models.{name}.{key}", path):
+                set_files(Path(path))  # DVC would fail first on a name that is not UTF-8, without naming the file
+                for file in listed_files(Path(path), len(model.inputs)) if is_list_file(Path(path)) else ():
+                    self._present(path, str(file))
+        own = {
+            f"inputs.{key}.preprocess": one.preprocess
+            for key, one in model.inputs.items()
+            if isinstance(one.preprocess, str)
+        }
+        self._require_code(name, model, own | {"build": model.build, "prepare": model.prepare})
+        if self._present(f"models.{name}.checkpoint", model.checkpoint):
+            form_of(Path(model.checkpoint))
+        return model_jobs(self.params, name)
+
+    def _require_code(self, name: str, model: Model, functions: Mapping[str, str | None]) -> None:
+        yet_to_be_made = [root for root in model.code if not self._present(f"models.{name}.code", root)]
+        search = [*model.code, *variables(model).get("PYTHONPATH", "").split(os.pathsep)]
+        for key, function in functions.items():
+            if function and (location := split_function(function)[0]).endswith(".py"):
+                self._present(f"models.{name}.{key}", location)
+            elif function and not yet_to_be_made:
+                require_module(f"models.{name}.{key}", function, search)
+
+    def _present(self, key: str, name: str) -> bool:
+        """Whether a path exists. One that does not is an error, unless another stage is yet to make it."""
+        if os.path.exists(name):
+            return True
+        path = Path(os.path.abspath(name))
+        if any(path.is_relative_to(output) for output in self._stage_outputs):
+            return False
+        fix = "Correct the path, which starts from the project's folder, or fetch it with `dvc pull`."
+        if "\\" in name:
+            fix = "Write the path with forward slashes."
+        elif not name.isascii() and sys.getfilesystemencoding() != "utf-8":
+            fix = "If it is there, this locale cannot spell its name: set PYTHONUTF8=1."
+        raise UserError(f"{key}: {name} does not exist, and no stage makes it. {fix}")
+
+    @cached_property
+    def _stage_outputs(self) -> list[Path]:
+        """Slow, so it is asked only when a path is missing."""
+        return stage_outputs() if Path(".dvc").is_dir() else []

@@ -1,0 +1,84 @@
+"""Whether a stage's outputs still come from today's sources. `plan`, `release` and `verify --current` all ask here."""
+
+import secrets
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+
+from paritygate.pipeline._support.errors import GateError, UserError
+from paritygate.pipeline._support.files import read_json
+from paritygate.pipeline._support.user_code.functions import split_function
+from paritygate.pipeline.project.dvc_graph import outputs_due
+from paritygate.pipeline.project.layout import ModelPaths, Step
+from paritygate.pipeline.project.sources.code import code_files
+from paritygate.pipeline.project.sources.hash_cache import FileFacts
+from paritygate.pipeline.project.sources.named import data_files
+from paritygate.pipeline.project.sources.state import current_state, differences
+from paritygate.schemas.jobs import ExportJob, SourceJob
+from paritygate.schemas.records import Receipt, Sources
+
+
+def step_of(job: SourceJob) -> Step:
+    paths = ModelPaths(job.model)
+    return paths.export if isinstance(job, ExportJob) else paths.calibrate
+
+
+def recorded_sources(job: SourceJob) -> Sources | None:
+    """None if the stage has not finished here, or an earlier paritygate ran it."""
+    try:
+        return read_json(step_of(job).receipt, Receipt).sources
+    except UserError:
+        return None
+
+
+def unchanged_sources(job: SourceJob, facts: FileFacts) -> Sources | None:
+    """What the stage read when it last ran, if all of it is still the same."""
+    recorded = recorded_sources(job)
+    return recorded if recorded and not any(differences(recorded, current_state(job, recorded, facts))) else None
+
+
+def known_sources(job: SourceJob, facts: FileFacts) -> list[Path]:
+    """The files that the settings name, and those in the project that the stage read when it last ran."""
+    recorded = recorded_sources(job)
+    read = [path for path in map(Path, recorded.read if recorded else ()) if not path.is_absolute()]
+    modules = [Path(split_function(function)[0]) for function in job.functions]
+    return [path for path in (*data_files(job, facts), *code_files(job.code), *modules, *read) if path.is_file()]
+
+
+def require_unchanged(job: SourceJob, facts: FileFacts) -> Sources:
+    """What the stage read, provided that it has not changed since. A file under `code` that it never read may have."""
+    if not (recorded := recorded_sources(job)):
+        raise GateError(f"{step_of(job).folder} is not finished. Run `dvc repro`.")
+    now = current_state(job, recorded, facts).model_copy(update={"code": recorded.code})
+    if changed := next(differences(recorded, now), None):
+        raise GateError(f"{step_of(job).folder} is out of date: {changed} has changed since. Run `dvc repro`.")
+    return recorded
+
+
+class Tokens:
+    """DVC reruns a stage when its job file changes, and so when the token in it does.
+
+    A new token is random. Were it a hash of the known sources, DVC's run cache could bring back outputs that were
+    made from other bytes of a file which only running the stage would have named.
+    """
+
+    def __init__(self, facts: FileFacts) -> None:
+        self._facts = facts
+
+    def for_job(self, job: SourceJob) -> str:
+        sources = unchanged_sources(job, self._facts)
+        return sources.token if sources and not self._about_to_change(job, sources) else secrets.token_hex(8)
+
+    def _about_to_change(self, job: SourceJob, sources: Sources) -> bool:
+        """`plan` runs before the user's own stages, which may yet rewrite a file that DVC does not know we read."""
+        unseen = [path for path in sources.paths() if not path.is_relative_to(job.dependency)]
+        return bool(unseen) and bool(first_among(unseen, self._due))
+
+    @cached_property
+    def _due(self) -> list[Path]:
+        return outputs_due(always_changed=True)
+
+
+def first_among(paths: Iterable[Path], outputs: list[Path]) -> Path | None:
+    """The first of the paths that is one of the outputs, or lies in one."""
+    return next((path for path in paths for output in outputs if path.absolute().is_relative_to(output)), None)

@@ -1,0 +1,40 @@
+"""The files that a job's settings name, as they are now."""
+
+import os
+from collections.abc import Collection
+from pathlib import Path
+
+from paritygate.pipeline._support.user_code.functions import import_roots
+from paritygate.pipeline.data.listing import is_list_file, listed_files, set_files
+from paritygate.pipeline.frontends.checkpoints.forms import external_data_files, form_of
+from paritygate.pipeline.project.sources.hash_cache import FileFacts
+from paritygate.schemas.jobs import CalibrateJob, ExportJob, SourceJob
+
+
+def data_files(job: SourceJob, facts: FileFacts) -> list[Path]:
+    """The samples, or the checkpoint with its external data. Some may be yet to be made by another stage."""
+    if isinstance(job, ExportJob):
+        path = Path(job.checkpoint)
+        is_onnx = path.exists() and form_of(path) == "onnx"
+        return [path, *map(Path, facts.get(path, external_data_files) if is_onnx else ())]
+    assert isinstance(job, CalibrateJob)
+    files = []
+    for path in map(Path, filter(None, [job.calibration, job.validation])):
+        files += set_files(path) + (listed_files(path, len(job.inputs)) if is_list_file(path) else [])
+    return files
+
+
+def module_files(job: SourceJob, names: Collection[str]) -> dict[str, str | None]:
+    """Where the job's import roots and PYTHONPATH have each top-level module, if they do.
+
+    A changed PYTHONPATH, or a new file that hides a package, changes the model without changing any file it has read.
+    """
+    search = (dict(os.environ) | job.env).get("PYTHONPATH", "").split(os.pathsep)
+    roots = [root for function in job.functions for root in import_roots(function, job.code)]
+    folders = list(dict.fromkeys([*map(str, roots), *job.code, *filter(None, search)])) if job.runs_code else []
+
+    def find(name: str) -> str | None:
+        files = (f"{folder}/{name}{ending}" for folder in folders for ending in ("/__init__.py", ".py"))
+        return next(filter(os.path.isfile, files), None)
+
+    return {name: find(name) for name in sorted(names)}

@@ -1,0 +1,47 @@
+"""`paritygate tune`, from the settings to the report."""
+
+from collections.abc import Iterator
+
+from paritygate.pipeline._support.errors import GateError, ToolError, UserError
+from paritygate.pipeline.project.layout import PARAMS, ModelPaths
+from paritygate.pipeline.project.receipts import require_passed
+from paritygate.pipeline.project.settings.plan import Planner
+from paritygate.pipeline.project.settings.save import save_quantize
+from paritygate.pipeline.project.stored import stored_graphs
+from paritygate.pipeline.project.workspaces import stage_workspace
+from paritygate.pipeline.quantize.results import describe
+from paritygate.pipeline.workflows.tune import tune_target
+from paritygate.schemas.params import Quantize
+
+
+def require_int8(planner: Planner, target: str) -> None:
+    if (precision := planner.params.targets[target].precision) != "int8":
+        raise UserError(
+            f"targets.{target}.precision is {precision}, and `tune` is for int8. Change it, or name another."
+        )
+
+
+def tune(planner: Planner, target: str, budget: float) -> Iterator[str]:
+    """Tunes the target, writes what passes to params.yaml, and yields the lines to print."""
+    model = planner.params.targets[target].model
+    jobs, paths = planner.model_jobs(model), ModelPaths(model)
+    require_passed(paths.export, paths.simplify)
+    with stage_workspace(f"tune@{target}") as workspace:
+        tuning = tune_target(jobs.convert[target], jobs.gate_target[target], stored_graphs(model), budget, workspace)
+    yield f"Before: {describe(tuning.before)}"
+    if tuning.after is None and not tuning.closest.size:
+        raise ToolError(f"{target}: no method gives an int8 build, and {PARAMS} is unchanged. Use another precision.")
+    if tuning.after is None:
+        closest = tuning.closest
+        raise GateError(
+            f"{target}: nothing that was tried in {budget:g} s passes, and {PARAMS} is unchanged. The closest, "
+            f"{closest.method} with {len(closest.keep_float)} nodes in float, uses {closest.strain:.0%} of the limits."
+            "\n  Fix: a larger --budget, more calibration samples, or a higher precision."
+        )
+    if tuning.after is tuning.before:
+        yield f"✓ {target} passes as it is, so {PARAMS} is unchanged."
+        return
+    yield f"After:  {describe(tuning.after)}"
+    yield "Both are on the gate's samples, which the search did not use."
+    save_quantize(target, Quantize(method=tuning.after.method, keep_float=tuning.after.keep_float))
+    yield f"✓ Wrote method {tuning.after.method} and {len(tuning.after.keep_float)} nodes to {PARAMS}. Next: dvc repro"

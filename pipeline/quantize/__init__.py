@@ -1,0 +1,1 @@
+"""Deciding which layers of an int8 model stay in float."""

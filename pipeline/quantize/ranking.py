@@ -1,0 +1,61 @@
+"""Ranking layers by what int8 in each alone does to the gate's measures."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from paritygate.pipeline._support.arrays import Arrays, evenly
+from paritygate.pipeline._support.process.workspace import Workspace
+from paritygate.pipeline._support.progress import counted
+from paritygate.pipeline.devices.base import Runnable
+from paritygate.pipeline.devices.cpu import Cpu
+from paritygate.schemas.ports import Interface
+
+SAMPLES = 8
+FREE_SHARE = 0.03  # of the weights: below it, keeping a layer in float costs next to nothing
+
+
+@dataclass(frozen=True)
+class RankedLayer:
+    nodes: list[str]
+    harm: float
+    share: float  # of the model's weights
+
+    @property
+    def worth(self) -> float:
+        """Independent errors add as squares."""
+        return self.harm**2 / (FREE_SHARE + self.share)
+
+
+def rank_layers(
+    graph: Path,
+    interface: Interface,
+    stored: Sequence[Arrays],
+    indices: Sequence[int],
+    every_tensor: bool,
+    harm_of: Callable[[Sequence[Arrays], Sequence[int]], float],
+    deadline: float,
+    workspace: Workspace,
+) -> list[RankedLayer]:
+    """The layers most worth keeping in float first. When time runs short it goes on with fewer samples."""
+    settings = {"optimize": False, "scan_ranges": False}
+    ranked, few = [], evenly(indices, SAMPLES)
+    with Cpu().open(
+        Runnable("ONNX Runtime", f"{__package__}.worker", [graph], interface, settings), workspace
+    ) as session:
+        child = session.child
+        for index in few:
+            child.call("observe", stored[index])
+        layers = child.call("layers", every_tensor)
+        total = sum(size for _, size in layers) or 1
+        # From the output backwards: if time runs out, the layers that are seen are those that matter most often.
+        for nodes, size in counted(layers[::-1], "Ranking layers"):
+            if (start := time.monotonic()) > deadline:
+                break
+            child.call("quantize_only", nodes, every_tensor)
+            ranked.append(RankedLayer(nodes, harm_of([session.run(stored[i]) for i in few], few), size / total))
+            needed = (time.monotonic() - start) * (len(layers) - len(ranked))
+            if len(ranked) > 1 and start + needed > deadline and len(few) > 3:
+                few = few[:-1]
+    return sorted(ranked, key=lambda layer: -layer.worth)

@@ -1,0 +1,44 @@
+"""How one int8 build fared against the gate's limits."""
+
+from dataclasses import dataclass, field
+
+from paritygate.pipeline.gate.runs import allowance_used, worst_error
+from paritygate.schemas.verdict import Run
+
+UNUSABLE = 1e6
+
+
+@dataclass(frozen=True)
+class Result:
+    method: str
+    keep_float: list[str]
+    size: int = 0
+    strain: float = UNUSABLE  # on the search's samples: the largest share of any limit that is used
+    allowances: dict[tuple[str, str], float] = field(default_factory=dict)  # the same, by output and check
+    tied_strain: float = 0.0  # the share of the agreement limit that is used if near-ties count too
+    gate: Run | None = None  # on the gate's own samples, where they were run
+
+
+def allowances_of(run: Run) -> dict[tuple[str, str], float]:
+    return {(one.name, check.name): min(allowance_used(check), UNUSABLE) for one in run.outputs for check in one.checks}
+
+
+def tied_strain_of(run: Run) -> float:
+    checks = [(one, check) for one in run.outputs for check in one.checks if check.name == "min_agreement"]
+    return max(
+        (allowance_used(check.model_copy(update={"value": one.exact_agreement})) for one, check in checks), default=0
+    )
+
+
+def strain_of(run: Run) -> float:
+    checks = [check for output in run.outputs for check in output.checks]
+    return UNUSABLE if run.problems else min(max(map(allowance_used, checks)), UNUSABLE)
+
+
+def describe(result: Result) -> str:
+    if not result.gate:
+        return "no usable build"
+    agreements = [one.exact_agreement for one in result.gate.outputs if one.exact_agreement is not None]
+    decisions = f", {min(agreements):.1%} of decisions kept" if agreements else ""
+    figures = f"{result.size / 1e6:.3g} MB, error {worst_error(result.gate):.3g}{decisions}"
+    return f"{figures}: {'passes' if result.gate.passed else 'fails'}"

@@ -1,0 +1,16 @@
+"""One row of a report: a gate, and its verdict if it has run."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from paritygate.schemas.verdict import Verdict
+
+
+@dataclass(frozen=True)
+class GateState:
+    name: str
+    verdict: Verdict | None
+
+    @property
+    def status(self) -> Literal["passed", "failed", "not run"]:
+        return "not run" if self.verdict is None else "passed" if self.verdict.passed else "failed"

@@ -1,0 +1,1 @@
+"""Converting an exported model for one target."""

@@ -1,0 +1,174 @@
+"""Finding a route, and a set of repairs, with which a model is right in float."""
+
+import itertools
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from paritygate.pipeline._support.arrays import read_samples, write_samples
+from paritygate.pipeline._support.errors import TimedOut, ToolError, some
+from paritygate.pipeline._support.files import fresh_folder, sha256
+from paritygate.pipeline._support.process.workspace import Workspace
+from paritygate.pipeline._support.progress import say, working
+from paritygate.pipeline.backends import backend_named
+from paritygate.pipeline.backends.base import Backend, Build, Source, UnsupportedOperators
+from paritygate.pipeline.data.ports import as_application
+from paritygate.pipeline.data.samples import Samples
+from paritygate.pipeline.devices.session import Session
+from paritygate.pipeline.diagnosis.repair_cause import REWRITE, repair_cause
+from paritygate.pipeline.gate.limits import merged_limits
+from paritygate.pipeline.gate.runs import judge_run, worst_error
+from paritygate.pipeline.workflows.convert.sources import name_nodes, prepare_source
+from paritygate.pipeline.workflows.results import Graphs
+from paritygate.schemas.jobs import ConvertJob
+from paritygate.schemas.manifest import Attempt
+from paritygate.schemas.records import Recording, RepairOutcome
+from paritygate.schemas.verdict import Cause
+
+FLOAT_CHECK_SAMPLES = 8  # per size; the gate then runs them all
+_NO_WORSE = 1.1  # times the least error: among wrong builds this close, the earlier route goes on
+
+
+@dataclass
+class FloatBuild:
+    """A model converted in the backend's float precision, with its outputs for some samples."""
+
+    source: Source
+    repairs: RepairOutcome
+    folder: Path
+    build: Build
+    outputs: Path
+    recording: Recording
+    error: float
+    right: bool
+    left_out: dict[str, str] = field(default_factory=dict)  # repairs, each with the reason
+    causes: list[Cause] = field(default_factory=list)  # that block it, whatever the gate finds
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A route that gave a wrong build, or none."""
+
+    route: str
+    outcome: str
+    repairs: RepairOutcome | None
+    built: FloatBuild | None = None
+    error: ToolError | None = None
+
+
+class RouteSearch:
+    """Tries one target's routes in turn. `attempts` lists each with its outcome."""
+
+    def __init__(self, job: ConvertJob, graphs: Graphs, workspace: Workspace) -> None:
+        self._job, self._graphs, self._workspace = job, graphs, workspace
+        self._backend, self._references = backend_named(job.backend), graphs.model.references(job.detections, job.size)
+        self._numbers = itertools.count()
+        self.attempts: list[Attempt] = []
+
+    def choose(self) -> FloatBuild:
+        """The first build that is right. If none is, the least wrong one, for the gate to judge and explain."""
+        job, failures = self._job, list[Failure]()
+        self._backend.prepare(self._workspace.tools)
+        for route in self._backend.routes if job.route == "auto" else [job.route]:
+            result = self._try(route, f"Converting to {self._backend.name}, route {route}")
+            self.attempts.append(
+                Attempt(route=route, outcome=result.outcome if isinstance(result, Failure) else "right")
+            )
+            if isinstance(result, FloatBuild):
+                return result
+            say(f"  Route {route}: {result.outcome}")
+            failures.append(result)
+        for failure in failures:
+            # Leaving repairs out one by one costs a build each, so only the first route gets that.
+            if built := next(self.with_fewer_repairs(failure, singly=failure is failures[0]), None):
+                self.attempts.append(Attempt(route=failure.route, outcome="right"))
+                return built
+        return self._for_the_gate_to_explain(failures)
+
+    def with_fewer_repairs(self, failure: Failure, singly: bool = True) -> Iterator[FloatBuild]:
+        """The right builds of a route that failed: without all the repairs that it used, then without each."""
+        used = failure.repairs.applied if failure.repairs else []
+        singly &= len(used) > 1 and not isinstance(failure.error, TimedOut)
+        for names in [used, *([name] for name in used if singly)] if used else ():
+            result = self._try(failure.route, f"Trying route {failure.route} without {some(names)}", names)
+            if isinstance(result, FloatBuild):
+                result.left_out |= dict.fromkeys(names, f"with {some(names)}, the result was: {failure.outcome}")
+                say(f"  It is right without {some(names)}")
+                yield result
+
+    def _for_the_gate_to_explain(self, failures: list[Failure]) -> FloatBuild:
+        for failure in failures:
+            if failure.repairs and (disproved := failure.repairs.disproved):
+                result = self._try(failure.route, f"Converting with {some(list(disproved))} all the same", prove=False)
+                if built := result.built if isinstance(result, Failure) else result:
+                    fix = f"Without it: {failure.outcome}. {REWRITE}"
+                    built.causes = [repair_cause(name, change, fix) for name, change in disproved.items()]
+                    return built
+        if wrong := [failure.built for failure in failures if failure.built]:
+            least = min(built.error for built in wrong)
+            return next(built for built in wrong if built.error <= _NO_WORSE * least)
+        tried = "".join(f"\n  {attempt.route}: {attempt.outcome}" for attempt in self.attempts)
+        fix = "replace an unsupported operator, or cut it off the model, in a `prepare` function."
+        if self._job.skip_repairs:
+            fix = f"take {some(self._job.skip_repairs)} out of skip_repairs, or {fix}"
+        raise ToolError(
+            f"{self._job.target}: no route converts {self._job.model} to {self._backend.name}.{tried}\n  Fix: {fix}",
+            self._workspace.log,
+        )
+
+    def _try(self, route: str, title: str, without: Sequence[str] = (), prove: bool = True) -> FloatBuild | Failure:
+        workspace, repairs = self._workspace.inside(f"{route}-{next(self._numbers)}"), None
+        try:
+            with working(title):
+                skipped = [*self._job.skip_repairs, *without]
+                source, repairs = prepare_source(self._graphs, self._job, route, skipped, workspace, prove)
+                for name, change in repairs.disproved.items():
+                    say(f"  The repair {name} is left out: {change}")
+                built = self._build(source, repairs)
+        except ToolError as error:
+            shutil.rmtree(workspace.scratch)
+            return Failure(route, self.outcome_of(error, route), repairs, error=error)
+        if built.right:
+            return built
+        if without:
+            shutil.rmtree(workspace.scratch)
+        return Failure(
+            route, f"converts, but is off by {built.error:.2g} in {self._backend.float_precision}", repairs, built
+        )
+
+    def outcome_of(self, error: ToolError, route: str) -> str:
+        """The error as the manifest may hold it: with the nodes at fault, and no path of this machine."""
+        if isinstance(error, UnsupportedOperators):
+            return name_nodes(self._graphs.of_route(route).onnx, error.operators)
+        return error.reason.replace(str(self._workspace.scratch), "").replace(str(Path.cwd()), ".")
+
+    def _build(self, source: Source, repairs: RepairOutcome) -> FloatBuild:
+        job, samples, precision = self._job, self._graphs.model.samples, self._backend.float_precision
+        folder, outputs = fresh_folder(source.workspace.scratch / "float"), source.workspace.scratch / "float.bin"
+        build = self._backend.build(source, job, precision, folder)
+        is_the_gates_run = build.session is not None and job.precision == precision  # it cannot be opened again
+        indices = (
+            samples.gated(job.size) if is_the_gates_run else samples.few(samples.gated(job.size), FLOAT_CHECK_SAMPLES)
+        )
+        with open_build(self._backend, build, folder, precision, self._workspace) as session:
+            recording = record(session, samples, indices, outputs)
+            # The defaults, not the user's limits: changing a threshold must not mean converting again.
+            run = judge_run(self._references, read_samples(outputs), indices, merged_limits(precision))
+            if is_the_gates_run and job.app:
+                session.rebind(as_application(session.interface, job.app))
+                recording = record(session, samples, indices, outputs)
+        return FloatBuild(
+            source, repairs, folder, build, outputs, recording, worst_error(run), run.passed, dict(repairs.disproved)
+        )
+
+
+def open_build(backend: Backend, build: Build, folder: Path, precision: str, workspace: Workspace) -> Session:
+    """The session that a build brings with it, or else its files, loaded."""
+    return build.session or backend.open(backend.model_files(folder), build.interface, precision, workspace)
+
+
+def record(session: Session, samples: Samples, indices: list[int], path: Path) -> Recording:
+    """Runs those samples and writes their outputs to `path`."""
+    write_samples(path, session.run_all(samples.stored, indices, "Running the build"))
+    return Recording(samples=indices, sha256=sha256(path), ran_on=session.ran_on, options=session.options)

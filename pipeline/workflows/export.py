@@ -1,0 +1,116 @@
+"""Exporting a model: first the reference's outputs, before any exporter has touched it, then the graphs."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from paritygate.pipeline._support.arrays import Arrays, evenly, rms, write_samples
+from paritygate.pipeline._support.errors import UserError, some
+from paritygate.pipeline._support.files import write_json
+from paritygate.pipeline._support.process.workspace import MAX_THREADS, Workspace, cores
+from paritygate.pipeline._support.progress import working
+from paritygate.pipeline._support.user_code.loading import user_child
+from paritygate.pipeline._support.user_code.watching import Reads
+from paritygate.pipeline.backends.onnx.sessions import open_onnx
+from paritygate.pipeline.data.samples import Samples
+from paritygate.pipeline.devices.session import Session
+from paritygate.pipeline.frontends.checkpoints.forms import form_of
+from paritygate.pipeline.frontends.export.warming import TORCH_WORKER
+from paritygate.pipeline.gate.sentinels import MASK_BELOW
+from paritygate.pipeline.workflows.results import ONNX, RECORD, REFERENCE, TRACED, Exported
+from paritygate.schemas.jobs import ExportJob
+from paritygate.schemas.ports import Interface, Port
+from paritygate.schemas.records import ExportRecord
+
+REPEAT_TOLERANCE = 1e-5
+# The last bits of torch's results depend on the thread count, and they end up in the release.
+_REFERENCE_THREADS = min(cores(), MAX_THREADS)
+
+
+def open_torch(job: ExportJob, inputs: list[Port], workspace: Workspace) -> Session:
+    child = user_child("PyTorch", TORCH_WORKER, workspace, job.env)
+    with Session.starting(child):
+        child.call("load", job, inputs, _REFERENCE_THREADS)
+    return Session(child, Interface(inputs=inputs, outputs=[]), "cpu", {})
+
+
+def export_model(job: ExportJob, samples: Samples, folder: Path, workspace: Workspace) -> tuple[Exported, Reads | None]:
+    """Writes the reference's outputs and the graphs into `folder`. Returns them, and what the model's code has read."""
+    form = form_of(Path(job.checkpoint))
+    record, reads = (_from_onnx if form == "onnx" else _from_torch)(job, samples, folder.absolute(), workspace)
+    write_json(folder / RECORD, record)
+    return Exported(job, samples, folder), reads
+
+
+def _from_torch(job: ExportJob, samples: Samples, folder: Path, workspace: Workspace) -> tuple[ExportRecord, Reads]:
+    with working("Loading the model"):
+        session = open_torch(job, samples.index.inputs, workspace)
+    with session:
+        interface, unrepeatable = _record_reference(session, samples, folder)
+        if learning := session.child.call("changed_statistics"):
+            unrepeatable = f"running it changed {some(learning, 2)}"
+        example = samples.stored[0]
+        with working("Exporting to ONNX"):
+            exporter, opset = session.child.call("export", example, interface, workspace.scratch, folder / ONNX)
+            torchscript_error = session.child.call("save_traced", example, folder / TRACED)
+        reads = session.child.call("reads")
+    record = ExportRecord(
+        form=form_of(Path(job.checkpoint)),
+        exporter=exporter,
+        opset=opset,
+        interface=interface,
+        torchscript_error=torchscript_error,
+        unrepeatable=unrepeatable,
+    )
+    return record, reads
+
+
+def _from_onnx(job: ExportJob, samples: Samples, folder: Path, workspace: Workspace) -> tuple[ExportRecord, None]:
+    from paritygate.pipeline.frontends.export.onnx_source import adopt_onnx
+
+    original, opset = adopt_onnx(job, samples.index.inputs, folder / ONNX)
+    inputs = [port.model_copy(update={"runtime_name": original.pop(port.name)}) for port in samples.index.inputs]
+    outputs = [Port(name=name, runtime_name=own, shape=[], dtype="float32") for name, own in original.items()]
+    with open_onnx(Path(job.checkpoint), Interface(inputs=inputs, outputs=outputs), workspace) as session:
+        interface, unrepeatable = _record_reference(session, samples, folder)
+    record = ExportRecord(
+        form="onnx",
+        exporter="none",
+        opset=opset,
+        interface=interface,
+        torchscript_error="the checkpoint is an ONNX file",
+        unrepeatable=unrepeatable,
+    )
+    return record, None
+
+
+def _record_reference(session: Session, samples: Samples, folder: Path) -> tuple[Interface, str | None]:
+    everything = range(len(samples.stored))
+    reference = write_samples(folder / REFERENCE, session.run_all(samples.stored, everything, "Running the reference"))
+    at_each_size = [reference[index] for index in samples.few(everything, 1)]
+    outputs = [_output_port(name, at_each_size) for name in reference[0]]
+    if clash := [port.name for port in outputs if port.name in samples.stored[0]]:
+        raise UserError(
+            f"An input and an output are both named {some(clash)}. Give the input another name under `inputs`."
+        )
+    differences = (_difference(reference[index], session.run(samples.stored[index])) for index in evenly(everything, 2))
+    return Interface(inputs=samples.index.inputs, outputs=outputs), next(filter(None, differences), None)
+
+
+def _output_port(name: str, at_each_size: Sequence[Arrays]) -> Port:
+    lengths = zip(*(outputs[name].shape for outputs in at_each_size), strict=False)
+    shape: list[int | str] = [seen[0] if len(set(seen)) == 1 else f"{name}_{axis}" for axis, seen in enumerate(lengths)]
+    return Port(name=name, runtime_name=name, shape=shape, dtype=at_each_size[0][name].dtype.name)
+
+
+def _difference(first: Arrays, second: Arrays) -> str | None:
+    for name, array in first.items():
+        if array.shape != second[name].shape:
+            return f'a second run changed the shape of output "{name}"'
+        # Without any mask of -1e9, which would hide every change in the values beside it.
+        one, other = (np.where(np.isfinite(x) & (x > MASK_BELOW), x, 0.0) for x in (array, second[name]))
+        change = rms(one - other) / (rms(one) or 1)
+        if change > REPEAT_TOLERANCE:
+            return f'a second run changed output "{name}" by {change:.2g} of its size'
+    return None

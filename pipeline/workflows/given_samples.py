@@ -1,0 +1,64 @@
+"""From the samples that a Python program gives to the settings that describe them."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from paritygate.pipeline._support.errors import UserError, some
+from paritygate.pipeline.data.given import Parameters, as_items, store_samples
+from paritygate.pipeline.data.inference import array_inputs, dtype_for, inputs_of
+from paritygate.pipeline.data.items import Item
+
+_SETS = {"calibration": "samples", "validation": "validation"}  # each setting, and its name in `convert`
+
+
+def is_path(value: Any) -> bool:
+    return isinstance(value, str | os.PathLike)
+
+
+def settle_samples(settings: dict[str, Any], parameters: Parameters, folder: Path) -> dict[str, list[Item]]:
+    """Stores the sets that are in memory in `folder`, and returns them under the names that now stand in `settings`.
+
+    Whatever `settings` does not state of `inputs` and `sizes` is filled in from the samples.
+    """
+    stated = settings.get("inputs") or {}
+    if not isinstance(stated, Mapping) or not all(isinstance(one, Mapping) for one in stated.values()):
+        raise UserError('inputs: give a dict of dicts, as in {"image": {"shape": [1, 3, 224, 224]}}.')
+    if not set(stated) <= set(parameters.names):
+        parameters = Parameters(list(stated), parameters.most)
+    stored = {}
+    for key, label in _SETS.items():
+        if is_path(value := settings.get(key)):
+            settings[key] = os.fspath(settings[key])
+        elif value is not None or key == "calibration":
+            stored[label], settings[key] = store_samples(value, label, parameters, folder / f"{key}.bin"), label
+    samples, found = stored.get(_SETS["calibration"]), dict[str, dict[str, Any]]()
+    unshaped = not stated or any(
+        "shape" not in stated.get(name, ()) for name in [*stated, *(samples[0] if samples else ())]
+    )
+    if samples and unshaped:
+        found, sizes = inputs_of(samples, _SETS["calibration"])
+        settings.setdefault("sizes", sizes)
+    elif samples:  # uint8 values for an input with a recipe are pixels, and say nothing of the model's type
+        arrays = samples[0].items()
+        found = {name: {} if "preprocess" in stated[name] else {"dtype": dtype_for(one.dtype)} for name, one in arrays}
+    elif unshaped:
+        found = _inputs_of_files(Path(settings["calibration"]), parameters)
+    settings["inputs"] = {name: found.get(name, {}) | dict(stated.get(name, {})) for name in [*found, *stated]}
+    for label, own in stored.items():
+        if missing := [name for name in settings["inputs"] if name not in own[0]]:
+            raise UserError(f"{label} has no {some(missing)}, but only {some(list(own[0]))}. Correct it, or `inputs`.")
+    return {label: as_items(own, label) for label, own in stored.items()}
+
+
+def _inputs_of_files(path: Path, parameters: Parameters) -> dict[str, dict[str, Any]]:
+    if not path.exists():
+        raise UserError(f"{path} does not exist. Give the path of the samples.")
+    if not (found := array_inputs(path)):
+        raise UserError(
+            f"{path} holds no arrays. For pictures, say how they are prepared, as in inputs={{'image': {{'shape': "
+            "[1, 3, 224, 224], 'preprocess': {'mean': [0.485, 0.456, 0.406], 'std': [0.229, 0.224, 0.225]}}}."
+        )
+    names = list(parameters.names[:1]) if list(found) == ["input"] and parameters.names else list(found)
+    return {name: {"shape": shape, "dtype": dtype} for name, (shape, dtype) in zip(names, found.values(), strict=True)}

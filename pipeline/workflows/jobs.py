@@ -1,0 +1,124 @@
+"""From the settings to one job for each step of a model. A job holds the step's settings and its tools' versions."""
+
+from dataclasses import dataclass
+
+from paritygate.pipeline._support.versions import OWN_CODE, module_versions, versions
+from paritygate.pipeline.backends import backend_named
+from paritygate.pipeline.gate.limits import gate_key, merged_limits, stated_limits
+from paritygate.schemas import jobs
+from paritygate.schemas.limits import Limits
+from paritygate.schemas.params import Model, Output, Params, Preprocess, Quantize
+
+
+@dataclass(frozen=True)
+class ModelJobs:
+    calibrate: jobs.CalibrateJob
+    export: jobs.ExportJob
+    gate_export: jobs.GateJob
+    simplify: jobs.Job
+    gate_simplify: jobs.GateJob
+    convert: dict[str, jobs.ConvertJob]  # by target
+    gate_target: dict[str, jobs.TargetGateJob]
+    release: jobs.ReleaseJob
+
+    def by_step(self) -> dict[tuple[str, str], jobs.Job]:
+        """Every job under its step's name, and that of its model or target."""
+        return {
+            (step, key): job
+            for step, held in vars(self).items()
+            for key, job in (held if isinstance(held, dict) else {held.model: held}).items()
+        }
+
+
+def model_jobs(params: Params, name: str) -> ModelJobs:
+    """The jobs of the model `name` and of its targets. `params` must have passed the rules."""
+    model, targets = params.models[name], {key: one for key, one in params.targets.items() if one.model == name}
+    return ModelJobs(
+        calibrate=_calibrate(name, model),
+        export=_export(name, model),
+        gate_export=gate_job(params, name, "export"),
+        simplify=jobs.Job(model=name, tools=_tools("onnx", "onnxsim", "onnxruntime")),
+        gate_simplify=gate_job(params, name, "simplify"),
+        convert={key: _convert(params, key) for key in targets},
+        gate_target={key: _gate_target(params, key) for key in targets},
+        release=jobs.ReleaseJob(
+            model=name,
+            tools=_tools(),
+            settings=model.model_dump(mode="json", exclude_defaults=True),
+            targets={key: one.model_dump(mode="json", exclude_defaults=True) for key, one in targets.items()},
+        ),
+    )
+
+
+def gate_job(params: Params, name: str, key: str, own: Limits | None = None) -> jobs.GateJob:
+    """The model's output kinds, and its limits for a gate or a precision, with a target's `own` over them."""
+    model = params.models[name]
+    stated = stated_limits(*(getattr(gates, gate_key(key)) for gates in (params.gates, model.gates) if gates), own)
+    if model.outputs:  # the project's limits may be for other models' outputs too
+        stated.outputs = {output: one for output, one in stated.outputs.items() if output in model.outputs}
+    limits = merged_limits(key, stated)
+    return jobs.GateJob(model=name, tools=_tools("onnxruntime"), kinds=_kinds(model), limits=limits, stated=stated)
+
+
+def variables(model: Model) -> dict[str, str]:
+    return {key: str(value) for key, value in model.env.items()}
+
+
+def _kinds(model: Model) -> dict[str, Output]:
+    return {name: output or Output() for name, output in model.outputs.items()}
+
+
+def _calibrate(name: str, model: Model) -> jobs.CalibrateJob:
+    runs_code = any(isinstance(one.preprocess, str) for one in model.inputs.values())
+    recipes = [one.preprocess for one in model.inputs.values() if isinstance(one.preprocess, Preprocess)]
+    return jobs.CalibrateJob(
+        model=name,
+        tools=_tools("pillow") | ({} if all(one.antialias for one in recipes) else module_versions("cv2")),
+        code=model.code if runs_code else [],
+        env=variables(model) if runs_code else {},
+        **model.model_dump(include={"calibration", "validation", "max_samples", "inputs", "sizes"}),
+    )
+
+
+def _export(name: str, model: Model) -> jobs.ExportJob:
+    copied = {"checkpoint", "build", "build_args", "prepare", "code", "weights_key", "trust_pickle", "export"}
+    return jobs.ExportJob(
+        model=name,
+        tools=_tools("torch", "onnx", "onnxscript", "onnxruntime"),
+        env=variables(model),
+        outputs=list(model.outputs),
+        **model.model_dump(include=copied),
+    )
+
+
+def _convert(params: Params, name: str) -> jobs.ConvertJob:
+    target = params.targets[name]
+    backend, model = backend_named(target.backend), params.models[target.model]
+    detections = {key: one for key, one in _kinds(model).items() if one.kind == "detections"}
+    return jobs.ConvertJob(
+        tools=_tools() | backend.tool_versions(params.tools),
+        target=name,
+        size=backend.size_of(target, model.sizes),
+        quantize=target.quantize or Quantize(),
+        app=backend.app_in_build(target),
+        detections={key: one.model_copy(update={"threshold": None}) for key, one in detections.items()},
+        **target.model_dump(include={"model", "backend", "precision", "platform", "route", "options", "skip_repairs"}),
+    )
+
+
+def _gate_target(params: Params, name: str) -> jobs.TargetGateJob:
+    target = params.targets[name]
+    backend, gate = backend_named(target.backend), gate_job(params, target.model, target.precision, target.gate)
+    float_key = "float_build" if backend.float_precision == "fp32" else backend.float_precision
+    return jobs.TargetGateJob(
+        **dict(gate) | {"tools": _tools() | backend.tool_versions(params.tools)},
+        target=name,
+        float_limits=gate_job(params, target.model, float_key).limits,
+        app=target.app,
+        devices=target.devices,
+        test_vectors=params.models[target.model].test_vectors,
+    )
+
+
+def _tools(*names: str) -> dict[str, str]:
+    return versions("paritygate", OWN_CODE, *names)

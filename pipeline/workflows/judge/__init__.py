@@ -1,0 +1,1 @@
+"""Running a candidate on the samples, handing its outputs to the gate, and explaining a failure."""

@@ -1,0 +1,57 @@
+"""The gate and the diagnosis on a file that was converted elsewhere."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from paritygate.pipeline._support.errors import UserError
+from paritygate.pipeline._support.process.workspace import Workspace
+from paritygate.pipeline._support.text import printable
+from paritygate.pipeline.backends import BACKENDS, backend_named
+from paritygate.pipeline.backends.adopting import Adoption, MisfitInput
+from paritygate.pipeline.backends.onnx.sessions import adopt_onnx_file
+from paritygate.pipeline.devices.session import Session
+from paritygate.pipeline.workflows.judge.trial import Trial
+from paritygate.pipeline.workflows.results import Exported, Graph
+from paritygate.schemas.jobs import GateJob
+from paritygate.schemas.verdict import Verdict
+
+
+def check_file(file: Path) -> None:
+    _adopter(file)
+    if not file.is_file():
+        raise UserError(f"{file} does not exist. Give the path of a .onnx, .param or .mnn file.")
+
+
+def audit_file(
+    job: GateJob, model: Exported, file: Path, precision: str, sound: Graph | None, workspace: Workspace, keep: Path
+) -> Verdict:
+    """Gates `file` against the model. `sound` is a graph that has passed its gate, if any has; the diagnosis uses it.
+
+    The smallest failing subgraph, if one is found, is saved in `keep`.
+    """
+    trial = Trial(printable(file.name), precision, model, model.references(job.kinds), workspace)
+    if refusal := trial.refusal():
+        return refusal
+    indices = model.samples.gated()
+    adoption = Adoption(
+        file, model.record.interface, model.samples.stored[indices[0]], model.reference[indices[0]], workspace
+    )
+    try:
+        open_file = _adopter(file)(adoption, precision)
+    except MisfitInput as misfit:
+        return Verdict(passed=False, subject=trial.subject, precision=precision, causes=[misfit.cause])
+    trial.run("model", open_file, indices, job.limits).close()
+    verdict, own_graph = trial.verdict(job.stated), file if file.suffix.lower() == ".onnx" else None
+    trial.explain(verdict, sound.onnx if sound else None, candidate_graph=own_graph, may_be_traced=not sound, keep=keep)
+    return verdict
+
+
+def _adopter(file: Path) -> Callable[[Adoption, str], Callable[[], Session]]:
+    suffix = file.suffix.lower()
+    if suffix == ".onnx":
+        return adopt_onnx_file
+    for backend in map(backend_named, BACKENDS):
+        if suffix == Path(backend.files[0]).suffix:
+            backend.require_adoptable(file)
+            return backend.adopt
+    raise UserError(f"{file} is not a model that `audit` reads. Give a .onnx, .param or .mnn file.")

@@ -1,0 +1,47 @@
+"""The gates on the exported and on the simplified ONNX graph."""
+
+from functools import partial
+from pathlib import Path
+
+from paritygate.pipeline._support.files import write_json
+from paritygate.pipeline._support.process.workspace import Workspace
+from paritygate.pipeline.backends.onnx.sessions import open_onnx
+from paritygate.pipeline.workflows.judge.trial import Trial
+from paritygate.pipeline.workflows.results import Exported, Graph
+from paritygate.schemas.jobs import GateJob
+from paritygate.schemas.records import Ranges
+from paritygate.schemas.verdict import Cause, Verdict
+
+
+def judge_graph(
+    job: GateJob, model: Exported, graph: Graph, before: Graph | None, workspace: Workspace, keep: Path | None = None
+) -> Verdict:
+    """Gates the exported graph, or with that one as `before`, the simplified graph.
+
+    It fills the graph's `gate` folder. The smallest failing subgraph, if one is found, is saved in `keep`.
+    """
+    subject, is_export = f"{job.model} {'simplify' if before else 'export'}", before is None
+    trial = Trial(subject, "fp32", model, model.references(job.kinds), workspace)
+    if model.record.unrepeatable:
+        return Verdict(passed=False, subject=trial.subject, precision="fp32", causes=[_train_mode(model)])
+    if refusal := trial.refusal():
+        return refusal
+    # The exported graph is not shipped, so its one pass can carry the range scan, which then costs next to nothing.
+    open_graph = partial(open_onnx, graph.onnx, model.record.interface, workspace, optimize=True, scan_ranges=is_export)
+    with trial.run("model", open_graph, model.samples.gated(), job.limits) as session:
+        if is_export:
+            write_json(graph.ranges, Ranges(**session.child.call("beyond_fp16")))
+    trial.keep(graph.kept_outputs)
+    verdict = trial.verdict(job.stated, before.kept_outputs if before else None)
+    trial.explain(
+        verdict, before.onnx if before else None, candidate_graph=graph.onnx, may_be_traced=is_export, keep=keep
+    )
+    return verdict
+
+
+def _train_mode(model: Exported) -> Cause:
+    return Cause(
+        kind="train_mode",
+        message=f"The reference does not repeat: {model.record.unrepeatable}. Dropout or BatchNorm is in train mode.",
+        fix="Call model.eval() before tracing or saving it, and pass training=self.training to F.dropout.",
+    )

@@ -1,0 +1,174 @@
+"""The gate on a converted target: the shipped file, in a fresh process, from pixels."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from paritygate.pipeline._support.arrays import read_samples
+from paritygate.pipeline._support.files import sha256
+from paritygate.pipeline._support.process.workspace import Workspace
+from paritygate.pipeline._support.progress import working
+from paritygate.pipeline.data.ports import as_application
+from paritygate.pipeline.devices.base import Device
+from paritygate.pipeline.devices.registry import device_named
+from paritygate.pipeline.devices.session import Session
+from paritygate.pipeline.diagnosis.lab import RepairTrials
+from paritygate.pipeline.gate.runs import judge_run, worst_error
+from paritygate.pipeline.passes.repairs import REPAIRS
+from paritygate.pipeline.workflows.convert.routes import record
+from paritygate.pipeline.workflows.convert.sources import repair_graph
+from paritygate.pipeline.workflows.convert.target import rebuild
+from paritygate.pipeline.workflows.judge.bundling import write_and_try_bundle
+from paritygate.pipeline.workflows.judge.effects import blocking_causes, effect_warnings, measure_effects
+from paritygate.pipeline.workflows.judge.fp16_range import range_warnings
+from paritygate.pipeline.workflows.judge.trial import Pass, Trial
+from paritygate.pipeline.workflows.results import Converted, Graphs
+from paritygate.schemas.jobs import TargetGateJob
+from paritygate.schemas.records import Recording
+from paritygate.schemas.verdict import ImageEffect, Verdict
+
+
+@dataclass(frozen=True)
+class Judged:
+    """A target with its verdict. Only one that has passed has a `bundle`."""
+
+    job: TargetGateJob
+    converted: Converted
+    verdict: Verdict
+    bundle: Path
+
+
+def judge_target(
+    job: TargetGateJob,
+    graphs: Graphs,
+    converted: Converted,
+    bundle: Path,
+    workspace: Workspace,
+    keep: Path | None = None,
+    can_tune: bool = False,
+) -> Judged:
+    """Gates the target on every device that it lists, and writes its bundle into the folder `bundle`.
+
+    The smallest failing subgraph, if one is found, is saved in `keep`. With `can_tune`, a fix may name `tune`.
+    """
+    gate = _TargetGate(job, graphs, converted, workspace)
+    verdict = gate.judge(bundle, {"keep": keep, "target": job.target if can_tune else None})
+    if verdict.passed:
+        converted.handover.unlink(missing_ok=True)
+    return Judged(job, converted, verdict, bundle)
+
+
+class _TargetGate:
+    def __init__(self, job: TargetGateJob, graphs: Graphs, converted: Converted, workspace: Workspace) -> None:
+        self._job, self._graphs, self._converted, self._workspace = job, graphs, converted, workspace
+        self._built, self._conversion, model = converted.job, converted.record, graphs.model
+        self._trial = Trial(
+            job.target, self._built.precision, model, model.references(job.kinds, self._built.size), workspace
+        )
+        interface = as_application(self._conversion.interface, job.app)
+        self._runnable = converted.backend.runnable(
+            converted.files, interface, self._built.precision, self._built.platform
+        )
+        self._notes = list(self._conversion.notes)
+
+    def judge(self, bundle: Path, equipment: dict[str, Any]) -> Verdict:
+        job, conversion, trial = self._job, self._conversion, self._trial
+        effects = self._judge_model()
+        if conversion.float_build:
+            self._judge_recording("float_build", conversion.float_build, self._converted.float_outputs)
+        for device in map(device_named, job.devices):
+            trial.run(device.name, self._opener(device), conversion.gate_samples, job.limits).close()
+        bundle_warnings = [] if trial.failed() else write_and_try_bundle(job, self._converted, trial, bundle)
+        verdict = trial.verdict(job.stated, self._graphs.of_route(conversion.route).kept_outputs)
+        verdict.warnings += conversion.warnings + bundle_warnings
+        verdict.warnings += range_warnings(self._graphs.exported, self._built.precision)
+        verdict.notes += self._notes + [f"Left out {name}: {reason}." for name, reason in conversion.left_out.items()]
+        if conversion.simulation and not job.devices:
+            verdict.notes.append("The simulator ran the build in memory. The shipped bytes have not run.")
+        verdict.causes += conversion.causes
+        if not verdict.causes:
+            self._explain(verdict, equipment)
+        verdict.resize_effects = effects
+        verdict.warnings += effect_warnings(effects)
+        verdict.causes += blocking_causes(effects)
+        verdict.passed &= not verdict.causes
+        return verdict
+
+    def _opener(self, device: Device) -> Callable[[], Session]:
+        return partial(device.open, self._runnable, self._workspace)
+
+    def _judge_model(self) -> list[ImageEffect]:
+        trial, backend, graph = self._trial, self._converted.backend, self._graphs.simplified.onnx
+        if simulation := self._conversion.simulation:
+            self._judge_recording("model", simulation, self._simulated(simulation))
+            return measure_effects(trial, backend, None, graph)
+        opener = self._opener(backend.gate_device)
+        with trial.run("model", opener, self._conversion.gate_samples, self._job.limits) as session:
+            return measure_effects(trial, backend, session, graph)
+
+    def _simulated(self, simulation: Recording) -> Path:
+        """The simulator's outputs. Where they were too large to keep, the same build is made and run again."""
+        for path in self._converted.simulated, self._converted.handover:
+            if path.exists() and sha256(path) == simulation.sha256:
+                return path
+        path = self._workspace.scratch / "simulated.bin"
+        with working("Building it again for the simulator"), self._rebuild(self._built.precision, True) as session:
+            if record(session, self._graphs.model.samples, simulation.samples, path).sha256 != simulation.sha256:
+                self._notes.append("The gate ran a second build, whose outputs are not exactly those of the first.")
+        return path
+
+    def _judge_recording(self, name: str, recording: Recording, path: Path) -> None:
+        is_float, outputs, indices = name == "float_build", read_samples(path), recording.samples
+        limits = self._job.float_limits if is_float else self._job.limits
+        precision = self._converted.backend.float_precision if is_float else self._built.precision
+        run = judge_run(
+            self._trial.references,
+            outputs,
+            indices,
+            limits,
+            name=name,
+            ran_on=recording.ran_on,
+            options=recording.options,
+        )
+        reopen = partial(self._rebuild, precision, not is_float)
+        self._trial.passes.append(Pass(run, outputs, indices, limits, precision, reopen))
+
+    def _rebuild(self, precision: str, as_app: bool, without: Sequence[str] = ()) -> Session:
+        done, skipped = self._conversion, [*self._conversion.left_out, *without]
+        session = rebuild(self._built, self._graphs, done.route, precision, self._workspace, skipped, done.options)
+        if as_app:
+            session.rebind(as_application(session.interface, self._job.app))
+        return session
+
+    def _explain(self, verdict: Verdict, equipment: dict[str, Any]) -> None:
+        if not (failed := self._trial.failed()):
+            return
+        name, runs = failed.run.name, {one.run.name: one.run for one in self._trial.passes}
+        if name == "float_build":
+            verdict.notes.append(f"The conversion is wrong in {failed.precision}, before any precision is given up.")
+        elif name != "model":
+            device = self._converted.backend.gate_device
+            verdict.notes.append(f"It passes on {device.describe()}, so the fault is {name}'s own.")
+        in_float = runs.get("float_build")
+        self._trial.explain(
+            verdict,
+            self._graphs.of_route(self._conversion.route).onnx,
+            derived=self._conversion.interface if self._job.app and name != "float_build" else None,
+            float_error=worst_error(in_float) if in_float and name == "model" else None,
+            repairs=self._repair_trials(failed) if name in ("model", "float_build") else None,
+            **equipment,
+        )
+
+    def _repair_trials(self, failed: Pass) -> RepairTrials | None:
+        done, job = self._conversion, self._built
+        if not (names := [name for name in done.repairs if name in REPAIRS]):
+            return None
+
+        def disprove(indices: Sequence[int]) -> dict[str, str]:
+            skipped, workspace = [*job.skip_repairs, *done.left_out], self._workspace.inside("proof")
+            return repair_graph(self._graphs, job, done.route, skipped, indices, workspace).disproved
+
+        open_without = partial(self._rebuild, failed.precision, failed.run.name == "model")
+        return RepairTrials(names, disprove, open_without if done.right_in_float else None)

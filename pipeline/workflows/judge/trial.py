@@ -1,0 +1,107 @@
+"""One gate in the pipeline: a candidate, the reference it is held to, and the passes made over the samples."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from paritygate.pipeline._support.arrays import Arrays, read_samples, select, write_samples
+from paritygate.pipeline._support.process.workspace import Workspace
+from paritygate.pipeline._support.progress import working
+from paritygate.pipeline.devices.session import Session
+from paritygate.pipeline.diagnosis.lab import Lab
+from paritygate.pipeline.diagnosis.run import diagnose
+from paritygate.pipeline.gate.judge import distance, rounded
+from paritygate.pipeline.gate.reference import Reference
+from paritygate.pipeline.gate.runs import judge_run, verdict_of
+from paritygate.pipeline.gate.unused_limits import unused_limits
+from paritygate.pipeline.workflows.export import open_torch
+from paritygate.pipeline.workflows.results import Exported
+from paritygate.schemas.limits import Limits
+from paritygate.schemas.verdict import Run, Verdict
+
+KEPT_SAMPLES = 8  # per size, for the distance from one stage to the next
+
+
+@dataclass
+class Pass:
+    run: Run
+    outputs: Sequence[Arrays]
+    indices: Sequence[int]
+    limits: Limits
+    precision: str
+    reopen: Callable[[], Session]  # for the diagnosis
+
+
+@dataclass
+class Trial:
+    subject: str
+    precision: str
+    model: Exported
+    references: list[Reference]
+    workspace: Workspace
+    passes: list[Pass] = field(default_factory=list)
+
+    def refusal(self) -> Verdict | None:
+        reason = next(filter(None, (reference.refusal() for reference in self.references)), None)
+        return Verdict(passed=False, subject=self.subject, precision=self.precision, refused=reason) if reason else None
+
+    def run(self, name: str, open_session: Callable[[], Session], indices: Sequence[int], limits: Limits) -> Session:
+        """Runs and judges those samples, and adds the pass. The session is left open, for the caller to close."""
+        session = open_session()
+        with Session.starting(session.child):
+            stream = session.run_all(self.model.samples.stored, indices, f"Running {self.subject}")
+            outputs = write_samples(self.workspace.scratch / f"{len(self.passes)}.bin", stream)
+            run = judge_run(
+                self.references, outputs, indices, limits, name=name, ran_on=session.ran_on, options=session.options
+            )
+        self.passes.append(Pass(run, outputs, indices, limits, self.precision, open_session))
+        return session
+
+    def verdict(self, stated: Limits | None = None, previous: Path | None = None) -> Verdict:
+        """`stated` is the limits that the user wrote, and `previous` the file that `keep` wrote for the stage before."""
+        verdict = verdict_of(self.subject, self.precision, [one.run for one in self.passes])
+        verdict.warnings += unused_limits(verdict, stated, self.references[0].profiles) if stated else ()
+        if previous and not self.passes[0].run.problems:
+            verdict.error_from_previous = self._distance_from(read_samples(previous))
+        return verdict
+
+    def failed(self) -> Pass | None:
+        """The pass to diagnose. A wrong float build comes first, so that it is not blamed on quantisation."""
+        failed = [one for one in self.passes if not one.run.passed]
+        return min(failed, key=lambda one: one.run.name != "float_build", default=None)
+
+    def explain(self, verdict: Verdict, graph: Path | None, **equipment: Any) -> None:
+        """`graph` is one that has passed its gate; `equipment` is further fields of the Lab."""
+        if failed := self.failed():
+            lab = partial(self._lab, failed, graph, equipment)
+            with working("Looking for the cause"):
+                diagnose(verdict, self.references, failed.outputs, failed.indices, failed.limits, failed.precision, lab)
+
+    def _lab(self, failed: Pass, graph: Path | None, equipment: dict[str, Any]) -> Lab:
+
+        model, torch = self.model, None
+        if model.record.form != "onnx":
+            torch = partial(open_torch, model.job, model.record.interface.inputs, self.workspace)
+        return Lab(
+            self.workspace, model.record.interface, model.samples.stored, graph, failed.reopen, torch, **equipment
+        )
+
+    def keep(self, path: Path) -> None:
+        """Saves the outputs of a few samples, for the next stage's `error_from_previous`. The rest are not kept."""
+        first = self.passes[0]
+        write_samples(path, (first.outputs[first.indices.index(index)] for index in self._kept_samples()))
+
+    def _kept_samples(self) -> list[int]:
+        """They come from those that an int8 target is gated on, and so every gate runs them."""
+        samples = self.model.samples
+        return samples.few(samples.quantization_split(None)[1], KEPT_SAMPLES)
+
+    def _distance_from(self, previous: Sequence[Arrays]) -> float:
+        first, kept, errors = self.passes[0], self._kept_samples(), [0.0]
+        for reference in self.references:
+            if places := reference.positions_in(kept):
+                own = [first.indices.index(kept[place]) for place in places]
+                errors.append(distance(reference, select(previous, places), select(first.outputs, own)))
+        return rounded(max(errors))

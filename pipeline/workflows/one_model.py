@@ -1,0 +1,133 @@
+"""Every step for one model, in turn and in one folder, from what a Python program gives. There is no project."""
+
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from paritygate.pipeline._support.errors import UserError
+from paritygate.pipeline._support.files import fresh_folder, sha256
+from paritygate.pipeline._support.process.workspace import Workspace
+from paritygate.pipeline._support.user_code.packages import owners
+from paritygate.pipeline._support.versions import installed_version
+from paritygate.pipeline.data.build import build_samples
+from paritygate.pipeline.data.given import Parameters
+from paritygate.pipeline.frontends.checkpoints.forms import form_of
+from paritygate.pipeline.frontends.export.warming import warm_torch
+from paritygate.pipeline.gate.limits import merged_limits
+from paritygate.pipeline.gate.runs import judge_run
+from paritygate.pipeline.workflows.convert.target import convert_target
+from paritygate.pipeline.workflows.export import export_model
+from paritygate.pipeline.workflows.given_samples import is_path, settle_samples
+from paritygate.pipeline.workflows.jobs import model_jobs
+from paritygate.pipeline.workflows.judge.graph import judge_graph
+from paritygate.pipeline.workflows.judge.target import Judged, judge_target
+from paritygate.pipeline.workflows.keywords import IN_MEMORY, params_from, require_known
+from paritygate.pipeline.workflows.results import Graph, Graphs
+from paritygate.pipeline.workflows.simplify import simplify_model
+from paritygate.pipeline.workflows.warming import warm_converters
+from paritygate.schemas.jobs import GateJob
+from paritygate.schemas.records import ABSENT, Sources
+from paritygate.schemas.verdict import Verdict
+
+if TYPE_CHECKING:
+    from paritygate.pipeline.frontends.in_memory import Snapshot
+
+
+class ModelRun:
+    """`model` is a module or a checkpoint's path, and `samples` a path or an iterable. `run` fills `verdicts`."""
+
+    def __init__(self, model: Any, samples: Any, keywords: Mapping[str, Any], folder: Path) -> None:
+        self._folder, self._snapshot = folder, None if is_path(model) else _snapshot_of(model)
+        require_known(keywords, from_file=self._snapshot is None)
+        settings = {"name": self._snapshot.name if self._snapshot else "model", **keywords, "calibration": samples}
+        self._given = settle_samples(settings, self._snapshot.parameters if self._snapshot else Parameters(), folder)
+        checkpoint = IN_MEMORY if self._snapshot else os.fspath(model)
+        params = params_from(checkpoint, settings.pop("calibration"), settings)
+        self.jobs, self.log, self._tools = model_jobs(params, settings["name"]), folder / "log.txt", params.tools
+        self.verdicts: list[Verdict] = []
+        self.targets: list[Judged] = []
+
+    def run(self) -> None:
+        """Stops after a graph's gate that fails. A target that fails does not stop the others."""
+        self.log.touch()
+        warm_torch(self.jobs.export)
+        self._export()
+        if self._gate_graph(self.jobs.gate_export, self.graphs.exported, None):
+            self._require_same_in_this_process()
+            simplify_model(self.graphs.model, self.graphs.simplified.folder, self._workspace())
+            if self._gate_graph(self.jobs.gate_simplify, self.graphs.simplified, self.graphs.exported):
+                for name in self.jobs.convert:
+                    self._target(name)
+
+    def _export(self) -> None:
+        job, folder = self.jobs.export, self._folder
+        warm_converters((one.backend for one in self.jobs.convert.values()), self._tools)
+        samples = build_samples(self.jobs.calibrate, fresh_folder(folder / "samples"), self._workspace(), self._given)[
+            0
+        ]
+        if self._snapshot:
+            self._snapshot.save(path := folder / "module.pt")
+            roots = [*job.code, *map(os.path.abspath, sys.path)]
+            job = job.model_copy(update={"checkpoint": str(path), "trust_pickle": True, "code": roots})
+        form_of(Path(job.checkpoint))
+        digest = self._snapshot.sha256 if self._snapshot else sha256(Path(job.checkpoint))
+        exported, simplified = (
+            Graph(fresh_folder(folder / name), fresh_folder(folder / f"{name}-gate")) for name in ("export", "simplify")
+        )
+        model, reads = export_model(job, samples, exported.folder, self._workspace())
+        if not self._snapshot and sha256(Path(job.checkpoint)) != digest:
+            raise UserError(f"{job.checkpoint} changed while it was being read. Convert it when nothing writes to it.")
+        packages = sorted(owners(reads.installed)[0] - {"paritygate"}) if reads else []
+        self.sources = Sources(
+            data={Path(self.jobs.export.checkpoint).as_posix(): digest},
+            packages={name: installed_version(name) or ABSENT for name in packages},
+        )
+        self.graphs = Graphs(model, exported, simplified)
+
+    def _gate_graph(self, job: GateJob, graph: Graph, before: Graph | None) -> bool:
+        verdict = judge_graph(job, self.graphs.model, graph, before, self._workspace())
+        if verdict.refused:
+            raise UserError(f"These samples cannot show a fault. {verdict.refused}")
+        self.verdicts.append(verdict)
+        return verdict.passed
+
+    def _require_same_in_this_process(self) -> None:
+        """The reference ran in a child process, which imported the module's classes anew."""
+        model = self.graphs.model
+        if not self._snapshot:
+            return
+        indices = model.samples.few(model.samples.gated(), 4)
+        outputs = self._snapshot.run([model.samples.tensors(index) for index in indices], model.job.outputs)
+        if not judge_run(
+            model.references(self.jobs.gate_export.kinds), outputs, indices, merged_limits("float_build")
+        ).passed:
+            raise UserError(
+                "The module gives other outputs in a new process than in this one, so it cannot be exported as it is. "
+                "Code that it uses was patched, or edited on disk, after it was imported. Put the change in a "
+                "subclass, or reload the code and make the module again."
+            )
+
+    def _target(self, name: str) -> None:
+        folder = fresh_folder(self._folder / "targets" / name)
+        converted = convert_target(
+            self.jobs.convert[name],
+            self.graphs,
+            fresh_folder(folder / "model"),
+            folder / "simulated.bin",
+            self._workspace(),
+        )
+        self.targets.append(
+            judge_target(self.jobs.gate_target[name], self.graphs, converted, folder / "bundle", self._workspace())
+        )
+        self.verdicts.append(self.targets[-1].verdict)
+
+    def _workspace(self) -> Workspace:
+        return Workspace(fresh_folder(self._folder / "scratch"), self.log, self._tools)
+
+
+def _snapshot_of(module: Any) -> "Snapshot":
+    from paritygate.pipeline.frontends.in_memory import Snapshot  # it imports torch, which a path does not need
+
+    return Snapshot(module)

@@ -1,0 +1,1 @@
+"""Comparing two ways of preparing the same photos."""

@@ -1,0 +1,119 @@
+"""The rules of the settings that span several keys, which a schema cannot state."""
+
+import math
+from collections.abc import Collection, Iterable, Iterator
+
+from paritygate.pipeline._support.errors import choose_from
+from paritygate.pipeline.backends import BACKENDS, backend_named
+from paritygate.pipeline.data.ports import channels_of, per_channel, sized
+from paritygate.pipeline.passes.repairs import REPAIRS
+from paritygate.schemas.limits import Gates, Limits
+from paritygate.schemas.params import Input, Model, Params, Preprocess, Target
+
+MAX_INPUT_VALUES = 2**28
+_RELEASE_ENTRIES = {"onnx", "manifest.json", "sha256sums", "readme.md"}
+
+
+def broken_rules(params: Params, reserved_names: Collection[str] = ()) -> list[str]:
+    """Each problem as `key: what is wrong. The fix.` No model may have one of `reserved_names`."""
+    problems = [*_names("models", params.models, reserved_names), *_names("targets", params.targets, _RELEASE_ENTRIES)]
+    for name, model in params.models.items():
+        problems += [f"models.{name}.{problem}" for problem in _model(model)]
+    for name, target in params.targets.items():
+        problems += [f"targets.{name}.{problem}" for problem in _target(target, params)]
+    if all(model.outputs for model in params.models.values()):
+        problems += _gates(params.gates, [name for model in params.models.values() for name in model.outputs])
+    return problems
+
+
+def _names(section: str, names: Iterable[str], reserved: Collection[str]) -> Iterator[str]:
+    seen: dict[str, str] = {}
+    for name in names:
+        if name.lower() in reserved:
+            yield f"{section}.{name}: paritygate uses this name for a file of its own. Rename it."
+        if seen.setdefault(name.lower(), name) != name:
+            yield f"{section}.{name}: differs from `{seen[name.lower()]}` only in case. Rename one of them."
+
+
+def _dynamic(model: Model) -> set[str]:
+    return {length for one in model.inputs.values() for length in one.shape if isinstance(length, str)}
+
+
+def _model(model: Model) -> Iterator[str]:
+    for name, settings in model.inputs.items():
+        yield from (f"inputs.{name}.{problem}" for problem in _input(settings))
+    for name in model.outputs.keys() & model.inputs.keys():
+        yield f"outputs.{name}: an input has this name too. Rename one of them."
+    dynamic = _dynamic(model)
+    example = "{" + ", ".join(f"{name}: 224" for name in sorted(dynamic)) + "}"
+    if dynamic and not model.sizes:
+        yield f"sizes: the shapes have dynamic dimensions, so list the sizes to gate, as in sizes: [{example}]."
+    for position, size in enumerate(model.sizes or [{}]):
+        if size.keys() != dynamic:
+            if model.sizes:
+                yield f"sizes.{position}: must give exactly the dimensions named in the shapes, as in {example}."
+        elif size in model.sizes[:position]:
+            yield f"sizes.{position}: is listed twice. Remove one."
+        elif any(math.prod(sized(one.shape, size)) > MAX_INPUT_VALUES for one in model.inputs.values()):
+            yield f"inputs: a shape holds more than the limit of {MAX_INPUT_VALUES:,} values. Make it smaller."
+    if model.outputs:
+        yield from _gates(model.gates, list(model.outputs))
+
+
+def _input(settings: Input) -> Iterator[str]:
+    recipe = settings.preprocess
+    if len(settings.shape) != 4 and (settings.layout or isinstance(recipe, Preprocess)):
+        yield "shape: an image has four axes, as in [1, 3, 224, 224]. Or use preprocess: path.py:function."
+    elif isinstance(recipe, Preprocess):
+        channels = channels_of(settings)
+        if channels not in (1, 3):
+            yield f"shape: an image has 1 or 3 channels, but this layout gives {channels}. Correct `shape` or `layout`."
+            return
+        if recipe.color == "gray" and channels == 3:
+            yield "preprocess.color: gray needs one channel in `shape`. Use rgb or bgr."
+        yield from _lengths("preprocess", {"mean": recipe.mean, "std": recipe.std}, int(channels))
+        if settings.dtype != "float32" and (recipe.divide, recipe.mean, recipe.std) != (1, 0, 1):
+            yield f"preprocess: a {settings.dtype} input takes plain pixels. Set divide: 1, with no mean or std."
+
+
+def _lengths(key: str, constants: dict[str, list[float] | float], channels: int) -> Iterator[str]:
+    for name, values in constants.items():
+        if len(per_channel(values, channels)) != channels:
+            yield f"{key}.{name}: give one value, or one for each of the {channels} channels."
+
+
+def _gates(gates: Gates | None, outputs: list[str]) -> Iterator[str]:
+    for key, limits in gates or ():
+        yield from _limits(f"gates.{key}", limits, outputs)
+
+
+def _limits(key: str, limits: Limits | None, outputs: list[str]) -> Iterator[str]:
+    for name in limits.outputs if limits else ():
+        if name not in outputs:
+            yield f"{key}.outputs.{name}: there is no such output. {choose_from(name, outputs)}"
+
+
+def _target(target: Target, params: Params) -> Iterator[str]:
+    model = params.models.get(target.model)
+    if model is None:
+        yield f"model: there is no model `{target.model}`. {choose_from(target.model, params.models)}"
+    if target.backend not in BACKENDS:
+        yield f"backend: there is no backend `{target.backend}`. {choose_from(target.backend, BACKENDS)}"
+    if model is None or target.backend not in BACKENDS:
+        return
+    backend = backend_named(target.backend)
+    yield from backend.check(target, model.sizes)
+    if target.size is not None and target.size not in model.sizes:
+        yield f"size: must be one of the sizes under models.{target.model}.sizes. Add it there."
+    known = [*REPAIRS, *(own for name in BACKENDS for own in backend_named(name).own_repairs)]
+    for name in target.skip_repairs:
+        if "".join(name.partition(":")[:2]) not in known:
+            yield f"skip_repairs: there is no repair `{name}`. {choose_from(name, known)}"
+    for name, app in target.app.items():
+        settings = model.inputs.get(name)
+        if settings is None or not isinstance(settings.preprocess, Preprocess):
+            yield f"app.{name}: must name an input that has a `preprocess` recipe."
+        elif len(settings.shape) == 4 and isinstance(channels := channels_of(settings), int):
+            yield from _lengths(f"app.{name}", {"mean": app.mean, "norm": app.norm}, channels)
+    if model.outputs:
+        yield from _limits("gate", target.gate, list(model.outputs))

@@ -1,0 +1,13 @@
+"""The warm process from which stages are forked. It imports only the standard library, as `main` must."""
+
+import os
+import sys
+
+from paritygate.pipeline._support.process.warm import Template
+
+_OF_ONE_STAGE = ("DVC_STAGE", "DVC_NO_ANALYTICS", "PARITYGATE_THREADS", "PWD", "OLDPWD", "SHLVL", "_")
+
+
+def stage_template() -> Template:
+    shared = {name: value for name, value in os.environ.items() if name not in _OF_ONE_STAGE}
+    return Template(sys.executable, f"{__package__}._preloading", {"OPENBLAS_NUM_THREADS": "1"} | shared)

@@ -1,0 +1,25 @@
+"""The docs name all that is public, and their table of repairs is the generated one."""
+
+import paritygate
+from paritygate.cli.app import COMMANDS
+from tests.project import ROOT
+from tests.repairs_table import PAGE, page_with_table
+
+
+def test_the_docs_name_every_command_and_key():
+    from paritygate.schemas import Params
+
+    docs = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
+    schema = Params.model_json_schema()
+    keys = {key for part in [schema, *schema["$defs"].values()] for key in part["properties"]}
+    assert [key for key in keys if f"`{key}`" not in docs] == []
+    assert [name for name in COMMANDS if f"paritygate {name}" not in docs] == []
+
+
+def test_the_docs_name_every_python_name():
+    page = (ROOT / "docs/python.md").read_text()
+    assert [name for name in paritygate.__all__ if name not in page] == []
+
+
+def test_the_table_of_repairs_is_current():
+    assert PAGE.read_text() == page_with_table(), "run `make docs`"
