@@ -14,8 +14,7 @@ from benchmarks.projects import WORK, run
 from paritygate.pipeline.backends.rknn.environment import rknn_python
 from paritygate.schemas.params import Tools
 
-TARGETS = {"cold dvc repro": 1.5, "cold build -j 2": 1.1, "nothing changed": 0.15, "one threshold changed": 0.3}
-STAGES = ["calibrate", "export", "gate_export", "simplify", "gate_simplify"]
+TARGETS = {"cold dvc repro": 1.3, "cold build -j 2": 0.9, "nothing changed": 0.1, "one threshold changed": 0.3}
 
 
 def copy_of(example: Path, name: str) -> Path:
@@ -45,11 +44,6 @@ def main(rounds: str = "3") -> None:
     for name, target in TARGETS.items():
         time = f"{seconds[name]:5.1f} s  {seconds[name] / seconds['script']:.2f}× (at most {target}×)"
         print(f"{name:24}{time:36}{memory[name]:.2f} GB  {memory[name] / memory['script']:.2f}×")
-    print("\nEach stage alone:")
-    stages = [(stage, "resnet18") for stage in STAGES]
-    stages += [(stage, f"resnet18-{one}") for one in ("ncnn", "mnn", "rk3588") for stage in ("convert", "gate_target")]
-    for stage in [("plan",), *stages, ("release", "resnet18")]:
-        print(f"  {'@'.join(stage):32}{measured(folder, 'paritygate-stage', *stage).seconds:5.1f} s")
 
 
 if __name__ == "__main__":

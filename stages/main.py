@@ -1,4 +1,4 @@
-"""`paritygate-stage STAGE [KEY]`, which dvc.yaml calls. It imports next to nothing, and hands the stage to a warm process."""
+"""`paritygate-stage STAGE [KEY]`, which dvc.yaml calls. It hands the stage to a warm process, so it imports little."""
 
 import os
 import signal
@@ -15,7 +15,7 @@ _START_SECONDS = 120
 
 
 def main(fork: bool = True) -> None:
-    """Without `fork` the stage runs in this very process, as `plan` does, which must be quick when nothing has changed."""
+    """Runs the stage. Without `fork` it runs in this very process, as `plan` always does."""
     if tie := die_with_parent():  # a killed `dvc` would leave its stage running beside the next run
         tie()
     if "DVC_STAGE" in os.environ:  # then the parent is `dvc repro` or `paritygate build`, and more stages follow

@@ -31,17 +31,22 @@ class Lazy(Sequence[T]):
 
 
 def select(samples: Sequence[T], indices: Sequence[int]) -> Sequence[T]:
+    """A view of those items, each made when it is asked for."""
     return Lazy(indices, samples.__getitem__)
 
 
 def column(samples: Sequence[Arrays], name: str) -> Sequence[Array]:
+    """One named array from every sample."""
     if isinstance(samples, list):
         return [sample[name] for sample in samples]
     return Lazy(range(len(samples)), lambda index: samples[index][name])
 
 
 def write_samples(path: Path, samples: Iterable[Arrays]) -> Sequence[Arrays]:
-    """The format is the raw arrays, then a JSON index, then the index's offset."""
+    """Writes the samples one by one, and returns them as `read_samples` does.
+
+    The file holds the raw arrays, then a JSON index, then the index's offset.
+    """
     index = []
     path.unlink(missing_ok=True)
     with path.open("wb") as file:
@@ -57,6 +62,7 @@ def write_samples(path: Path, samples: Iterable[Arrays]) -> Sequence[Arrays]:
 
 
 def read_samples(path: Path) -> Sequence[Arrays]:
+    """The samples of a file that `write_samples` made, each read when it is asked for."""
     with path.open("rb") as file:
         file.seek(-_FOOTER_BYTES, 2)
         file.seek(int.from_bytes(file.read(), "little"))
@@ -79,4 +85,5 @@ def evenly(items: Sequence[T], count: int) -> list[T]:
 
 
 def rms(array: Array) -> float:
+    """The root of the mean square, or 0 for an empty array."""
     return float(np.sqrt(np.mean(np.square(array, dtype=np.float64)))) if array.size else 0.0

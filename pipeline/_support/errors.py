@@ -1,4 +1,4 @@
-"""One type per exit code. Anything else that escapes is a bug in paritygate."""
+"""The errors that paritygate raises, one class for each exit code. Any other exception is a bug in it."""
 
 import difflib
 import sys
@@ -8,6 +8,8 @@ from pathlib import Path
 
 
 class ParitygateError(Exception):
+    """The base of every error that paritygate raises on purpose."""
+
     exit_code = 3
 
 
@@ -43,7 +45,7 @@ class Unavailable(ToolError):
 
 @contextmanager
 def exit_on_error() -> Iterator[None]:
-    """The one handler, around every command and stage."""
+    """Prints an error without a traceback, and exits with its code. It surrounds every command and stage."""
     try:
         yield
     except ParitygateError as error:
@@ -59,12 +61,13 @@ def exit_on_error() -> Iterator[None]:
 
 
 def some(names: list[str], limit: int = 6) -> str:
-    """A list for a message, cut short."""
+    """The names joined for a message, with a count in place of those past `limit`."""
     more = f" and {len(names) - limit} more" if len(names) > limit else ""
     return ", ".join(names[:limit]) + more
 
 
 def choose_from(given: str, valid: Iterable[str]) -> str:
+    """A sentence for an error: the valid name closest to `given`, or else all of them."""
     names = list(valid)
     close = difflib.get_close_matches(given.lower(), names, n=1)
     return f"Did you mean `{close[0]}`?" if close else f"Choose from: {', '.join(names)}."

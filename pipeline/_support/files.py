@@ -1,4 +1,4 @@
-"""Hashing, and reading and writing the JSON files."""
+"""Hashing, listing, reading and writing files."""
 
 import hashlib
 import os
@@ -20,12 +20,13 @@ _digests: dict[tuple[int, ...], str] = {}
 
 
 def identity(path: Path) -> tuple[int, ...]:
-    """Changes whenever the file does. ctime is there because a program can set mtime back."""
+    """A value that changes whenever the file does. It holds ctime, since a program can set mtime back."""
     stat = path.stat()
     return stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
 
 
 def sha256(path: Path) -> str:
+    """The file's hash. It is read again only if it has changed."""
     key = identity(path)
     if key not in _digests:
         with path.open("rb") as file:
@@ -34,11 +35,13 @@ def sha256(path: Path) -> str:
 
 
 def digests(files: Sequence[Path]) -> dict[Path, str]:
+    """Each file's SHA-256, computed on several threads."""
     with ThreadPoolExecutor(_HASHING_THREADS) as pool:
         return dict(zip(files, pool.map(sha256, files), strict=True))
 
 
 def files_under(*paths: Path) -> list[Path]:
+    """The paths that are files, and all files within those that are folders."""
     found: list[Path] = []
     for path in paths:
         found += sorted(file for file in path.rglob("*") if not file.is_dir()) if path.is_dir() else [path]
@@ -58,7 +61,7 @@ def walk(folder: Path, enters: Callable[[Path], bool]) -> Iterator[Path]:
 
 
 def require_utf8_name(path: Path) -> None:
-    """Names end up in JSON and YAML files, which cannot hold other bytes."""
+    """Raises UserError for a name that is not UTF-8, since names end up in JSON and YAML files."""
     if re.search("[\ud800-\udfff]", str(path)):
         shown = os.fsencode(path).decode(errors="backslashreplace")
         fix = "Rename it" if sys.getfilesystemencoding() == "utf-8" else "Rename it, or set PYTHONUTF8=1"
@@ -66,7 +69,7 @@ def require_utf8_name(path: Path) -> None:
 
 
 def write_text(path: Path, text: str) -> None:
-    """Whole or not at all, and never through a link into DVC's cache."""
+    """Writes the file whole or not at all, and never through a link into DVC's cache."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}")
     try:
@@ -81,6 +84,7 @@ def write_json(path: Path, value: BaseModel) -> None:
 
 
 def read_json(path: Path, schema: type[SchemaT], fix: str = "Build it again.") -> SchemaT:
+    """The file as a `schema`. If it is missing or damaged, a UserError says so, followed by `fix`."""
     try:
         return schema.model_validate_json(path.read_bytes())
     except FileNotFoundError:
@@ -92,19 +96,21 @@ def read_json(path: Path, schema: type[SchemaT], fix: str = "Build it again.") -
 
 
 def fresh_folder(path: Path) -> Path:
+    """Makes an empty folder, deleting whatever was there."""
     shutil.rmtree(path, ignore_errors=True)
     path.mkdir(parents=True)
     return path
 
 
 def link(source: Path, name: Path) -> Path:
-    """Give a file the bare local name that converters want."""
+    """Makes `name` a link to `source`, since converters want a bare name in their own folder."""
     name.unlink(missing_ok=True)
     name.symlink_to(source.absolute())
     return name
 
 
 def read_text(path: Path) -> str:
+    """The text of a user's UTF-8 file, without any byte order mark."""
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:

@@ -16,6 +16,7 @@ def say(text: str) -> None:
 
 @contextmanager
 def working(description: str) -> Iterator[None]:
+    """Shows the description while the block runs: with a spinner in a terminal, and as one line elsewhere."""
     if not sys.stderr.isatty():
         say(f"  {description}")
         yield
@@ -30,6 +31,7 @@ def working(description: str) -> Iterator[None]:
 
 
 def counted(items: Sequence[T], description: str) -> Iterator[T]:
+    """Yields the items, and shows how many are done if that takes long."""
     if sys.stderr.isatty():
         from rich.console import Console
         from rich.markup import escape

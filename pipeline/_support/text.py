@@ -4,15 +4,17 @@ import re
 
 
 def number(value: float | None) -> str:
+    """A figure for a person to read, with more digits near 1, where cosines lie."""
     if value is None:
         return "-"
     return f"{value:.6f}" if 0.999 < value <= 1 else f"{value:.4f}" if 0.99 < value < 1 else f"{value:.3g}"
 
 
 def printable(line: str) -> str:
-    """File and layer names are the user's or a model's; they must not steer the terminal."""
+    """The line with `?` for each control character, so that a file's or layer's name cannot steer the terminal."""
     return "".join(character if character.isprintable() else "?" for character in line)
 
 
 def as_markdown(line: object) -> str:
+    """The text with Markdown's special characters escaped."""
     return re.sub(r"([\\`*_\[\]<>|&~!#$@])", r"\\\1", printable(str(line)))

@@ -16,7 +16,7 @@ _PATTERN_FIXES = {
 
 
 def explain(error: ValidationError, root: type[BaseModel]) -> list[str]:
-    """One line per key. A union gives an error for each alternative; the deepest is the one that was meant."""
+    """One `key: fix` line for each wrong key. Of a union's errors it keeps the deepest, which is the one meant."""
     found: dict[str, str] = {}
     # Of a union's alternatives, the one whose type fits has the error that tells what is wrong.
     for detail in sorted(error.errors(), key=lambda detail: detail["type"].endswith("_type")):

@@ -12,6 +12,7 @@ OWN_CODE = "paritygate-code"  # among the tools: the version number stays the sa
 
 
 def versions(*distributions: str) -> dict[str, str]:
+    """Each package's version. It raises ToolError for one that is not installed."""
     for name in distributions:
         if installed_version(name) is None:
             raise ToolError(f"{name} is not installed. Run `pip install {name}` in this environment.")
@@ -36,5 +37,5 @@ def _own_digest() -> str:
 
 
 def module_versions(module: str) -> dict[str, str]:
-    """Of whichever distributions provide it: `cv2` comes under four names."""
+    """The versions of whichever packages provide a module; `cv2` comes under four names."""
     return versions(*([module] if installed_version(module) else metadata.packages_distributions().get(module, [])))

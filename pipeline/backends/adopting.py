@@ -13,6 +13,8 @@ from paritygate.schemas.verdict import Cause
 
 
 class MisfitInput(GateError):
+    """The file's input has another shape than the model's, so it cannot be run at all."""
+
     def __init__(self, cause: Cause) -> None:
         super().__init__(cause.message)
         self.cause = cause
@@ -20,6 +22,8 @@ class MisfitInput(GateError):
 
 @dataclass(frozen=True)
 class Adoption:
+    """A file that was converted elsewhere, the model's own ports, and one sample with the reference's outputs."""
+
     file: Path
     wanted: Interface
     sample: Arrays
@@ -27,7 +31,7 @@ class Adoption:
     workspace: Workspace
 
     def probing(self, inputs: Sequence[str], outputs: Sequence[str]) -> Interface:
-        """The inputs paired by name, or else in order; every output under the file's own name."""
+        """Ports for a first run of the file: inputs paired by name or else in order, and outputs as it names them."""
         ports = {port.name: port for port in self.wanted.inputs}
         if not set(inputs) <= set(ports) and len(inputs) != len(ports):
             raise UserError(f"{self.file} takes {some(list(inputs))}, but the model takes {some(list(ports))}.")
@@ -41,7 +45,7 @@ class Adoption:
         )
 
     def paired(self, probing: Interface, got: Arrays) -> Interface:
-        """Outputs go by name, then by a size that only one of them has, then in order."""
+        """The file's ports under the model's names. Outputs pair by name, then by a size only one has, then in order."""
         free, chosen = {port.name: port for port in probing.outputs}, {}
         wanted = {port.name: port for port in self.wanted.outputs}
         for name in [name for name in wanted if name in free]:
@@ -60,11 +64,12 @@ class Adoption:
 
 
 def in_natural_order(names: Sequence[str]) -> list[str]:
-    """out2 before out10."""
+    """The names sorted with their numbers as numbers, so that out2 comes before out10."""
     return sorted(names, key=lambda name: [(len(part), part) for part in re.split(r"(\d+)", name)])
 
 
 def require_shapes(interface: Interface, declared: Mapping[str, Sequence[object]]) -> None:
+    """Raises MisfitInput if the file declares another shape for an input than the model takes."""
     for port in interface.inputs:
         own = list(declared.get(port.runtime_name) or port.shape)
         fixed = [(a, b) for a, b in zip(own, port.shape, strict=False) if isinstance(a, int) and isinstance(b, int)]

@@ -1,4 +1,4 @@
-"""The one interface behind which every backend sits. `plan` imports it, so it stays light."""
+"""The interface of a backend. `plan` imports it, so it imports nothing heavy."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 
 class UnsupportedOperators(ToolError):
+    """The converter or the runtime lacks these operators."""
+
     def __init__(self, operators: list[str]) -> None:
         super().__init__(f"unsupported: {some(operators)}")
         self.operators = operators
@@ -30,7 +32,7 @@ class UnsupportedOperators(ToolError):
 
 @dataclass(frozen=True)
 class Source:
-    """What one route offers a converter: a repaired ONNX graph, or traced TorchScript."""
+    """The file that a converter is to read, a repaired ONNX graph or traced TorchScript, with its ports and sizes."""
 
     route: str
     file: Path
@@ -44,6 +46,8 @@ class Source:
 
 @dataclass(frozen=True)
 class Calibration:
+    """What an int8 build is made from: the samples that set its ranges, the method, and the nodes kept in float."""
+
     samples: "Sequence[Arrays]"
     method: str
     keep_float: list[str]  # nodes of `graph`
@@ -52,6 +56,8 @@ class Calibration:
 
 @dataclass
 class Build:
+    """What a converter has made, apart from its files: their ports, the repairs that it made itself, and warnings."""
+
     interface: Interface
     repairs: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -59,6 +65,8 @@ class Build:
 
 
 class Backend(ABC):
+    """One runtime with its converter. It turns a `Source` into files, and says how a device is to run them."""
+
     name: str
     files: tuple[str, ...]
     precisions: tuple[str, ...]
@@ -75,13 +83,14 @@ class Backend(ABC):
     runtime_package: str
 
     @abstractmethod
-    def tool_versions(self, tools: Tools) -> dict[str, str]: ...
+    def tool_versions(self, tools: Tools) -> dict[str, str]:
+        """The version of each tool that it uses. A change in them converts its targets again."""
 
     @abstractmethod
     def build(
         self, source: Source, job: ConvertJob, precision: str, folder: Path, calibration: Calibration | None = None
     ) -> Build:
-        """Write `files` into the folder, or raise ToolError."""
+        """Converts the source, and writes `files` into the folder. It raises ToolError if it cannot."""
 
     def runnable(
         self, files: Sequence[Path], interface: Interface, precision: str, platform: str | None = None
@@ -119,7 +128,7 @@ class Backend(ABC):
 
     @property
     def worker(self) -> str:
-        """The module that runs in the child process. Beside it, runner.py is the heart of a release's run.py."""
+        """The name of the module that loads and runs a model in the child process."""
         return f"{__package__}.{self.name}.worker"
 
     def prepare(self, tools: Tools) -> None:  # noqa: B027
@@ -149,6 +158,7 @@ class Backend(ABC):
 
 
 def refuse_options(target: Target, reserved: Sequence[str]) -> Iterator[str]:
+    """A problem for each of the target's `options` that paritygate sets itself."""
     for name in target.options:
         if name in reserved:
             yield f"options.{name}: paritygate sets this from the other settings. Remove it."

@@ -11,6 +11,7 @@ PERCENTILE = 0.99999
 
 
 def threshold(method: str, histogram: Array, peak: float) -> float:
+    """The magnitude at which to clip, by the method `max`, `percentile` or `kl`. The histogram runs from 0 to `peak`."""
     if not histogram.any() or method == "max":
         return peak
     if method == "percentile":
@@ -21,7 +22,7 @@ def threshold(method: str, histogram: Array, peak: float) -> float:
 
 
 def _divergence(histogram: Array, kept: int) -> float:
-    """Kullback-Leibler, from the clipped distribution to its 128-level version."""
+    """The Kullback-Leibler divergence from the distribution, clipped to `kept` bins, to its 128-level version."""
     inside = histogram[:kept].astype(np.float64)
     clipped = inside.copy()
     clipped[-1] += histogram[kept:].sum()

@@ -16,7 +16,10 @@ from paritygate.pipeline.devices.session import Session
 
 
 def gather(names: list[str], samples: Sequence[Arrays], open_float: Callable[[], Session], scratch: Path) -> Statistics:
-    """They are kept in the source's scratch folder, since `tune` builds from one source many times."""
+    """Runs the float model on the samples, and returns each named tensor's histogram and peak.
+
+    The result is kept in `scratch`, since `tune` builds from one source many times.
+    """
     kept = scratch / "statistics.pickle"
     known: Statistics = pickle.loads(kept.read_bytes()) if kept.exists() else {}
     if set(names) - known.keys():
@@ -30,7 +33,7 @@ def gather(names: list[str], samples: Sequence[Arrays], open_float: Callable[[],
 
 
 class MeasuringWorker(RunnerWorker):
-    """The child's side of `gather`."""
+    """A worker that can also collect, in the child process, the statistics that `gather` asks for."""
 
     def tensors(self, inputs: Arrays, names: list[str]) -> Iterator[tuple[str, Array]]:
         raise NotImplementedError

@@ -15,7 +15,7 @@ _START = '\nif __name__ == "__main__":\n    main(Model, Path(__file__).resolve()
 
 
 def runner_text(backend: Backend) -> str:
-    """The very code that the gate ran, in one file. None of the user's text goes into it."""
+    """The text of run.py: the very code that the gate ran, joined into one file. None of the user's text is in it."""
     files = [
         _HERE / "program.py",
         _PIPELINE / f"backends/{backend.name}/runner.py",
@@ -33,6 +33,7 @@ def runner_text(backend: Backend) -> str:
 
 
 def header_text(target: str, bundle: Bundle) -> str:
+    """The text of model.h, whose names start with the target's."""
     prefix = re.sub(r"\W", "_", target).lower()
     filters = {"c_string": _c_string, "c_float": lambda value: f"{float(value)!r}f"}
     return render(_HERE / "templates/model.h.j2", filters, prefix=prefix, bundle=bundle)

@@ -19,6 +19,7 @@ _NARROW = ("uint8", "int8", "int16")
 
 
 def write_vector(folder: Path, interface: Interface, size: str | None, inputs: Arrays, expected: Arrays) -> Vector:
+    """Writes one sample's inputs and expected outputs as raw files into the new `folder`, and describes them."""
     folder.mkdir(parents=True)
 
     def write(kind: str, arrays: list[Array]) -> list[StoredArray]:
@@ -41,6 +42,8 @@ def _stored_type(output: Array) -> str:
 
 @dataclass
 class Vectors:
+    """A bundle's test vectors, read back from its folder."""
+
     bundle: Bundle
     inputs: list[Arrays]
     expected: list[Arrays]

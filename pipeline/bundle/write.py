@@ -24,7 +24,7 @@ def write_bundle(
     vectors: Sequence[tuple[str | None, Arrays, Arrays]],
     folder: Path,
 ) -> Bundle:
-    """Writes model.json, run.py, model.h, the README and the vectors. A vector is a size, inputs and expected outputs."""
+    """Writes model.json, run.py, model.h, the README, and each vector's inputs and expected outputs."""
     backend = backend_named(job.backend)
     bundle = Bundle(
         backend=backend.name,

@@ -41,6 +41,7 @@ def build_samples(
 
 
 def check_samples(job: CalibrateJob, workspace: Workspace) -> int:
+    """Decodes every sample without storing it, and returns their number."""
     with ExitStack() as resources:
         return sum(1 for _ in _Builder(job, workspace, resources, {}).samples())
 

@@ -1,4 +1,4 @@
-"""From one source to one input's values."""
+"""Turning one picture or array into the values of one input."""
 
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from paritygate.schemas.ports import Pixels, Port
 
 
 def read_image(path: Path, gray: bool = False) -> Any:
+    """An upright Pillow image. It raises UserError, naming the file, if that cannot be decoded."""
     try:
         return open_image(path, gray)
     except (OSError, ValueError, SyntaxError, EOFError) as error:  # Pillow raises all four for a broken file
@@ -23,12 +24,13 @@ def height_and_width(port: Port, shape: list[int]) -> tuple[int, int]:
 
 
 def fitted_pixels(pixels: Array, recipe: Pixels, port: Port, shape: list[int]) -> Array:
+    """The picture resized by the recipe to the input's size, with a batch axis of one."""
     height, width = height_and_width(port, shape)
     return fit_pixels(pixels, width, height, recipe.resize.model_dump())[None]
 
 
 def array_as_pixels(array: Array, recipe: Pixels, label: str) -> Array:
-    """A uint8 array is a picture in RGB order, with its channels first or last."""
+    """A uint8 array as height × width × channels. It may have its channels first or last, in RGB order."""
     channels = len(recipe.mean)
     picture = array[0] if array.ndim == 4 and len(array) == 1 else array
     if picture.ndim == 3 and picture.shape[2] != channels and picture.shape[0] == channels:
@@ -46,6 +48,7 @@ def with_batch_axis(array: Array, shape: list[int]) -> Array | None:
 
 
 def as_dtype(array: Array, port: Port, label: str) -> Array:
+    """The array in the input's type. It raises UserError if values would be lost, or look like raw pixels."""
     subject = f'{label}: input "{port.name}"'
     with np.errstate(all="ignore"):
         converted = array.astype(port.dtype)

@@ -15,13 +15,13 @@ _FIX = (
 
 
 class BitDepths:
-    """One dark picture is no fault, so `check` goes by the brightest of all those that were read."""
+    """Reads pictures and notes how bright they get. One dark picture is no fault, so `check` goes by the brightest."""
 
     def __init__(self) -> None:
         self._brightest: dict[str, tuple[int, Path]] = {}
 
     def read(self, path: Path, gray: bool = False) -> Any:
-        """As `read_image`."""
+        """Decodes a picture as `read_image` does, and refuses one whose values would be cut off."""
         from PIL import Image
 
         image = read_image(path, gray)

@@ -27,7 +27,7 @@ def store_samples(given: Any, key: str, parameters: Parameters, path: Path) -> S
     """Reads `given` once into the file at `path`, and returns the samples by input name. `key` names it in errors."""
     if isinstance(given, Mapping) or not isinstance(given, Iterable):
         raise UserError(
-            f"{key} is of type {type(given).__name__}. Give a path, or a list with a tensor, tuple or dict for each call."
+            f"{key} is of type {type(given).__name__}. Give a path, or a list with a tensor, tuple or dict per call."
         )
     if tuple(getattr(given, "shape", ()))[1:2] not in ((), (1,)):  # stacked, as a .npy file would be
         given = (row[None] for row in given)
@@ -40,7 +40,7 @@ def store_samples(given: Any, key: str, parameters: Parameters, path: Path) -> S
             arrays = _by_name(sample, f"{key}[{number}]", parameters)
             if set(names := names or list(arrays)) != set(arrays):
                 raise UserError(
-                    f"{key}[{number}] has {some(list(arrays))}, but the first has {some(names)}. Give all the same inputs."
+                    f"{key}[{number}] has {some(list(arrays))}, but the first has {some(names)}. Give all the same."
                 )
             yield {name: arrays[name] for name in names}
 
@@ -50,6 +50,8 @@ def store_samples(given: Any, key: str, parameters: Parameters, path: Path) -> S
 
 
 def as_items(samples: Sequence[Arrays], key: str) -> list[Item]:
+    """Stored samples as items, labelled `key[0]`, `key[1]` and so on."""
+
     def read(number: int, name: str) -> Array:
         return samples[number][name]
 

@@ -43,7 +43,8 @@ def inputs_of(samples: Sequence[Arrays], key: str) -> tuple[dict[str, dict[str, 
     for name, first in samples[0].items():
         if odd := next((number for number, one in enumerate(shapes) if len(one[name]) != first.ndim), None):
             raise UserError(
-                f"{key}[{odd}] has shape {list(shapes[odd][name])}, but the first has {list(first.shape)}. Give all the same axes."
+                f"{key}[{odd}] has shape {list(shapes[odd][name])}, but the first has {list(first.shape)}. "
+                "Give all the same axes."
             )
         shape: list[int | str] = []
         for axis, lengths in enumerate(zip(*(one[name] for one in shapes), strict=True)):
@@ -54,7 +55,7 @@ def inputs_of(samples: Sequence[Arrays], key: str) -> tuple[dict[str, dict[str, 
     if alone := next((size for size, count in Counter(sizes).items() if count == 1), None):
         number = sizes.index(alone)
         raise UserError(
-            f"{key}[{number}] is the only sample of shape {some([str(list(one)) for one in shapes[number].values()])}, and "
-            "each size is gated on two or more. Pad the samples to a few sizes; for a DataLoader, set drop_last=True."
+            f"{key}[{number}] is the only sample of shape {some([str(list(one)) for one in shapes[number].values()])}, "
+            "and a size is gated on two or more. Pad the samples to a few sizes; for a DataLoader, set drop_last=True."
         )
     return inputs, [dict(zip(dynamic.values(), size, strict=True)) for size in dict.fromkeys(sizes)]

@@ -21,11 +21,14 @@ Source = Path | Callable[[], Array]  # a file for `preprocess` to read, or an ar
 
 @dataclass(frozen=True)
 class Item:
+    """One sample before it is decoded: its name in reports, and a file or an array for each input."""
+
     label: str
     sources: dict[str, Source]
 
 
 def find_items(path: Path, inputs: Mapping[str, Input], files: ExitStack) -> list[Item]:
+    """The samples of a folder, a stacked array, a list file or a single file. Open files are added to `files`."""
     names = list(inputs)
     if not path.exists():
         raise UserError(f"{path} does not exist. Correct the path, or run the stage that makes it first.")

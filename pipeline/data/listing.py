@@ -42,7 +42,7 @@ def set_files(path: Path) -> list[Path]:
 
 
 def read_list(path: Path, inputs: int) -> list[list[Path]]:
-    """A line is one sample: a path from the list's folder for each input, or one .npz for all."""
+    """The files on each line of a list: a path from the list's folder for each input, or one .npz for all."""
     if path.stat().st_size > _MAX_LIST_BYTES:
         raise too_many(path)
     lines = [(number, line.strip()) for number, line in enumerate(read_text(path).split("\n"), 1)]

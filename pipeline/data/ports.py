@@ -9,6 +9,7 @@ _CHANNEL_COUNTS = (1, 3, 4)
 
 
 def layout_of(settings: Input) -> Layout | None:
+    """The stated layout of a four-axis input, or else the one that its shape suggests. None for any other input."""
     if len(settings.shape) != 4:
         return None
     channels_last = settings.shape[3] in _CHANNEL_COUNTS and settings.shape[1] not in _CHANNEL_COUNTS
@@ -25,6 +26,7 @@ def per_channel(values: list[float] | float, channels: int) -> list[float]:
 
 
 def input_port(name: str, settings: Input) -> Port:
+    """The port for an input's settings, with its recipe as `(pixel - mean) * norm` on 0-255 pixels."""
     port = Port(name=name, runtime_name=name, shape=settings.shape, dtype=settings.dtype, layout=layout_of(settings))
     if isinstance(recipe := settings.preprocess, Preprocess):
         channels = int(channels_of(settings))
@@ -38,6 +40,7 @@ def input_port(name: str, settings: Input) -> Port:
 
 
 def sized(shape: list[int | str], size: Mapping[str, int]) -> list[int]:
+    """The shape with each named dimension replaced by its length."""
     return [size[length] if isinstance(length, str) else length for length in shape]
 
 
@@ -46,7 +49,7 @@ def describe_size(size: Mapping[str, int]) -> str | None:
 
 
 def as_application(interface: Interface, app: Mapping[str, App]) -> Interface:
-    """The interface as the user's application drives it."""
+    """The ports with the colour order and constants that `app` states, in the place of the derived ones."""
     result = interface.model_copy(deep=True)
     for port in result.inputs:
         if port.pixels and (own := app.get(port.name)):

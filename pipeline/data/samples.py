@@ -16,7 +16,7 @@ MAX_TO_QUANTIZE = 500  # ranges have settled long before, and the vendors' quant
 
 
 class Samples:
-    """Images are held as uint8 pixels; everything else as the tensor that the model takes."""
+    """The samples in a folder that `build_samples` wrote. Images are uint8 pixels, and all else is the model's tensor."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -26,9 +26,11 @@ class Samples:
         self._ports = {port.name: port.model_dump() for port in self.index.inputs}
 
     def tensors(self, index: int) -> Arrays:
+        """One sample as the model takes it, with its images normalised."""
         return {name: to_tensor(array, self._ports[name]) for name, array in self.stored[index].items()}
 
     def gated(self, size: Size | None = None) -> list[int]:
+        """The indices of the samples that gates run, at one size or at all."""
         return [index for index in self._at(size) if self.index.entries[index].gated]
 
     def _at(self, size: Size | None) -> list[int]:
@@ -36,6 +38,7 @@ class Samples:
         return [index for index, entry in enumerate(entries) if size is None or sizes[entry.size] == size]
 
     def few(self, indices: Sequence[int], per_size: int) -> list[int]:
+        """At most `per_size` of the indices for each size, evenly spread."""
         by_size: dict[int, list[int]] = {}
         for index in indices:
             by_size.setdefault(self.index.entries[index].size, []).append(index)

@@ -13,6 +13,8 @@ from paritygate.pipeline._support.errors import UserError
 
 
 class Stack:
+    """An array on disk whose axis 0 is the sample. Indexing it reads that sample alone."""
+
     def __init__(self, file: IO[bytes], path: Path) -> None:
         self._file, self._path = file, path
         first_version = np.lib.format.read_magic(file) == (1, 0)
@@ -38,6 +40,7 @@ class Stack:
 
 
 def open_stacks(path: Path, files: ExitStack) -> dict[str, Stack]:
+    """The arrays of a .npz by key, or that of a .npy under an empty key. Open files are added to `files`."""
     try:
         if path.suffix.lower() == ".npy":
             return {"": Stack(files.enter_context(path.open("rb")), path)}

@@ -1,4 +1,4 @@
-"""The child's side of a session. RKNN's environment imports this too, so it needs only numpy."""
+"""What a worker in a child process builds on. RKNN's environment imports this too, so it needs only numpy."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -18,7 +18,7 @@ class Blob:
 
 
 class RunnerWorker:
-    """Drives the same `Model` class that a release's run.py holds."""
+    """A worker around the same `Model` class that a release's run.py holds."""
 
     model: Any
 

@@ -16,6 +16,8 @@ if TYPE_CHECKING:  # `plan` imports the devices, and needs no numpy
 
 
 class Session:
+    """A model that is loaded in a child process. `ran_on` and `options` are what a verdict says of the run."""
+
     def __init__(
         self, child: Child, interface: Interface, ran_on: str, options: Mapping[str, str | int | bool]
     ) -> None:
@@ -24,6 +26,7 @@ class Session:
     @staticmethod
     @contextmanager
     def starting(child: Child) -> Iterator[None]:
+        """Closes the child if the block fails, and leaves it open otherwise."""
         try:
             yield
         except BaseException:
@@ -31,7 +34,7 @@ class Session:
             raise
 
     def run(self, inputs: Arrays) -> Arrays:
-        """Inputs and outputs go by their names in params.yaml. An image may be given as uint8 pixels."""
+        """The outputs for one sample. Both go by their names in the settings, and an image may be uint8 pixels."""
         return self.child.call("run", inputs)
 
     def run_all(self, samples: Sequence[Arrays], indices: Sequence[int], description: str) -> Iterator[Arrays]:
@@ -42,7 +45,7 @@ class Session:
         return self.child.call("trace", inputs)
 
     def rebind(self, interface: Interface) -> None:
-        """Use other preprocessing constants from now on."""
+        """Makes later runs use that interface's names and preprocessing constants."""
         self.child.call("rebind", interface.model_dump())
         self.interface = interface
 

@@ -22,6 +22,8 @@ Change = Callable[[Arrays], Arrays]
 
 
 class Case:
+    """One failed run: `expected` and `got` for its worst few samples, which outputs are wrong, and ways to experiment."""
+
     def __init__(
         self,
         reference: Reference,

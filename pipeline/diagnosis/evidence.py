@@ -1,4 +1,4 @@
-"""When an experiment counts as an explanation."""
+"""Deciding whether an experiment explains a difference."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -19,6 +19,8 @@ _MAX_GROUPS = 3
 
 @dataclass(frozen=True)
 class Evidence:
+    """The difference between the two sides before an experiment, and after it."""
+
     before: float
     after: float
 
@@ -28,6 +30,8 @@ class Evidence:
 
 @dataclass(frozen=True)
 class Finding:
+    """A cause that an experiment has confirmed, and how much of the difference it accounts for."""
+
     cause: Cause
     left: float = 0.0  # the difference that it does not explain
     outputs: frozenset[str] | None = None  # that it explains; None for all
@@ -51,6 +55,7 @@ class Part:
 
 
 def parts_of(name: str, profile: Profile) -> list[Part]:
+    """The output as one part, or as a few if its slices along some axis have magnitudes of their own."""
     for axis in np.argsort(profile.mean.shape, kind="stable").tolist():
         groups = [np.sort(group.indices) for group in groups_along(profile, axis)]
         in_runs = all(group[-1] - group[0] + 1 == len(group) for group in groups)
@@ -65,6 +70,7 @@ def yardstick(stacked: Array) -> float:
 
 
 def gap(first: Array, second: Array, unit: float) -> float:
+    """The RMS difference in that unit. It is infinite if the shapes differ or a value is no number."""
     error = rms(first - second) / unit if first.shape == second.shape else np.inf
     return error if np.isfinite(error) else np.inf
 

@@ -25,6 +25,8 @@ class RepairTrials:
 
 @dataclass
 class Lab:
+    """The models, graphs and samples that hypotheses may run. A session is opened when it is first asked for."""
+
     workspace: Workspace
     interface: Interface  # of the source model
     samples: Sequence[Arrays]  # as stored: images are pixels

@@ -8,6 +8,7 @@ from paritygate.schemas.verdict import Cause
 
 
 def try_changes(case: Case, changes: Sequence[Change], kind: str, message: str, fix: str) -> Iterator[Finding]:
+    """Yields a finding for the first change of the inputs with which the reference answers as the candidate did."""
     for change in changes:
         if evidence := case.reproduced_by(change):
             shown = f"{message} Doing the same to the reference reproduces it ({evidence})."

@@ -27,7 +27,7 @@ def diagnose(
     precision: str,
     make_lab: Callable[[], Lab | None] = lambda: None,
 ) -> None:
-    """Adds causes, layers and notes to the verdict."""
+    """Adds causes, layers and notes to a failed verdict. Without a lab, it can experiment only on the outputs."""
     with _noting(verdict, "The diagnosis"), np.errstate(all="ignore"):
         lab = make_lab()
         with lab.resources if lab else nullcontext():

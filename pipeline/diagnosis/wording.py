@@ -27,6 +27,7 @@ def variation_kept(case: Case, name: str) -> float:
 
 
 def collapse(case: Case) -> str:
+    """A sentence about an output that hardly varies between samples any more, or nothing."""
     for name in case.wrong_outputs:
         if name in case.comparable and (kept := variation_kept(case, name)) < COLLAPSED_BELOW:
             return f' Output "{name}" hardly tells inputs apart: it varies {kept:.1%} as much as the reference.'

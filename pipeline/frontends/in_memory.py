@@ -39,7 +39,7 @@ class Snapshot:
             raise UserError(
                 f"The model is of type {type(module).__name__}. Give a torch.nn.Module, or a checkpoint's path."
             )
-        with _copying():
+        with _copying(), torch.no_grad():
             self._source = self._module = _copy_for_inference(unwrapped(module))
 
     @property

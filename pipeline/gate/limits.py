@@ -69,5 +69,6 @@ def stated_limits(*levels: Limits | None) -> Limits:
 
 
 def limits_of(limits: Limits, output: str) -> dict[str, float]:
+    """The limits that hold for one output, by name."""
     own = limits.outputs.get(output, OutputLimits()).model_dump(exclude_none=True)
     return limits.model_dump(include=set(OutputLimits.model_fields), exclude_none=True) | own

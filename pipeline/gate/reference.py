@@ -106,5 +106,6 @@ def as_judged(samples: Sequence[Arrays]) -> Sequence[Arrays]:
 
 
 def saved_reference(outputs: Sequence[Arrays], kinds: Mapping[str, Output] | None = None) -> Reference:
+    """Outputs that come with no sample names or sizes, as a reference."""
     indices = range(len(outputs))
     return Reference(outputs, indices, [f"sample {index}" for index in indices], kinds)

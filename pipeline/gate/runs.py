@@ -20,6 +20,7 @@ def judge_run(
     ran_on: str = "cpu",
     options: Mapping[str, str | int | bool] | None = None,
 ) -> Run:
+    """Judges a candidate's outputs for the samples `indices`, each against the reference of its size."""
     run = Run(name=name, passed=False, ran_on=ran_on, options=dict(options or {}))
     if len(candidate) != len(indices):
         run.problems = references[0].problems(candidate, indices)
@@ -35,17 +36,18 @@ def judge_run(
 
 
 def worst_error(run: Run) -> float:
+    """The error of the run's worst output, or infinity if it has a fault of structure."""
     return float("inf") if run.problems else max(output.error for output in run.outputs)
 
 
 def allowance_used(check: Check) -> float:
-    """1 at the limit."""
+    """The share of its limit that a check uses: 0 for a perfect figure, and 1 at the limit."""
     value, limit = (1 - check.value, 1 - check.limit) if check.name.startswith("min_") else (check.value, check.limit)
     return value / limit if limit else 0.0 if check.passed else math.inf
 
 
 def verdict_of(subject: str, precision: str, runs: list[Run]) -> Verdict:
-    """The first run is the model's own; its figures head the verdict, class numbers' only if it has no others."""
+    """Sums runs up. The first is the model's own and gives the headline figures, from quantities if it has any."""
     outputs = runs[0].outputs
     measured = [output for output in outputs if any(check.name == "max_error" for check in output.checks)]
     return Verdict(

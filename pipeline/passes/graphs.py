@@ -1,4 +1,4 @@
-"""Small things that every graph edit needs."""
+"""Loading, inspecting and editing ONNX graphs with onnx-ir."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -18,10 +18,12 @@ LAYOUT_KEY, AXES_KEY = "layout", "axes"
 
 
 def load_graph(path: Path) -> ir.Model:
+    """The model with its weights in memory, wherever the file keeps them."""
     return ir.external_data.load_to_model(ir.load(path, format="protobuf"))
 
 
 def save_graph(model: ir.Model, path: Path) -> None:
+    """Writes the model as one file. It raises UserError past protobuf's limit."""
     size = sum(value.const_value.nbytes for value in model.graph.initializers.values() if value.const_value)
     if size > MAX_GRAPH_BYTES:
         raise UserError(f"The model's weights take {size / 2**30:.1f} GiB, past the limit of 2 GiB. Split the model.")
@@ -34,6 +36,7 @@ def infer_shapes(model: ir.Model) -> ir.Model:
 
 
 def forget_shapes(model: ir.Model) -> None:
+    """Drops the shapes of computed values, so that they can be inferred again from new inputs."""
     for node in model.graph:
         for value in node.outputs:
             rank = len(value.shape) if value.shape is not None and value.is_graph_output() else None
@@ -41,17 +44,19 @@ def forget_shapes(model: ir.Model) -> None:
 
 
 def clean(model: ir.Model) -> ir.Model:
-    """After an edit: drop what it left unused, and give new values their names and shapes."""
+    """Drops what an edit left unused, sorts the nodes, and gives new values their names and shapes."""
     for step in common.RemoveUnusedNodesPass(), common.TopologicalSortPass(), common.NameFixPass():
         step(model)
     return infer_shapes(model)
 
 
 def nodes(model: ir.Model, *op_types: str) -> Iterator[ir.Node]:
+    """The graph's nodes of those standard operators. The graph may be edited meanwhile."""
     return iter([node for node in model.graph if node.op_type in op_types and not node.domain])
 
 
 def constant(value: ir.Value | None) -> Array | None:
+    """The value's contents, if they are fixed."""
     if value is None:
         return None
     producer = value.producer()
@@ -62,7 +67,7 @@ def constant(value: ir.Value | None) -> Array | None:
 
 
 def constant_input(node: ir.Node, position: int) -> Array | None:
-    """None too for an optional input that the node leaves out."""
+    """The contents of a node's input, if it has that input and they are fixed."""
     return constant(node.inputs[position]) if position < len(node.inputs) else None
 
 
@@ -77,11 +82,13 @@ def operand(node: ir.Node, position: int) -> ir.Value:
 
 
 def static_shape(value: ir.Value) -> list[int] | None:
+    """The value's shape, if every length is known."""
     known = value.shape is not None and all(isinstance(length, int) for length in value.shape)
     return [int(length) for length in value.shape] if known else None  # type: ignore[arg-type,union-attr]
 
 
 def batch_of(model: ir.Model) -> Any:
+    """The length of the first input's first axis."""
     return next(iter(model.graph.inputs[0].shape or ()), 1)
 
 
@@ -94,6 +101,7 @@ def serialized(model: ir.Model) -> bytes:
 
 
 def mark_layouts(model: ir.Model, ports: Sequence[Port]) -> None:
+    """Notes each input's layout in its `meta`, for the passes that need it."""
     layouts = {port.name: port.layout for port in ports}
     for value in model.graph.inputs:
         value.meta[LAYOUT_KEY] = layouts[str(value.name)]
@@ -137,17 +145,17 @@ class Edit:
         return self.add("Slice", value, *(np.array([one], np.int64) for one in (start, end, axis, 1)))
 
     def along(self, op_type: str, value: ir.Value, axis: int, **attributes: Any) -> ir.Value:
-        """An operator whose `axes` became an input in a later opset."""
+        """Adds an operator along one axis, which is an attribute or an input as the graph's opset wants."""
         if self._graph.opset_imports[""] < (13 if op_type in ("ReduceSum", "Squeeze", "Unsqueeze") else 18):
             return self.add(op_type, value, axes=[axis], **attributes)
         return self.add(op_type, value, np.array([axis], np.int64), **attributes)
 
     def is_positive(self, value: ir.Value) -> ir.Value:
-        """1 or 0, in float."""
+        """1 where the value is above zero and 0 elsewhere, in float."""
         return self.add("Ceil", self.add("Clip", value, scalar(0), scalar(1)))
 
     def is_finite(self, value: ir.Value) -> ir.Value:
-        """1 or 0, in float. Four square roots bring any number down to 256; a division gives NaN on ncnn."""
+        """0 for an infinity and 1 for a number. Four square roots bring any number down to 256."""
         root = self.add("Abs", value)
         for _ in range(4):
             root = self.add("Sqrt", root)
@@ -167,6 +175,7 @@ class Edit:
         self._graph.remove(self._node, safe=True)
 
     def redirect(self, old: ir.Value, value: ir.Value) -> None:
+        """Makes whatever used `old` use `value`. A graph's output keeps its name."""
         if old.is_graph_output():
             value = self.add("Identity", value) if value.uses() or value.producer() is None else value
             value.name, old.name = old.name, f"{old.name}_replaced"
@@ -187,6 +196,7 @@ def rewrite(model: ir.Model, op_types: Sequence[str], replacement: Callable[[ir.
 
 
 def fix_inputs(model: ir.Model, size: Mapping[str, int]) -> ir.Model:
+    """Gives the inputs' named dimensions those lengths, and infers all other shapes again."""
     for value in model.graph.inputs:
         value.shape = ir.Shape([size.get(str(length), length) for length in value.shape or ()])
     forget_shapes(model)

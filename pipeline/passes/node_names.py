@@ -1,4 +1,4 @@
-"""What an ONNX node's name and type say. It is apart from the graph helpers, which are slow to import."""
+"""Groups of ONNX operators, and a node's module. It is apart from `graphs`, which is slow to import."""
 
 ACTIVATIONS = {"Relu", "Clip", "Sigmoid", "Tanh", "LeakyRelu", "HardSwish", "HardSigmoid", "Softmax", "Gelu", "PRelu"}
 WEIGHTED = ("Conv", "ConvTranspose", "Gemm", "MatMul")
@@ -6,7 +6,7 @@ MOVES = {"Constant", "Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "
 
 
 def module_of(node_name: str | None) -> str | None:
-    """`/layer1/layer1.0/conv1/Conv` was made by the module `layer1.0.conv1`."""
+    """The PyTorch module that made a node: `layer1.0.conv1` for `/layer1/layer1.0/conv1/Conv`."""
     if not node_name or not node_name.startswith("/"):
         return None
     path: list[str] = []
@@ -18,6 +18,7 @@ def module_of(node_name: str | None) -> str | None:
 
 
 def claim_name(wanted: str, taken: set[str]) -> str:
+    """`wanted`, with a number after it if it is taken. The result is added to `taken`."""
     name, copies = wanted, 0
     while name in taken:
         copies += 1

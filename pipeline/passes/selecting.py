@@ -40,7 +40,7 @@ def lowered_where(condition: ir.Value, node: ir.Node, edit: Edit) -> ir.Value:
     gates, sides = (chosen, edit.add("Neg", chosen)), []
     for place, (own, other) in enumerate([gates, gates[::-1]], 1):
         fixed = constant(branch := operand(node, place))
-        if fixed is not None and fixed.size == 1 and np.isinf(fixed) and fixed.ndim <= len(condition.shape or ()):
+        if fixed is not None and fixed.size == 1 and np.isinf(fixed):  # pnnx crashes on such a number
             sides += [own] if fixed > 0 else []
             continue
         if fixed is None:
@@ -50,7 +50,7 @@ def lowered_where(condition: ir.Value, node: ir.Node, edit: Edit) -> ir.Value:
 
 
 def _as_infinities(condition: ir.Value, edit: Edit) -> ir.Value:
-    """Infinity for 1 and minus infinity for 0, by overflow: ncnn reads `inf` in a .param as 0, and 1 / 0 is NaN there."""
+    """Infinity for 1, and minus infinity for 0. It overflows, since ncnn reads `inf` as 0 and makes 1 / 0 NaN."""
     huge = edit.add("Mul", edit.add("Sub", condition, scalar(0.5)), scalar(1e30))
     return edit.add("Mul", huge, edit.add("Abs", huge))
 

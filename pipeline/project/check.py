@@ -18,6 +18,7 @@ from paritygate.schemas.jobs import CalibrateJob, SourceJob
 
 
 def check_project() -> Iterator[str]:
+    """Yields a line for each model and each warning. It raises UserError for wrong settings or samples."""
     planner = Planner(load_params())
     jobs = planner.all_jobs()
     inputs = {path for job in jobs.values() if isinstance(job, SourceJob) for path in known_sources(job, planner.facts)}

@@ -1,4 +1,4 @@
-"""What DVC knows about the project."""
+"""Asking DVC about the project's stages."""
 
 import os
 import re
@@ -16,6 +16,7 @@ _OUR_COMMAND = re.compile(r"(exec )?paritygate-stage ")
 
 @contextmanager
 def dvc_repo() -> Iterator[Any]:
+    """DVC's view of the project in the working folder, with its errors as UserError."""
     os.environ["DVC_NO_ANALYTICS"] = "1"
     from dvc.exceptions import DvcException
     from dvc.repo import Repo

@@ -29,7 +29,7 @@ def example_files() -> dict[Path, str]:
 
 
 def init_project(own_files: dict[Path, str]) -> list[Path]:
-    """Returns the files that it wrote."""
+    """Writes `own_files`, dvc.yaml and the rest, sets up git and DVC, and returns the files that were new."""
     required = own_files | {Path("dvc.yaml"): template("project/stages.yaml")}
     for path, text in required.items():
         if path.exists() and _without_comments(path.read_bytes()) != _without_comments(text.encode()):

@@ -71,6 +71,8 @@ class Step:
 
 @dataclass(frozen=True)
 class ModelPaths:
+    """The folders of one model's stages."""
+
     name: str
 
     @property

@@ -9,11 +9,13 @@ from paritygate.schemas.records import Receipt, Sources
 
 
 def write_receipt(receipt: Path, *covered: Path, sources: Sources | None = None) -> None:
+    """Records the hash of every file under `covered`, and what the stage read from outside artifacts/."""
     hashed = digests(files_under(*covered))
     write_json(receipt, Receipt(files={file.as_posix(): digest for file, digest in hashed.items()}, sources=sources))
 
 
 def require_current(receipt: Path) -> None:
+    """Raises GateError unless the receipt exists and every file in it is unchanged."""
     if not receipt.exists():
         raise GateError(f"{receipt.parent} is not finished. Run `dvc repro`.")
     recorded = read_json(receipt, Receipt, "Run `dvc repro`.").files
@@ -24,6 +26,7 @@ def require_current(receipt: Path) -> None:
 
 
 def require_passed(*steps: Step) -> None:
+    """Raises GateError unless each step has a stamp from its gate, for the files that are there now."""
     for step in steps:
         if not step.stamp.exists():
             raise GateError(f"{step.folder} has not passed its gate, so nothing is made from it.")
@@ -31,7 +34,7 @@ def require_passed(*steps: Step) -> None:
 
 
 def verdict_is_current(step: Step) -> bool:
-    """A quick look for a report. It hashes only the small JSON files, and takes the receipts' word for the rest."""
+    """Whether the step's verdict is of its present output. It hashes only the small JSON files."""
     if not step.receipt.exists() or not step.gate_receipt.exists():
         return False
     made, judged = (read_json(receipt, Receipt).files for receipt in (step.receipt, step.gate_receipt))

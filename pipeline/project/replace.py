@@ -5,6 +5,7 @@ from pathlib import Path
 
 
 def replace_release(new: Path, release: Path) -> None:
+    """Renames the folder `new` to `release`. If that breaks off, the earlier release stays."""
     recover_release(release)
     try:
         if release.exists():

@@ -28,6 +28,7 @@ _FILES = [layout.REPORT, layout.SUMMARY, layout.JUNIT]
 
 
 def write_reports(changed: Sequence[str] | None = None) -> None:
+    """Writes the three reports. With `changed`, only those models' parts are rendered again."""
     models = sorted(job.stem for job in (layout.PLAN / "release").glob("*.json"))
     if not models:
         raise UserError("Nothing has been planned here, so there is nothing to report. Run `dvc repro`.")
@@ -50,6 +51,7 @@ def write_audit_report(model: str, verdict: Verdict, path: Path) -> None:
 
 
 def refresh_reports(stage: str, key: str) -> None:
+    """Brings the reports up to date after one stage. A failure to do so is only a warning."""
     with _never_failing():
         write_reports([json.loads(layout.job_file(stage, key).read_bytes())["model"]])
 
@@ -60,7 +62,7 @@ def refresh_all_reports() -> None:
 
 
 def write_plot(verdict: Verdict, path: Path) -> None:
-    """Error per sample, for `dvc plots`."""
+    """Writes each sample's error as CSV, for `dvc plots`."""
     table = io.StringIO()
     rows = csv.writer(table, lineterminator="\n")
     rows.writerow(["sample", "error"])

@@ -18,6 +18,7 @@ from paritygate.pipeline.project.settings.load import FILL_IN
 
 
 def starting_params(checkpoint: Path | None, calibration: Path | None) -> str:
+    """The text of a params.yaml, with FILL_IN for all that the two files do not show."""
     for path in filter(None, [checkpoint, calibration]):
         if not path.exists():
             raise UserError(f"{path} does not exist. Give its path from this folder.")

@@ -14,6 +14,7 @@ from paritygate.schemas.params import Tools
 
 @contextmanager
 def stage_workspace(name: str) -> Iterator[Workspace]:
+    """The stage's empty scratch folder and log. It raises ToolError if another process runs the same stage."""
     tools = read_json(layout.TOOLS, Tools) if layout.TOOLS.exists() else Tools()
     log = layout.LOGS / f"{name}.log"
     log.parent.mkdir(parents=True, exist_ok=True)
@@ -29,6 +30,7 @@ def stage_workspace(name: str) -> Iterator[Workspace]:
 
 
 def clear_abandoned_scratch() -> None:
+    """Deletes the scratch folders that killed stages have left."""
     for folder in filter(Path.is_dir, layout.SCRATCH.glob("*")):
         with _held(folder) as free:
             if free:
@@ -37,7 +39,7 @@ def clear_abandoned_scratch() -> None:
 
 @contextmanager
 def _held(scratch: Path) -> Iterator[bool]:
-    """The system lets go of the lock when its process ends, however that happens."""
+    """Takes the folder's lock and yields whether that worked. The system frees it when the process ends."""
     from filelock import FileLock, Timeout
 
     layout.LOCKS.mkdir(parents=True, exist_ok=True)

@@ -18,13 +18,15 @@ FREE_SHARE = 0.03  # of the weights: below it, keeping a layer in float costs ne
 
 @dataclass(frozen=True)
 class RankedLayer:
+    """A layer's nodes, how much of the limits int8 in it alone uses, and its size."""
+
     nodes: list[str]
     harm: float
     share: float  # of the model's weights
 
     @property
     def worth(self) -> float:
-        """Independent errors add as squares."""
+        """Its harm for its size. The harm is squared, since independent errors add as squares."""
         return self.harm**2 / (FREE_SHARE + self.share)
 
 

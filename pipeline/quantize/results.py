@@ -10,6 +10,8 @@ UNUSABLE = 1e6
 
 @dataclass(frozen=True)
 class Result:
+    """One int8 build: its settings, its size, and how near it comes to the limits. A size of 0 means no build."""
+
     method: str
     keep_float: list[str]
     size: int = 0
@@ -20,10 +22,12 @@ class Result:
 
 
 def allowances_of(run: Run) -> dict[tuple[str, str], float]:
+    """The share of each limit that the run uses, by output and check."""
     return {(one.name, check.name): min(allowance_used(check), UNUSABLE) for one in run.outputs for check in one.checks}
 
 
 def tied_strain_of(run: Run) -> float:
+    """The share of the agreement limit that the run would use if near-ties counted too."""
     checks = [(one, check) for one in run.outputs for check in one.checks if check.name == "min_agreement"]
     return max(
         (allowance_used(check.model_copy(update={"value": one.exact_agreement})) for one, check in checks), default=0
@@ -31,6 +35,7 @@ def tied_strain_of(run: Run) -> float:
 
 
 def strain_of(run: Run) -> float:
+    """The largest share of any limit that the run uses. Above 1 it fails."""
     checks = [check for output in run.outputs for check in output.checks]
     return UNUSABLE if run.problems else min(max(map(allowance_used, checks)), UNUSABLE)
 

@@ -19,6 +19,8 @@ FAR = 3.0  # times the limits
 
 @dataclass(frozen=True)
 class Tuning:
+    """The build as it was, the one that passes if any was found, and the closest to passing."""
+
     before: Result
     after: Result | None  # None if nothing within the budget passes
     closest: Result
@@ -38,6 +40,8 @@ class Builds(Protocol):
 
 
 class Search:
+    """Tries builds until one passes or `deadline`, a time on the monotonic clock, has come."""
+
     def __init__(self, builds: Builds, deadline: float) -> None:
         self._builds, self._deadline = builds, deadline
         self._tried: dict[tuple[str, ...], Result] = {}

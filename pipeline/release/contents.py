@@ -15,12 +15,13 @@ MAX_MANIFEST_BYTES = 200_000_000
 
 
 def sums_text(folder: Path, manifest: Manifest) -> str:
+    """The text of SHA256SUMS, which covers the manifest too."""
     digests = manifest.files | {MANIFEST: sha256(folder / MANIFEST)}
     return "".join(f"{digests[name]}  {name}\n" for name in sorted(digests))
 
 
 def read_manifest(folder: Path) -> Manifest:
-    """A release may come from anywhere, so nothing in it may point outside it."""
+    """The release's manifest. A release may come from anywhere, so one that points outside its folder is refused."""
     path = folder / MANIFEST
     if not path.is_file() or path.stat().st_size > MAX_MANIFEST_BYTES:
         raise UserError(f"{folder} is not a release. Give the folder that holds {MANIFEST}.")
@@ -41,6 +42,7 @@ def read_manifest(folder: Path) -> Manifest:
 
 
 def changes(folder: Path, manifest: Manifest) -> Iterator[str]:
+    """A line for each file that is missing, changed or extra."""
     for name, digest in manifest.files.items():
         if not (folder / name).is_file():
             yield f"{name} is missing"

@@ -76,5 +76,5 @@ def _require_only_a_release(out: Path) -> None:
     files = (file for entry in _entries(out) for file in (walk(entry, lambda _: True) if entry.is_dir() else [entry]))
     if other := next((file for file in files if file.relative_to(out).as_posix() not in own), None):
         raise UserError(
-            f"{other} is no part of a release, and `out` is replaced whole. Move it away, or give a new folder as `out`."
+            f"{other} is no part of a release, and `out` is replaced whole. Move it away, or give another `out`."
         )

@@ -34,6 +34,7 @@ class Inputs:
 
     @property
     def digest(self) -> str:
+        """One hash of it all, which `verify --current` compares."""
         jobs = {
             "@".join(key): job.model_dump(mode="json", exclude={"token"}) for key, job in self.jobs.by_step().items()
         }

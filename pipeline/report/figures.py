@@ -41,6 +41,7 @@ def thinned(values: Sequence[float]) -> list[float]:
 
 
 def thumbnail(samples: Samples, index: int) -> str | None:
+    """A sample's first picture as a small data URL, if it has one."""
     from PIL import Image
 
     stored = samples.stored[index]

@@ -36,6 +36,7 @@ def describe_place(cause: Cause) -> str:
 
 
 def describe_verdict(verdict: Verdict) -> str:
+    """The verdict as the terminal shows it: what passed or failed, then causes, warnings and notes."""
     if verdict.passed:
         figures = f"worst cosine {number(verdict.worst_cosine)}, error {number(verdict.error)}"
         if verdict.worst_cosine is None and verdict.error is not None:

@@ -29,6 +29,7 @@ _REFERENCE_THREADS = min(cores(), MAX_THREADS)
 
 
 def open_torch(job: ExportJob, inputs: list[Port], workspace: Workspace) -> Session:
+    """Loads the job's model in a child process, as a session that runs PyTorch."""
     child = user_child("PyTorch", TORCH_WORKER, workspace, job.env)
     with Session.starting(child):
         child.call("load", job, inputs, _REFERENCE_THREADS)

@@ -12,6 +12,8 @@ from paritygate.schemas.params import Model, Output, Params, Preprocess, Quantiz
 
 @dataclass(frozen=True)
 class ModelJobs:
+    """The job of each step for one model."""
+
     calibrate: jobs.CalibrateJob
     export: jobs.ExportJob
     gate_export: jobs.GateJob

@@ -20,6 +20,7 @@ _KEYS = {*_MODEL_KEYS, *_TARGET_KEYS, *Tools.model_fields, "name", "targets"}
 
 
 def require_known(keywords: Mapping[str, Any], from_file: bool) -> None:
+    """Raises UserError for a keyword that is no setting, or that applies only to a checkpoint."""
     for key in keywords:
         if key not in _KEYS:
             raise UserError(f"{key}: unknown setting. {choose_from(key, sorted(_KEYS))}")

@@ -1,4 +1,4 @@
-"""What each step returns. A result is a view of the folder that the step wrote, so a later process can open it again."""
+"""What each step returns: a view of the folder that it wrote, so that a later process can open it again."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -45,7 +45,7 @@ class Exported:
 
 @dataclass(frozen=True)
 class Graph:
-    """The exported or the simplified ONNX graph. `gate` is the folder in which its gate leaves files for later gates."""
+    """The exported or the simplified ONNX graph. Its gate leaves files for later gates in the folder `gate`."""
 
     folder: Path
     gate: Path

@@ -10,6 +10,7 @@ from paritygate.schemas.params import Tools
 
 
 def warm_converters(backends: Iterable[str], tools: Tools) -> None:
+    """Starts them for those backends, ONNX Runtime and onnxsim, without waiting for any."""
     for name in dict.fromkeys(backends):
         for template in backend_named(name).templates(tools):
             template.prepare()

@@ -24,7 +24,7 @@ def files_in(folder):
 
 def test_the_readmes_example(project, tmp_path):
     (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
-    assert len(example.strip().splitlines()) == 5
+    assert len(list(filter(None, example.splitlines()))) == 5
     (home := tmp_path / "home").mkdir()
     printed = project.run(sys.executable, "-c", example, env={"HOME": str(home), "TMPDIR": str(home)}).ok().out
     assert "✓ Released" in printed and os.listdir(project.folder) == ["release"] and not files_in(home)

@@ -72,7 +72,7 @@ class Child:
         return value
 
     def output(self) -> str:
-        """What the child has printed."""
+        """All that has been printed to the log since this child started."""
         with self.workspace.log.open("rb") as log:
             log.seek(self._log_start)
             return log.read().decode(errors="replace")

@@ -1,4 +1,4 @@
-"""What surrounds every command and stage."""
+"""The set-up and the error handling that every command and stage runs within."""
 
 import gc
 import io

@@ -77,12 +77,14 @@ def spawn(
 
 
 def stop(process: Process) -> None:
+    """Kills the process and all that it has started, and waits for it."""
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(process.pid, signal.SIGKILL)
     process.wait()
 
 
 def ended(tool: str, code: int, workspace: Workspace) -> ToolError:
+    """The error for a tool that has exited with `code` or, if that is negative, by that signal."""
     how = f"crashed ({signal.Signals(-code).name})" if code < 0 else f"stopped with exit code {code}"
     return ToolError(f"{tool} {how}", workspace.log)
 
@@ -96,6 +98,7 @@ def timed_out(tool: str, workspace: Workspace) -> TimedOut:
 
 
 def run_program(tool: str, command: Sequence[str], workspace: Workspace) -> None:
+    """Runs a command to its end. It raises ToolError if that fails or takes longer than `tools.timeout`."""
     process = spawn(command, workspace)
     try:
         if code := process.wait(workspace.tools.timeout):

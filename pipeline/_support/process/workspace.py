@@ -20,6 +20,7 @@ def cores() -> int:
 
 
 def stated_threads() -> int | None:
+    """The thread count from the environment, if one is set. It raises UserError if that is no number."""
     if not (stated := os.environ.get(THREADS_VARIABLE, "").strip()):
         return None
     if not stated.isdecimal() or not 0 < int(stated) <= 1024:

@@ -8,18 +8,19 @@ from paritygate.pipeline._support.errors import UserError
 
 
 def split_function(function: str) -> tuple[str, str]:
+    """The module or file, and the function's name within it."""
     location, _, name = function.rpartition(":")
     return location, name
 
 
 def import_roots(function: str, code: Sequence[str]) -> list[Path]:
-    """Where the function's imports are looked for, both here and when it is loaded."""
+    """The folders in which the function's imports are looked for, in order."""
     location = split_function(function)[0]
     return [*([Path(location).parent] if location.endswith(".py") else []), *map(Path, code), Path()]
 
 
 def require_module(key: str, function: str, folders: Sequence[str]) -> None:
-    """`folders` are searched beside this environment. A function in a .py file is not looked at here."""
+    """Raises UserError unless the function's module is installed, or in one of `folders`. It imports nothing."""
     top = split_function(function)[0].partition(".")[0]
     local = any(Path(folder, name).exists() for folder in (*folders, ".") for name in (top, f"{top}.py"))
     if not local and (not top.isidentifier() or find_spec(top) is None):

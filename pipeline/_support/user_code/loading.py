@@ -62,6 +62,7 @@ def add_import_roots(roots: Sequence[Path]) -> None:
 
 @contextmanager
 def blaming_user(what: str) -> Iterator[None]:
+    """Turns an exception from the user's code into a UserError that starts with `what` and gives the line."""
     try:
         yield
     except ParitygateError:
@@ -89,6 +90,7 @@ def _environment_hint(error: BaseException | None = None) -> str:
 
 
 def load_function(function: str, code: Sequence[str]) -> Callable[..., Any]:
+    """Imports `module:name` or `path.py:name`, with the `code` folders on the search path."""
     location, name = split_function(function)
     add_import_roots(import_roots(function, code))
     with blaming_user(f"{function} cannot be loaded"):

@@ -29,7 +29,7 @@ _WRITING = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
 
 @dataclass
 class Reads:
-    """All paths are absolute."""
+    """What the user's code has read and written. All paths are absolute."""
 
     files: dict[str, tuple[int, ...] | None] = field(default_factory=dict)  # the identity when first read, or absent
     written: dict[str, str | None] = field(default_factory=dict)  # with the earlier hash, if it had been read
@@ -48,7 +48,7 @@ def _sites() -> tuple[str, ...]:
 
 @cache
 def owner(filename: str) -> Owner:
-    """Whose code a file is."""
+    """Whether a file belongs to the user, to an installed package, to Python or to paritygate."""
     if filename.startswith(_OWN_FOLDERS):
         return "paritygate"
     if filename.startswith(_sites()):
@@ -57,7 +57,7 @@ def owner(filename: str) -> Owner:
 
 
 class Watcher:
-    """Watches from when it is made until the process ends."""
+    """Records every import and file access, from when it is made until the process ends."""
 
     def __init__(self) -> None:
         self._reads = Reads(preloaded=set(_module_files()))

@@ -1,4 +1,4 @@
-"""MNN."""
+"""The backend for MNN, through its native converter and quantiser."""
 
 import shutil
 from collections.abc import Callable, Iterator
@@ -87,6 +87,7 @@ class Mnn(Backend):
 
 
 def runtime_types(interface: Interface) -> Interface:
+    """The ports with int32 in the place of int64 and bool, which MNN lacks."""
     result = interface.model_copy(deep=True)
     for port in result.inputs + result.outputs:
         port.dtype = "int32" if port.dtype in ("int64", "bool") else port.dtype

@@ -22,6 +22,7 @@ def tools_child(workspace: Workspace) -> Child:
 
 
 def convert(graph: Path, destination: Path, precision: str, options: dict[str, Any], workspace: Workspace) -> None:
+    """Writes the graph as a .mnn file in that precision. `options` are the converter's own flags."""
     model, result = link(graph, workspace.scratch / f"model{graph.suffix}"), workspace.scratch / "converted.mnn"
     arguments = [
         "-f",
@@ -43,7 +44,10 @@ def convert(graph: Path, destination: Path, precision: str, options: dict[str, A
 
 
 def deliver(result: Path, destination: Path, tool: str, workspace: Workspace) -> None:
-    """MNN's tools report success whatever happened, and stamp each file with a random UUID."""
+    """Moves a tool's result to `destination`, with a fixed UUID in the place of the random one.
+
+    It raises ToolError if there is no result, since MNN's tools report success whatever happened.
+    """
     if not result.exists() or not result.stat().st_size:
         raise ToolError(f"{tool} reported success but wrote no model", workspace.log)
     data = result.read_bytes()

@@ -56,6 +56,8 @@ class Operator:
 
 
 class Net:
+    """A whole .mnn file. Changes to the arrays that it hands out show in `data`."""
+
     def __init__(self, data: bytes) -> None:
         self.data = bytearray(data)
         self._root = Record(self.data, int.from_bytes(data[:4], "little"))
@@ -77,7 +79,7 @@ class Net:
         ]
 
     def scales(self) -> dict[str, Array]:
-        """Of each quantised tensor."""
+        """The scale of each quantised tensor, by name."""
         return {
             self._names[one.scalar(_DESCRIBED_TENSOR, "<i4")[0]]: quantization.scalar(_SCALE, "<f4")
             for one in self._root.children(_NET_DESCRIPTIONS)

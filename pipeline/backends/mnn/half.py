@@ -15,6 +15,7 @@ _VALUES = {BLOB: 7, CONVOLUTION: 1}  # the fields `float32s` and `weight`
 
 
 def round_weights(source: Path, destination: Path) -> None:
+    """Copies a float .mnn file, with each weight rounded to the nearest value that fp16 holds."""
     net = Net(source.read_bytes())
     for operator in net.operators():
         if operator.kind in _VALUES:

@@ -1,4 +1,4 @@
-"""MNN's native quantiser."""
+"""Making an int8 model with MNN's native quantiser."""
 
 import json
 from collections.abc import Callable
@@ -26,7 +26,7 @@ def quantize(
     calibration: Calibration,
     open_float: Callable[[Interface], Session],
 ) -> list[str]:
-    """Returns the repairs that it made."""
+    """Writes the int8 model to `destination`, and returns the names of the repairs that it made."""
     own_scales = calibration.method in ("percentile", "max")
     native = replace(calibration, method="admm") if own_scales else calibration
     if native.method == "admm":  # it uses only the sample that the file system lists last
@@ -83,6 +83,6 @@ def _write_samples(source: Source, calibration: Calibration, root: Path) -> None
 
 
 def _operators(calibration: Calibration) -> list[str]:
-    """MNN names an operator after its output, and a matrix product that became a convolution after that."""
+    """MNN's names for the nodes kept in float. It names an operator after its output, with a suffix for a product."""
     kept = [node for node in load_graph(calibration.graph).graph if node.name in calibration.keep_float]
     return [f"{value.name}{suffix}" for node in kept for value in node.outputs for suffix in ("", "__matmul_converted")]

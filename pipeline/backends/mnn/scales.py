@@ -34,6 +34,7 @@ _FUNCTIONS: dict[int, Callable[[Array], Array]] = {
 
 
 def recalibrate(net: Net, statistics: clipping.Statistics, method: str, outputs: Collection[str]) -> None:
+    """Sets every activation scale in `net` from the statistics, with the tables that depend on them."""
     scales, operators = net.scales(), net.operators()
     tables = [one for one in operators if one.kind == UNARY and one.parameter.vector(_TABLE, "i1").size]
     functions = [_FUNCTIONS.get(int(one.parameter.scalar(_FUNCTION, "<i4")[0])) for one in tables]

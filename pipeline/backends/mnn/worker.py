@@ -26,7 +26,7 @@ class Worker(MeasuringWorker):
         return shapes, list(interpreter.getSessionOutputAll(session))
 
     def scale(self, pixels: Array, width: int, height: int) -> Array:
-        """ImageProcess with the matrix that MNN's own examples set."""
+        """Resizes pixels with ImageProcess, and the matrix that MNN's own examples set."""
         old_height, old_width, channels = pixels.shape
         form = MNN.CV_ImageFormat_RGB if channels == 3 else MNN.CV_ImageFormat_GRAY
         process = MNN.CVImageProcess({"sourceFormat": form, "destFormat": form, "filterType": MNN.CV_Filter_BILINEAL})
@@ -40,13 +40,13 @@ class Worker(MeasuringWorker):
         return np.array(tensor.getNumpyData()).reshape(shape[1:]).round().astype(np.uint8)
 
     def tensors(self, inputs: Arrays, names: list[str]) -> Iterator[tuple[str, Array]]:
-        """The model was loaded with these as its outputs, but for those that are inputs."""
+        """Each input and output by name. The model was loaded with the wanted tensors as its outputs."""
         fed = (port["runtime_name"] for port in self.model.spec["inputs"])
         yield from zip(fed, self.model.tensors(inputs), strict=True)
         yield from self.run(inputs).items()
 
     def trace(self, inputs: Arrays) -> tuple[list[Blob], Arrays]:
-        """Only the older Session interface has callbacks between operators."""
+        """Every intermediate, and the outputs. It uses the older Session interface, which alone has callbacks."""
         spec = self.model.spec
         interpreter = MNN.Interpreter(spec["files"][0])
         session = interpreter.createSession(self.model.config)

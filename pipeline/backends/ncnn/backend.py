@@ -1,4 +1,4 @@
-"""ncnn, through pnnx."""
+"""The backend for ncnn, with pnnx as its converter."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""ncnn's .param and .bin files."""
+"""Reading and writing ncnn's .param and .bin files."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -29,6 +29,7 @@ class Layer:
 
 
 def read_param(path: Path) -> list[Layer]:
+    """The layers of a text .param file, without their weights. It raises ValueError for any other file."""
     magic, _, *lines = (line.split() for line in path.read_text(encoding="utf-8").splitlines() if line.strip())
     if magic != [MAGIC]:
         raise ValueError("it does not start with ncnn's magic number")
@@ -41,7 +42,7 @@ def read_param(path: Path) -> list[Layer]:
 
 
 def read_weights(path: Path, layers: list[Layer], layout: list[list[tuple[int, bool]]]) -> None:
-    """`layout` is, for each layer, the length of each weight and whether it is tagged."""
+    """Adds each layer's weights from a .bin file. `layout` gives each one's length, and whether it is tagged."""
     data, offset = path.read_bytes(), 0
     types = {tag: dtype for dtype, tag in _TAGS.items()}
     for layer, weights in zip(layers, layout, strict=True):

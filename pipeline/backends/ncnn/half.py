@@ -9,6 +9,7 @@ NAME = "round_fp16_weights"
 
 
 def round_weights(layers: list[Layer]) -> None:
+    """Stores each weight as fp16, in place."""
     for layer in layers:
         for weight in layer.weights:
             # A weight beyond fp16's range, such as a mask's constant, stays float32: the format allows a mix.

@@ -1,4 +1,4 @@
-"""ncnn's documented int8 format. Its own ncnn2table and ncnn2int8 are not in the wheel."""
+"""Writing ncnn's documented int8 format. Its own ncnn2table and ncnn2int8 are not in the wheel."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -19,7 +19,7 @@ _QUANTILES = np.linspace(0, 1, 33)
 def quantize(
     layers: list[Layer], source: Source, calibration: Calibration, open_float: Callable[[list[Path]], Session]
 ) -> list[str]:
-    """Returns warnings."""
+    """Turns the convolutions and inner products among `layers` into int8, in place, and returns warnings."""
     chosen = [one for one in layers if one.type in _TYPES and one.weights and one.settings.get(DYNAMIC_WEIGHTS) != "1"]
     scratch, inputs = source.workspace.scratch, [layer.inputs[0] for layer in chosen]
 
@@ -50,7 +50,7 @@ def _quantize_layer(layer: Layer, input_limit: float) -> None:
 
 
 def _layers_of(calibration: Calibration, layers: list[Layer]) -> set[str]:
-    """pnnx renames every layer, so an ONNX node is found again by its weights."""
+    """The names of the layers to keep in float. pnnx renames them all, so a node is found again by its weights."""
     if not calibration.keep_float:
         return set()
     from paritygate.pipeline.passes.graphs import constant_input, load_graph

@@ -66,7 +66,7 @@ def _shapes(interface: Interface, size: Size) -> str:
 
 
 def _interface(source: Interface, script: str) -> Interface:
-    """Each tensor's batch axis is written only in the script that pnnx generates. It is read, never run."""
+    """The ports with ncnn's names, types and batch axes. The axes are read from pnnx's script, which is never run."""
     axes = dict(re.findall(r'ex\.input\("(\w+)".*batch_index=(\d+)', script))
     axes |= dict(re.findall(r"\b(out\d+)\.numpy\(.*batch_index=(\d+)", script))
     result = source.model_copy(deep=True)

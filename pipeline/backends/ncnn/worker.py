@@ -40,11 +40,11 @@ class Worker(MeasuringWorker):
         return np.array(mat).reshape(channels, height, width).transpose(1, 2, 0).astype(np.uint8)
 
     def unknown_types(self, types: list[str]) -> list[str]:
-        """Some, such as ArgMax, have a number but are left out of the build."""
+        """The layer types that this ncnn cannot make. Some, such as ArgMax, are left out of its build."""
         return [kind for kind in types if ncnn.create_layer(kind) is None]
 
     def weight_layout(self, param: Path) -> list[list[tuple[int, bool]]]:
-        """Asks each of ncnn's own layers what it would read, so that no table of layer types can go stale."""
+        """For each layer, its weights' lengths and whether they are tagged, as ncnn's own layers ask for them."""
         net, layout = ncnn.Net(), []
         net.opt.use_vulkan_compute = False
         if net.load_param(str(param)):

@@ -24,6 +24,7 @@ def open_onnx(
 
 
 def adopt_onnx_file(adoption: Adoption, precision: str) -> Callable[[], Session]:
+    """Pairs the ports of an ONNX file from elsewhere with the model's, and returns what opens it."""
     try:
         session = open_onnx(adoption.file, adoption.wanted, adoption.workspace)
     except ToolError as error:

@@ -1,4 +1,4 @@
-"""Rockchip's NPUs, through rknn-toolkit2."""
+"""The backend for Rockchip's NPUs, through rknn-toolkit2."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

@@ -31,6 +31,7 @@ def toolkit_child(workspace: Workspace) -> Child:
 def convert(
     source: Source, job: ConvertJob, platform: str, destination: Path, calibration: Calibration | None
 ) -> Build:
+    """Writes the .rknn file, and returns a build whose session is the simulator. Rules that crash are switched off."""
     workspace, interface = source.workspace, device_interface(source.interface, job.app)
     graph = link(source.file, workspace.scratch / "model.onnx")
     config = {"target_platform": platform, **_normalization(interface), **job.options}
@@ -65,7 +66,7 @@ def convert(
 
 
 def device_interface(source: Interface, app: Mapping[str, App]) -> Interface:
-    """Images go in as plain NHWC pixels, unless the application says that it normalises them itself."""
+    """The ports as a board takes them. Images are plain NHWC pixels, unless the application normalises them."""
     result = source.model_copy(deep=True)
     for port in result.inputs:
         if port.layout == "nchw":

@@ -12,7 +12,10 @@ DATASET = "dataset.txt"
 
 
 def write_dataset(source: Source, interface: Interface, calibration: Calibration) -> str:
-    """The files are NCHW, and raw where mean and std are built in. Their names have no space, which would break it."""
+    """Writes the samples as .npy files with a list of them, and returns the list's name.
+
+    The files are NCHW, and raw where mean and std are built in. A space in a name would break the list.
+    """
     scratch, lines = source.workspace.scratch, []
     if not (scratch / DATASET).exists():  # `tune` builds from one source many times
         for number, sample in enumerate(counted(calibration.samples, "Calibrating")):
@@ -26,7 +29,7 @@ def write_dataset(source: Source, interface: Interface, calibration: Calibration
 
 
 def float_tensors(source: Source, calibration: Calibration) -> list[str]:
-    """A node runs in fp16 when the tensors on both its sides are fp16. The toolkit does not let an input be one."""
+    """The tensors on both sides of each node that is to stay in fp16. The toolkit lets no input be one."""
     names = []
     for node in load_graph(source.file).graph if calibration.keep_float else ():
         if node.name in calibration.keep_float:

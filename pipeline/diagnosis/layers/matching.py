@@ -27,6 +27,7 @@ class Match:
 
 
 def relative_error(expected: Array, got: Array) -> float:
+    """The RMS error as a share of the expected values' size."""
     if not np.isfinite(got).all():
         return NOT_FINITE
     error = rms(expected.ravel().astype(np.float64) - got.ravel())
@@ -66,6 +67,8 @@ class _Flow:
 
 
 class Matcher:
+    """Given the graph's tensors for one sample, pairs each of a runtime's intermediates with the one it stands for."""
+
     def __init__(self, tensors: list[Blob]) -> None:
         self._graph = _Flow(tensors)
         self._inputs = [tensor.name for tensor in tensors if tensor.type == "Input"]

@@ -34,6 +34,8 @@ _STANDS_OUT = 4.0  # times the usual layer before it
 
 @dataclass(frozen=True)
 class WrongLayer:
+    """The first layer that is wrong on right inputs, with what it should give and what it gave."""
+
     figures: LayerFigures
     expected: Array
     got: Array
@@ -52,6 +54,8 @@ class Entry:
 
 @dataclass
 class LayerSearch:
+    """What the search has found: each layer's errors, and the first wrong one if any stands out."""
+
     figures: list[LayerFigures] = field(default_factory=list)
     first_wrong: WrongLayer | None = None
     exposing: Effect = "none"
@@ -71,6 +75,10 @@ class LayerSearch:
 
 
 def search_layers(lab: Lab, inputs: Arrays, precision: str, effect_of: Callable[[Arrays], Effect]) -> LayerSearch:
+    """Traces one sample through both models, and measures each layer's own error.
+
+    `effect_of` says whether exposing the intermediates has changed the candidate's outputs.
+    """
     from paritygate.pipeline.diagnosis.layers.cutting import CutGraph
 
     graph, source, candidate = lab.graph or lab.candidate_graph, lab.source, lab.candidate

@@ -10,6 +10,7 @@ Form = Literal["pickle", "safetensors", "torchscript", "pt2", "onnx"]
 
 
 def form_of(path: Path) -> Form:
+    """The checkpoint's form, from its first bytes. It raises UserError for a file that is none."""
     if not path.is_file():
         raise UserError(f"{path} is not a file. Point `checkpoint` at the file that holds the weights.")
     with path.open("rb") as file:
@@ -42,6 +43,7 @@ def _archive_form(path: Path) -> Form:
 
 
 def external_data_files(path: Path) -> list[str]:
+    """The files in which an ONNX model keeps its weights. It raises UserError if one is missing."""
     import onnx
     from google.protobuf.message import DecodeError
     from onnx.external_data_helper import ExternalDataInfo, uses_external_data

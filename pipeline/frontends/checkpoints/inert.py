@@ -57,6 +57,8 @@ class _Unpickler(pickle.Unpickler):
 
 
 def load_inert(path: Path) -> Any:
+    """The checkpoint's contents, with a `StandIn` for every object that would need code to load."""
+
     def load(file: IO[bytes], **options: Any) -> Any:
         return _Unpickler(file, **options).load()
 

@@ -18,6 +18,7 @@ _TRUST = "If you trust where it came from, set trust_pickle: true."
 
 
 def load_module(job: ExportJob) -> torch.nn.Module:
+    """The job's model, ready to export: built, with its weights loaded strictly, and passed through `prepare`."""
     path = Path(job.checkpoint)
     add_import_roots([Path(root) for root in job.code])
     form = form_of(path)
@@ -37,6 +38,7 @@ def load_module(job: ExportJob) -> torch.nn.Module:
 
 
 def read_checkpoint(path: Path, trust_pickle: bool) -> Any:
+    """The contents of a safetensors or pickle file. Pickled code runs only with `trust_pickle`."""
     if form_of(path) == "safetensors":
         from safetensors.torch import load_file
 
@@ -87,6 +89,7 @@ def _module_from(function: str, returned: Any) -> torch.nn.Module:
 
 
 def unwrapped(module: torch.nn.Module) -> torch.nn.Module:
+    """The module without any DataParallel or torch.compile around it."""
     if isinstance(module, torch.nn.DataParallel | torch.nn.parallel.DistributedDataParallel):
         return unwrapped(module.module)
     return getattr(module, "_orig_mod", module)

@@ -16,6 +16,7 @@ _COUNTER = "num_batches_tracked"  # BatchNorm's, which has no effect in eval mod
 
 
 def load_weights(module: torch.nn.Module, weights: Weights, path: Path, prefix: str | None) -> None:
+    """Loads the weights into the module. It raises UserError, by name, for any that is missing, extra or misshapen."""
     expected = module.state_dict()
     stored = {_COMPILED.sub("", name): tensor for name, tensor in weights.items()}
     if prefix:

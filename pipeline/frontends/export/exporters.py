@@ -26,6 +26,7 @@ def export_onnx(
     settings: Export,
     path: Path,
 ) -> tuple[str, int]:
+    """Writes the module to `path` with the first exporter and opset that work, and returns those two."""
     attempts = [
         (exporter, opset if settings.opset == "auto" else settings.opset)
         for exporter, opset in _ATTEMPTS
@@ -51,6 +52,7 @@ def _require_known_operators(path: Path, opset: int) -> None:
 
 
 def root_reason(error: BaseException) -> str:
+    """The first line of the error at the bottom of the chain."""
     while error.__cause__:
         error = error.__cause__
     return (str(error).strip() or type(error).__name__).splitlines()[0][:170]

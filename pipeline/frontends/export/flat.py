@@ -14,6 +14,8 @@ SCOPE = "wrapped"  # the attribute's name, which exporters put before every node
 
 
 class Flat(torch.nn.Module):
+    """Wraps a module so that it takes `inputs` by position and returns a flat tuple, whatever it returns itself."""
+
     def __init__(self, module: torch.nn.Module, inputs: list[str], outputs: list[str]) -> None:
         super().__init__()
         self.wrapped = module
@@ -54,6 +56,7 @@ class Flat(torch.nn.Module):
 
 
 def keyword_parameters(module: torch.nn.Module) -> list[str]:
+    """The names that `forward` takes by keyword. A traced or exported module has none."""
     if isinstance(module, torch.jit.ScriptModule | torch.fx.GraphModule):
         return []
     parameters = inspect.signature(module.forward).parameters.values()

@@ -4,7 +4,7 @@ from paritygate.pipeline._support.errors import UserError, some
 
 
 def require_own_places(key: str, declared: list[str], own: list[str], whose: str) -> None:
-    """Names that are not all the model's are paired by position. One that is the model's must then be in its place."""
+    """Raises UserError if pairing the names by position would give one of the model's own names to another tensor."""
     for name, at_its_place in zip(declared, own, strict=False):
         if name in own and name != at_its_place:
             raise UserError(

@@ -15,7 +15,9 @@ from paritygate.schemas.ports import Port
 
 
 def adopt_onnx(job: ExportJob, inputs: Sequence[Port], destination: Path) -> tuple[dict[str, str], int]:
-    """Returns the file's own name for each of the user's, and the opset."""
+    """Writes the checkpoint to `destination` under the user's names. Returns the file's own name for each, and the
+    opset.
+    """
     path = Path(job.checkpoint)
     if unused := [key for key in ("build", "prepare", "weights_key") if getattr(job, key)]:
         raise UserError(f"{path} is an ONNX file, to which {some(unused)} cannot apply. Remove that setting.")

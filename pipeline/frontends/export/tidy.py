@@ -14,6 +14,7 @@ _SCOPES = "pkg.torch.onnx.name_scopes"
 
 
 def tidy_export(source: Path, destination: Path, scope: str, interface: Interface) -> None:
+    """Copies an exporter's file without its stack traces, and with each node named after its module."""
     model = load_graph(source)
     for value, port in zip(model.graph.outputs, interface.outputs, strict=False):
         value.name = port.name  # an output that was folded to a constant, such as anchors, has lost its name
@@ -35,6 +36,7 @@ def tidy_export(source: Path, destination: Path, scope: str, interface: Interfac
 
 
 def finish_graph(model: ir.Model, destination: Path, shapes: Mapping[str, list[int | str]]) -> None:
+    """Saves the model with a unique name for each node, those shapes on its ports, and all others inferred."""
     taken: set[str] = set()
     for node in model.graph.all_nodes():
         node.name = claim_name(node.name or node.op_type, taken)

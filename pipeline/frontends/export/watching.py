@@ -39,6 +39,8 @@ class Watcher(TorchFunctionMode):
 
 
 class OwnStatistics(TorchFunctionMode):
+    """While it is on, BatchNorm uses each input's own statistics, as in train mode."""
+
     def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func is torch.nn.functional.batch_norm and args[0].numel() > args[0].shape[1]:
             return func(args[0], None, None, **(kwargs or {}) | {"training": True})

@@ -1,4 +1,4 @@
-"""The only process that imports torch: it runs the reference and exports it."""
+"""Runs the reference and exports it, in a child process."""
 
 import traceback
 from pathlib import Path
@@ -55,7 +55,7 @@ class Worker(UserCodeWorker):
             return self.run(inputs)
 
     def changed_statistics(self) -> list[str]:
-        """A BatchNorm that was traced in train mode repeats its outputs, but gives itself away by learning."""
+        """The BatchNorm means that running has changed. That gives away a model traced in train mode."""
         now = dict(self._module.wrapped.named_buffers())
         names = [name for name in self._buffers if name.endswith("running_mean")]
         return [name for name in names if not torch.equal(self._buffers[name], now[name])]
@@ -67,7 +67,7 @@ class Worker(UserCodeWorker):
         return used
 
     def save_traced(self, inputs: Arrays, path: Path) -> str | None:
-        """TorchScript is only one of ncnn's routes, so a failure is returned and not raised."""
+        """Saves the model as TorchScript. That is only one of ncnn's routes, so a failure is returned as text."""
         try:
             torch.jit.trace(self._module, self._arguments(inputs), check_trace=False).save(str(path))
         except Exception as error:

@@ -1,4 +1,4 @@
-"""pnnx 20261020 does not read ONNX's CumSum. Adding the values to themselves, shifted by 1, 2, 4 and so on, is the same."""
+"""pnnx 20261020 does not read CumSum. Adding the values to themselves, shifted by 1, 2, 4 and so on, is the same."""
 
 import numpy as np
 import onnx_ir as ir

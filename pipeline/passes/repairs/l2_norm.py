@@ -26,7 +26,7 @@ def _spelt_out(node: ir.Node, edit: Edit) -> ir.Value | None:
 
 
 PASS = GraphPass(
-    fault="`F.normalize` over any axis but the channels reads stray memory on ncnn. From opset 18, MNN ignores the axis.",
+    fault="`F.normalize` over any axis but the channels reads stray memory on ncnn. MNN can ignore the axis.",
     needed_by=NCNN | MNN,
     trigger=["ReduceL2"],
     edit=_repair,

@@ -25,6 +25,7 @@ WAIT_SECONDS = 30
 
 
 class DaskExecutor:
+    """Runs each stage that can travel on a Dask worker, and any other on this machine."""
     sends_files = True
 
     def __init__(self, address: str, slots: int | None) -> None:

@@ -13,6 +13,7 @@ from paritygate.pipeline._support.process.workspace import MAX_THREADS, THREADS_
 
 @dataclass(frozen=True)
 class Task:
+    """One stage's commands, and what another machine would need to run them."""
     name: str
     commands: list[str]
     folder: Path
@@ -41,7 +42,7 @@ class Executor(Protocol):
 
 
 def default_slots() -> int:
-    """A stage can take 2 GB or more, so a large machine does not get one for every core."""
+    """How many stages run at once. A stage can take 2 GB or more, so a large machine gets fewer than its cores."""
     return min(cores(), max(2, cores() // 4))
 
 

@@ -23,6 +23,7 @@ class RemoteResult:
 
 
 def run_remotely(task: Task, files: dict[str, bytes]) -> RemoteResult:
+    """Runs the task among `files`, and returns what it made. A worker whose tools differ returns a refusal."""
     from distributed import get_worker
 
     worker = get_worker()

@@ -31,11 +31,13 @@ def build(executor: Executor, wanted: Sequence[str] = (), first: Sequence[str] =
 
 
 def raise_for(failures: dict[str, int]) -> None:
+    """Raises the error that goes with the exit code of the first stage that failed, if any did."""
     if own := {name: code for name, code in failures.items() if code}:
         raise _ERRORS.get(next(iter(own.values())), ToolError)(f"Failed: {some(list(own))}.")
 
 
 def bring_up_to_date(needed: Sequence[str], optional: Sequence[str] = ()) -> None:
+    """Runs whatever those stages need. Only a failure of a `needed` one is an error."""
     failures = build(LocalExecutor(1), [*needed, *optional])
     if failures.keys() & set(needed):
         raise_for(failures)

@@ -30,7 +30,7 @@ def claim(stage: Any) -> AbstractContextManager[None]:
 
 @contextmanager
 def unlocked(repo: Any) -> Iterator[None]:
-    """As in `dvc repro`, a stage's command may use DVC itself. The claims keep another run off the stages' paths."""
+    """Lets go of DVC's lock meanwhile, as `dvc repro` does, so that a stage's command may use DVC itself."""
     repo.lock.unlock()
     try:
         yield
@@ -52,18 +52,20 @@ def begin(stage: Any) -> bool:
 
 
 def record(stage: Any) -> None:
+    """Hashes a stage's outputs, and puts them in DVC's cache."""
     stage.save(run_cache=all(out.use_cache or out.is_metric or out.is_plot for out in stage.outs))
     stage.commit()
 
 
 def write_locks(stages: list[Any]) -> None:
-    """Once per file: DVC rewrites the whole of dvc.lock for each call."""
+    """Writes the stages to dvc.lock, all at once, since DVC rewrites the whole file for each call."""
     for path in dict.fromkeys(stage.path for stage in stages):
         own = [stage for stage in stages if stage.path == path]
         own[0].dvcfile.dump_stages(own, update_pipeline=False)
 
 
 def job_of(stage: Any) -> Path | None:
+    """The job file of one of paritygate's own stages, or None for any other stage."""
     words = str(stage.cmd).removeprefix("exec ").split()
     is_ours = len(words) == 3 and words[0] == "paritygate-stage" and words[1] in _PORTABLE | {"release"}
     return layout.job_file(*words[1:]) if is_ours else None

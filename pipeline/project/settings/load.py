@@ -22,6 +22,7 @@ MAX_VALUES = 500_000  # with aliases expanded
 
 
 def load_params(path: Path = PARAMS) -> Params:
+    """The project's settings. It raises UserError with a line for each wrong key."""
     settings = _parse(path)
     if problems := list(_unusable_values(settings, "")):
         raise settings_error(dict.fromkeys(problems), path)

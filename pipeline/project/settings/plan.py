@@ -21,6 +21,8 @@ from paritygate.schemas.params import Model, Params, Target
 
 
 class Planner:
+    """A project's checked settings, its targets by model, and the jobs that follow from them."""
+
     def __init__(self, params: Params) -> None:
         if problems := broken_rules(params, RESERVED_NAMES):
             raise settings_error(problems)

@@ -13,6 +13,7 @@ from paritygate.schemas.params import Quantize
 
 
 def save_quantize(target: str, quantize: Quantize) -> None:
+    """Sets the target's `quantize`. It raises UserError if that would change another target too."""
     original, text, yaml = PARAMS.read_bytes(), read_text(PARAMS), YAML()
     _, sequence_indent, dash_offset = load_yaml_guess_indent(text)
     yaml.preserve_quotes, yaml.width, yaml.explicit_start = True, 1_000_000, text.startswith("---")

@@ -15,6 +15,8 @@ _SETTLED_NANOSECONDS = 2e9  # a younger file could change again within one tick 
 
 
 class FileFacts:
+    """Remembers what a function says about a file, such as its hash, until the file changes."""
+
     def __init__(self) -> None:
         self._used: dict[str, Any] = {}
         try:

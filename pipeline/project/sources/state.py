@@ -21,7 +21,7 @@ _MADE_BY_A_RUN = {ARTIFACTS.name, "dvc.lock", "__pycache__"}
 
 
 class Recording:
-    """Made before a stage reads anything. `finish` gives the hashes of the very bytes that it read, or raises."""
+    """Records a stage's sources. It is made before the stage reads anything."""
 
     def __init__(self, job: SourceJob) -> None:
         self._job, self._facts = job, FileFacts()
@@ -29,7 +29,10 @@ class Recording:
         self._code = self._facts.hashes(code_files(job.code))
 
     def finish(self, reads: Reads | None) -> Sources:
-        """`reads` is what the process that ran the user's code has seen, if there was one."""
+        """The hashes of the very bytes that were read. `reads` is what the user's code opened, if any ran.
+
+        It raises GateError if a file changed meanwhile.
+        """
         reads = reads or Reads()
         packages, unowned = owners(reads.installed | reads.files.keys())
         files = self._inputs_among(unowned, reads)

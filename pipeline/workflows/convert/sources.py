@@ -21,7 +21,7 @@ PROOF_SAMPLES = 32  # per size; should the gate fail on another sample, the diag
 def prepare_source(
     graphs: Graphs, job: ConvertJob, route: str, skipped: Collection[str], workspace: Workspace, prove: bool = True
 ) -> tuple[Source, RepairOutcome]:
-    """Makes the repairs that the backend needs, but for `skipped`. With `prove`, one that changes the model is left out."""
+    """Makes the repairs that the backend needs, but for `skipped`. With `prove`, only those that keep the outputs."""
     model, interface = graphs.model, _at_size(graphs.model, job.size)
     sizes, outcome = [job.size] if job.size else model.samples.index.sizes, RepairOutcome(inputs=interface.inputs)
     if route == "torchscript":
@@ -57,6 +57,7 @@ def repair_graph(
 
 
 def _at_size(model: Exported, size: Size | None) -> Interface:
+    """The model's ports, with their dynamic dimensions fixed if a size is given."""
     interface = model.record.interface.model_copy(deep=True)
     if size:
         outputs = model.reference[model.samples.gated(size)[0]]
@@ -68,7 +69,7 @@ def _at_size(model: Exported, size: Size | None) -> Interface:
 
 
 def name_nodes(file: Path, operators: list[str]) -> str:
-    """Each operator with the ONNX nodes that use it. A converter may spell it its own way, as in `torch.cumsum`."""
+    """A phrase that names each operator with its nodes. A converter may spell it its own way, as in `torch.cumsum`."""
     from paritygate.pipeline.passes.graphs import load_graph
 
     graph = load_graph(file).graph

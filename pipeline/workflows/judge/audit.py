@@ -17,6 +17,7 @@ from paritygate.schemas.verdict import Verdict
 
 
 def check_file(file: Path) -> None:
+    """Raises UserError unless the file exists and is of a kind that can be audited here."""
     _adopter(file)
     if not file.is_file():
         raise UserError(f"{file} does not exist. Give the path of a .onnx, .param or .mnn file.")

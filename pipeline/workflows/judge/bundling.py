@@ -47,7 +47,7 @@ def write_and_try_bundle(job: TargetGateJob, converted: Converted, trial: Trial,
 
 
 def _choose(reference: Reference, gated: Pass) -> list[int] | None:
-    """A few samples that pass on their own. Not all do: so few give a coarser yardstick, and one decision weighs more."""
+    """A few samples that pass on their own. Not all do, since so few give a coarser yardstick."""
     for draw in _draws(reference.positions_in(gated.indices)):
         indices = [gated.indices[position] for position in draw]
         alone = reference.among(indices)

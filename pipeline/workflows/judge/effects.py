@@ -78,6 +78,7 @@ def output_change(
 
 
 def blocking_causes(effects: list[ImageEffect]) -> list[Cause]:
+    """A cause for each effect that is past its limit, the largest first."""
     return [
         Cause(
             kind="resize",
@@ -91,7 +92,7 @@ def blocking_causes(effects: list[ImageEffect]) -> list[Cause]:
 
 
 def effect_warnings(effects: list[ImageEffect]) -> list[str]:
-    """For each effect that has no limit, and changes the outputs more than an fp16 conversion may."""
+    """A warning for each effect that has no limit, and changes the outputs more than an fp16 conversion may."""
     noise = limits_of(merged_limits("fp16"), "")["max_error"]
     return [
         f"An application that uses {effect.step} gets an error of {effect.error:.2g}"

@@ -10,6 +10,7 @@ _EFFECT = "A device that computes in fp16 overflows there, even if this host doe
 
 
 def range_warnings(exported: Graph, precision: str) -> list[str]:
+    """For an fp16 target, a warning that names the nodes whose constants or activations would overflow."""
     if precision != "fp16" or not exported.ranges.exists():
         return []
     ranges = read_json(exported.ranges, Ranges)

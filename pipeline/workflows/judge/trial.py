@@ -1,4 +1,4 @@
-"""One gate in the pipeline: a candidate, the reference it is held to, and the passes made over the samples."""
+"""Running a candidate over the samples, judging each pass, and explaining the one that failed."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -26,6 +26,8 @@ KEPT_SAMPLES = 8  # per size, for the distance from one stage to the next
 
 @dataclass
 class Pass:
+    """One judged run over some samples, with the outputs and limits that a diagnosis would need."""
+
     run: Run
     outputs: Sequence[Arrays]
     indices: Sequence[int]
@@ -36,6 +38,8 @@ class Pass:
 
 @dataclass
 class Trial:
+    """One gate: what it judges, the reference that it holds that to, and the passes made so far."""
+
     subject: str
     precision: str
     model: Exported
@@ -44,6 +48,7 @@ class Trial:
     passes: list[Pass] = field(default_factory=list)
 
     def refusal(self) -> Verdict | None:
+        """A failed verdict, if the samples could not show a fault."""
         reason = next(filter(None, (reference.refusal() for reference in self.references)), None)
         return Verdict(passed=False, subject=self.subject, precision=self.precision, refused=reason) if reason else None
 
@@ -60,7 +65,7 @@ class Trial:
         return session
 
     def verdict(self, stated: Limits | None = None, previous: Path | None = None) -> Verdict:
-        """`stated` is the limits that the user wrote, and `previous` the file that `keep` wrote for the stage before."""
+        """Sums up the passes. `stated` is the limits that the user wrote; `previous` is what the stage before kept."""
         verdict = verdict_of(self.subject, self.precision, [one.run for one in self.passes])
         verdict.warnings += unused_limits(verdict, stated, self.references[0].profiles) if stated else ()
         if previous and not self.passes[0].run.problems:
@@ -73,7 +78,7 @@ class Trial:
         return min(failed, key=lambda one: one.run.name != "float_build", default=None)
 
     def explain(self, verdict: Verdict, graph: Path | None, **equipment: Any) -> None:
-        """`graph` is one that has passed its gate; `equipment` is further fields of the Lab."""
+        """Adds causes to a failed verdict. `graph` has passed its own gate; `equipment` is more fields of the Lab."""
         if failed := self.failed():
             lab = partial(self._lab, failed, graph, equipment)
             with working("Looking for the cause"):

@@ -19,6 +19,8 @@ _SCALES = {
 
 @dataclass(frozen=True)
 class Factors:
+    """A preprocessor's result as steps that can be swapped one at a time with another's."""
+
     resize_name: str
     resized: Array
     decoder_share: Array  # what is left when all else is accounted for
@@ -32,6 +34,7 @@ class Factors:
 
 
 def factor(name: str, result: Preprocessed, photos: Photos) -> Factors:
+    """Takes a result apart. Where its steps are unknown, the closest of the usual resizes is fitted."""
     ones = np.ones(photos.shape[2], np.float32)
     if result.resized is not None:
         return Factors(name, result.resized, result.levels - result.resized, ones, 0 * ones, False)

@@ -26,7 +26,7 @@ NAMES = ["recipe", "pillow", "opencv", "torchvision", *RUNTIMES]
 
 @dataclass(frozen=True)
 class Photos:
-    """`levels` are what a preprocessor gives with the model's own normalisation undone: N × H × W × C, 0-255."""
+    """The files to compare on. Results are in levels: N × H × W × C, 0-255, with the model's normalisation undone."""
 
     files: list[Path]
     places: list[int]  # of the files in the whole set, for a stacked dump
@@ -60,6 +60,7 @@ class Preprocessed:
 
 
 def preprocess(name: str, photos: Photos, job: ExportJob, workspace: Workspace) -> Preprocessed:
+    """Runs the preprocessor `name`, a library, a function or a folder of dumps, on the photos."""
     with ExitStack() as children:
         if name in NAMES:
             decode, scale = _known_steps(name, workspace, children)
