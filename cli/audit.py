@@ -14,7 +14,7 @@ def command(
 ) -> None:
     """Gate and diagnose a file that was converted elsewhere."""
     from paritygate.pipeline.project.audit import AUDIT_REPORT, audit
-    from paritygate.pipeline.project.build.run import bring_up_to_date
+    from paritygate.pipeline.project.parallel.run import bring_up_to_date
     from paritygate.pipeline.workflows.judge.audit import check_file
 
     planner = planned("models", model)

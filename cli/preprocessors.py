@@ -14,8 +14,8 @@ def command(
     json: Json = False,
 ) -> None:
     """Compare two preprocessors: channel order, decoder, resize and normalisation, and the effect of each."""
-    from paritygate.pipeline.project.build.run import bring_up_to_date
     from paritygate.pipeline.project.layout import ModelPaths
+    from paritygate.pipeline.project.parallel.run import bring_up_to_date
     from paritygate.pipeline.project.receipts import require_passed
     from paritygate.pipeline.project.stored import stored_export
     from paritygate.pipeline.project.workspaces import stage_workspace

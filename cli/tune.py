@@ -10,7 +10,7 @@ def command(
     budget: Annotated[float, typer.Option(min=1, help="Seconds for the search. A build that has begun ends.")] = 240,
 ) -> None:
     """Find the few layers to keep in float so that an int8 target passes, and write them to params.yaml."""
-    from paritygate.pipeline.project.build.run import bring_up_to_date
+    from paritygate.pipeline.project.parallel.run import bring_up_to_date
     from paritygate.pipeline.project.tune import require_int8, tune
 
     planner = planned("targets", target)

@@ -34,10 +34,10 @@ def sha256(path: Path) -> str:
     return _digests[key]
 
 
-def digests(files: Sequence[Path]) -> dict[Path, str]:
+def digests(files: Sequence[Path], digest: Callable[[Path], str] = sha256) -> dict[Path, str]:
     """Each file's SHA-256, computed on several threads."""
     with ThreadPoolExecutor(_HASHING_THREADS) as pool:
-        return dict(zip(files, pool.map(sha256, files), strict=True))
+        return dict(zip(files, pool.map(digest, files), strict=True))
 
 
 def files_under(*paths: Path) -> list[Path]:

@@ -45,7 +45,7 @@ class Adoption:
         )
 
     def paired(self, probing: Interface, got: Arrays) -> Interface:
-        """The file's ports under the model's names. Outputs pair by name, then by a size only one has, then in order."""
+        """The file's ports under the model's names. Outputs pair by name, then by size, then in order."""
         free, chosen = {port.name: port for port in probing.outputs}, {}
         wanted = {port.name: port for port in self.wanted.outputs}
         for name in [name for name in wanted if name in free]:

@@ -11,7 +11,7 @@ PERCENTILE = 0.99999
 
 
 def threshold(method: str, histogram: Array, peak: float) -> float:
-    """The magnitude at which to clip, by the method `max`, `percentile` or `kl`. The histogram runs from 0 to `peak`."""
+    """The magnitude at which to clip, by the method `max`, `percentile` or `kl`. The histogram ends at `peak`."""
     if not histogram.any() or method == "max":
         return peak
     if method == "percentile":

@@ -4,8 +4,7 @@ import ast
 import re
 from pathlib import Path
 
-from paritygate.pipeline._support.templates import render
-from paritygate.pipeline._support.text import as_markdown
+from paritygate.pipeline._support.templates import Templates
 from paritygate.pipeline.backends.base import Backend
 from paritygate.schemas.bundle import Bundle
 
@@ -35,13 +34,12 @@ def runner_text(backend: Backend) -> str:
 def header_text(target: str, bundle: Bundle) -> str:
     """The text of model.h, whose names start with the target's."""
     prefix = re.sub(r"\W", "_", target).lower()
-    filters = {"c_string": _c_string, "c_float": lambda value: f"{float(value)!r}f"}
-    return render(_HERE / "templates/model.h.j2", filters, prefix=prefix, bundle=bundle)
+    return _TEMPLATES.render("model.h.j2", prefix=prefix, bundle=bundle)
 
 
 def readme_text(target: str, bundle: Bundle, backend: Backend, platform: str | None, conditions: list[str]) -> str:
     values = {"target": target, "bundle": bundle, "backend": backend, "platform": platform, "conditions": conditions}
-    return render(_HERE / "templates/README.md.j2", {"markdown": as_markdown}, **values)
+    return _TEMPLATES.render("README.md.j2", **values)
 
 
 def _c_string(text: str | None) -> str:
@@ -49,3 +47,6 @@ def _c_string(text: str | None) -> str:
     return (
         '"' + "".join(chr(byte) if plain.match(chr(byte)) else f"\\{byte:03o}" for byte in (text or "").encode()) + '"'
     )
+
+
+_TEMPLATES = Templates(_HERE / "templates", c_string=_c_string, c_float=lambda value: f"{float(value)!r}f")

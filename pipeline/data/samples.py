@@ -16,7 +16,7 @@ MAX_TO_QUANTIZE = 500  # ranges have settled long before, and the vendors' quant
 
 
 class Samples:
-    """The samples in a folder that `build_samples` wrote. Images are uint8 pixels, and all else is the model's tensor."""
+    """The samples in a folder that `build_samples` wrote. Images are uint8 pixels, and the rest tensors."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder

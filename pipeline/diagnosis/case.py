@@ -22,7 +22,7 @@ Change = Callable[[Arrays], Arrays]
 
 
 class Case:
-    """One failed run: `expected` and `got` for its worst few samples, which outputs are wrong, and ways to experiment."""
+    """One failed run: `expected` and `got` for a few samples, the outputs that are wrong, and experiments."""
 
     def __init__(
         self,

@@ -23,8 +23,11 @@ def _import_simplify() -> Any:
     assert spec is not None
     sys.modules["onnxsim"] = importlib.util.module_from_spec(spec)
     absent: dict[str, Any] = dict.fromkeys(["torch", "sympy", "z3"])  # optional for it, and slow
+    loaded = {name: sys.modules[name] for name in absent if name in sys.modules}
     sys.modules.update(absent)
-    return importlib.import_module("onnxsim.onnx_simplifier").simplify
+    simplify = importlib.import_module("onnxsim.onnx_simplifier").simplify
+    sys.modules.update(loaded)  # onnx-ir needs its sympy
+    return simplify
 
 
 _simplify, _PASSES = _import_simplify(), all_passes()

@@ -5,12 +5,13 @@ from pathlib import Path
 from paritygate.pipeline._support.errors import GateError
 from paritygate.pipeline._support.files import digests, files_under, read_json, sha256, write_json
 from paritygate.pipeline.project.layout import Step
+from paritygate.pipeline.project.sources.hash_cache import remembered_sha256
 from paritygate.schemas.records import Receipt, Sources
 
 
 def write_receipt(receipt: Path, *covered: Path, sources: Sources | None = None) -> None:
     """Records the hash of every file under `covered`, and what the stage read from outside artifacts/."""
-    hashed = digests(files_under(*covered))
+    hashed = digests(files_under(*covered), remembered_sha256)
     write_json(receipt, Receipt(files={file.as_posix(): digest for file, digest in hashed.items()}, sources=sources))
 
 
@@ -19,7 +20,7 @@ def require_current(receipt: Path) -> None:
     if not receipt.exists():
         raise GateError(f"{receipt.parent} is not finished. Run `dvc repro`.")
     recorded = read_json(receipt, Receipt, "Run `dvc repro`.").files
-    now = digests([file for file in map(Path, recorded) if file.is_file()])
+    now = digests([file for file in map(Path, recorded) if file.is_file()], remembered_sha256)
     for name, digest in recorded.items():
         if now.get(Path(name)) != digest:
             raise GateError(f"{receipt.parent} is out of date: {name} has changed since. Run `dvc repro`.")

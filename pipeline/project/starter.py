@@ -11,7 +11,7 @@ from paritygate.pipeline._support.files import require_utf8_name
 from paritygate.pipeline._support.process.child import Child
 from paritygate.pipeline._support.process.workspace import outside_workspace
 from paritygate.pipeline._support.progress import working
-from paritygate.pipeline._support.templates import render
+from paritygate.pipeline._support.templates import Templates
 from paritygate.pipeline.data.inference import array_inputs
 from paritygate.pipeline.frontends.checkpoints.forms import form_of
 from paritygate.pipeline.project.settings.load import FILL_IN
@@ -38,9 +38,8 @@ def starting_params(checkpoint: Path | None, calibration: Path | None) -> str:
     inputs = seen["inputs"] or arrays or {"image": ([1, seen["channels"], FILL_IN, FILL_IN], "float32")}
     inputs = {key: ([length or FILL_IN for length in shape], dtype) for key, (shape, dtype) in inputs.items()}
     name = re.sub(r"^[^A-Za-z]+", "", re.sub(r"[^A-Za-z0-9_-]", "_", checkpoint.stem))[:60] if checkpoint else ""
-    return render(
-        Path(__file__).with_name("templates") / "project/params.yaml.j2",
-        filters={"text": _yaml_text},
+    return Templates(Path(__file__).with_name("templates"), text=_yaml_text).render(
+        "project/params.yaml.j2",
         **seen | {"inputs": inputs},
         name=name or "model",
         checkpoint=Path(os.path.relpath(checkpoint)).as_posix() if checkpoint else FILL_IN,

@@ -7,8 +7,8 @@ from typing import Any
 
 from paritygate.pipeline._support.errors import GateError
 from paritygate.pipeline._support.files import digests, files_under, sha256, write_json, write_text
-from paritygate.pipeline._support.templates import render
-from paritygate.pipeline._support.text import as_markdown, number
+from paritygate.pipeline._support.templates import Templates
+from paritygate.pipeline._support.text import as_markdown
 from paritygate.pipeline.bundle.vectors import VECTORS
 from paritygate.pipeline.data.samples import SAMPLES_FILE
 from paritygate.pipeline.devices.simulator import Simulator
@@ -20,7 +20,7 @@ from paritygate.schemas.manifest import Manifest, ReleasedGraph, ReleasedTarget
 from paritygate.schemas.verdict import Verdict
 
 ONNX = "onnx/model.onnx"
-_README = Path(__file__).with_name("templates") / "README.md.j2"
+_TEMPLATES = Templates(Path(__file__).with_name("templates"))
 
 
 def write_release(
@@ -72,8 +72,7 @@ def _write_readmes(manifest: Manifest, staged: Path) -> None:
     gates = [("onnx", manifest.onnx.export_gate), ("onnx", manifest.onnx.simplify_gate)]
     gates += [(name, target.gate) for name, target in manifest.targets.items()]
     warnings = list(dict.fromkeys((name, warning) for name, gate in gates for warning in gate.warnings))
-    filters: dict[str, Any] = {"markdown": as_markdown, "number": number}
-    write_text(staged / "README.md", render(_README, filters, manifest=manifest, warnings=warnings))
+    write_text(staged / "README.md", _TEMPLATES.render("README.md.j2", manifest=manifest, warnings=warnings))
     for name, target in manifest.targets.items():
         if target.gate.warnings:
             listed = "".join(f"- {as_markdown(warning)}\n" for warning in target.gate.warnings)

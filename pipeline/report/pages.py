@@ -6,14 +6,13 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from paritygate.pipeline._support import text as plain
-from paritygate.pipeline._support.templates import render
+from paritygate.pipeline._support.templates import Templates
 from paritygate.pipeline.data.samples import Samples
 from paritygate.pipeline.gate.runs import allowance_used
 from paritygate.pipeline.report import figures, text
 from paritygate.pipeline.report.states import GateState
 
-_TEMPLATES = Path(__file__).with_name("templates")
+_TEMPLATES = Templates(Path(__file__).with_name("templates"))
 
 
 def render_model(model: str, gates: list[GateState], suffix: str, samples: Callable[[], Samples] | None = None) -> str:
@@ -35,6 +34,5 @@ def render_page(model: str, gates: list[GateState], samples: Callable[[], Sample
 
 
 def _render(template: str, **values: Any) -> str:
-    filters: dict[str, Any] = {"number": plain.number, "printable": plain.printable, "markdown": plain.as_markdown}
-    page = render(_TEMPLATES / template, filters, text=text, **values)
+    page = _TEMPLATES.render(template, text=text, **values)
     return re.sub(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]", "?", page)  # XML cannot hold these at all

@@ -1,6 +1,7 @@
 """Exporting a model: first the reference's outputs, before any exporter has touched it, then the graphs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,7 @@ from paritygate.pipeline.frontends.checkpoints.forms import form_of
 from paritygate.pipeline.frontends.export.warming import TORCH_WORKER
 from paritygate.pipeline.gate.sentinels import MASK_BELOW
 from paritygate.pipeline.workflows.results import ONNX, RECORD, REFERENCE, TRACED, Exported
+from paritygate.pipeline.workflows.warming import warm_backends, warm_onnx_tools
 from paritygate.schemas.jobs import ExportJob
 from paritygate.schemas.ports import Interface, Port
 from paritygate.schemas.records import ExportRecord
@@ -36,19 +38,32 @@ def open_torch(job: ExportJob, inputs: list[Port], workspace: Workspace) -> Sess
     return Session(child, Interface(inputs=inputs, outputs=[]), "cpu", {})
 
 
-def export_model(job: ExportJob, samples: Samples, folder: Path, workspace: Workspace) -> tuple[Exported, Reads | None]:
-    """Writes the reference's outputs and the graphs into `folder`. Returns them, and what the model's code has read."""
-    form = form_of(Path(job.checkpoint))
-    record, reads = (_from_onnx if form == "onnx" else _from_torch)(job, samples, folder.absolute(), workspace)
+def export_model(
+    job: ExportJob, samples: Samples, folder: Path, workspace: Workspace, backends: Iterable[str] = ()
+) -> tuple[Exported, Reads | None]:
+    """Writes the reference's outputs and the graphs into `folder`. Returns them, and what the model's code has read.
+
+    The converters of `backends` are warmed up meanwhile.
+    """
+    warm_later_steps = partial(warm_backends, backends, workspace.tools)
+    warm_onnx_tools()
+    if form_of(Path(job.checkpoint)) == "onnx":
+        warm_later_steps()
+        record, reads = _from_onnx(job, samples, folder, workspace), None
+    else:
+        record, reads = _from_torch(job, samples, folder.absolute(), workspace, warm_later_steps)
     write_json(folder / RECORD, record)
     return Exported(job, samples, folder), reads
 
 
-def _from_torch(job: ExportJob, samples: Samples, folder: Path, workspace: Workspace) -> tuple[ExportRecord, Reads]:
+def _from_torch(
+    job: ExportJob, samples: Samples, folder: Path, workspace: Workspace, after_reference: Callable[[], None]
+) -> tuple[ExportRecord, Reads]:
     with working("Loading the model"):
         session = open_torch(job, samples.index.inputs, workspace)
     with session:
         interface, unrepeatable = _record_reference(session, samples, folder)
+        after_reference()  # which has needed every core
         if learning := session.child.call("changed_statistics"):
             unrepeatable = f"running it changed {some(learning, 2)}"
         example = samples.stored[0]
@@ -67,7 +82,7 @@ def _from_torch(job: ExportJob, samples: Samples, folder: Path, workspace: Works
     return record, reads
 
 
-def _from_onnx(job: ExportJob, samples: Samples, folder: Path, workspace: Workspace) -> tuple[ExportRecord, None]:
+def _from_onnx(job: ExportJob, samples: Samples, folder: Path, workspace: Workspace) -> ExportRecord:
     from paritygate.pipeline.frontends.export.onnx_source import adopt_onnx
 
     original, opset = adopt_onnx(job, samples.index.inputs, folder / ONNX)
@@ -75,7 +90,7 @@ def _from_onnx(job: ExportJob, samples: Samples, folder: Path, workspace: Worksp
     outputs = [Port(name=name, runtime_name=own, shape=[], dtype="float32") for name, own in original.items()]
     with open_onnx(Path(job.checkpoint), Interface(inputs=inputs, outputs=outputs), workspace) as session:
         interface, unrepeatable = _record_reference(session, samples, folder)
-    record = ExportRecord(
+    return ExportRecord(
         form="onnx",
         exporter="none",
         opset=opset,
@@ -83,7 +98,6 @@ def _from_onnx(job: ExportJob, samples: Samples, folder: Path, workspace: Worksp
         torchscript_error="the checkpoint is an ONNX file",
         unrepeatable=unrepeatable,
     )
-    return record, None
 
 
 def _record_reference(session: Session, samples: Samples, folder: Path) -> tuple[Interface, str | None]:

@@ -26,7 +26,6 @@ from paritygate.pipeline.workflows.judge.target import Judged, judge_target
 from paritygate.pipeline.workflows.keywords import IN_MEMORY, params_from, require_known
 from paritygate.pipeline.workflows.results import Graph, Graphs
 from paritygate.pipeline.workflows.simplify import simplify_model
-from paritygate.pipeline.workflows.warming import warm_converters
 from paritygate.schemas.jobs import GateJob
 from paritygate.schemas.records import ABSENT, Sources
 from paritygate.schemas.verdict import Verdict
@@ -63,7 +62,6 @@ class ModelRun:
 
     def _export(self) -> None:
         job, folder = self.jobs.export, self._folder
-        warm_converters((one.backend for one in self.jobs.convert.values()), self._tools)
         samples = build_samples(self.jobs.calibrate, fresh_folder(folder / "samples"), self._workspace(), self._given)[
             0
         ]
@@ -76,7 +74,8 @@ class ModelRun:
         exported, simplified = (
             Graph(fresh_folder(folder / name), fresh_folder(folder / f"{name}-gate")) for name in ("export", "simplify")
         )
-        model, reads = export_model(job, samples, exported.folder, self._workspace())
+        backends = [one.backend for one in self.jobs.convert.values()]
+        model, reads = export_model(job, samples, exported.folder, self._workspace(), backends)
         if not self._snapshot and sha256(Path(job.checkpoint)) != digest:
             raise UserError(f"{job.checkpoint} changed while it was being read. Convert it when nothing writes to it.")
         packages = sorted(owners(reads.installed)[0] - {"paritygate"}) if reads else []

@@ -1,4 +1,4 @@
-"""Starting the warm processes that a model's later steps will ask for, while its earlier ones run."""
+"""Starting the warm processes that a model's later steps will ask for, while its export leaves a core idle."""
 
 from collections.abc import Iterable
 
@@ -9,10 +9,14 @@ from paritygate.pipeline.workflows.simplify import SIMPLIFY_WORKER
 from paritygate.schemas.params import Tools
 
 
-def warm_converters(backends: Iterable[str], tools: Tools) -> None:
-    """Starts them for those backends, ONNX Runtime and onnxsim, without waiting for any."""
+def warm_onnx_tools() -> None:
+    """Starts those of ONNX Runtime and onnxsim, without waiting for them."""
+    for module in WORKER, SIMPLIFY_WORKER:
+        worker_template(module).prepare()
+
+
+def warm_backends(backends: Iterable[str], tools: Tools) -> None:
+    """Starts those of the backends' converters and runtimes, without waiting for them."""
     for name in dict.fromkeys(backends):
         for template in backend_named(name).templates(tools):
             template.prepare()
-    for module in WORKER, SIMPLIFY_WORKER:
-        worker_template(module).prepare()

@@ -17,7 +17,7 @@ Open = Callable[[list[Path], Interface], Session]
 
 
 def adopt(adoption: Adoption, open_files: Open) -> Callable[[], Session]:
-    """Tries each way of feeding the file on one sample, and returns what opens it in the way closest to the reference."""
+    """Tries each way of feeding the file on one sample, and returns what opens it in the best way."""
     files = [adoption.file, adoption.file.with_suffix(".bin")]
     if not files[1].is_file():
         raise UserError(f"{files[1]} does not exist. Put the weights beside {files[0].name}, under that name.")

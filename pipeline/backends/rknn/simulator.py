@@ -24,7 +24,7 @@ class SimulatorSession(Session):
     build_again: Callable[[Source], Session]
 
     def trace(self, inputs: Arrays) -> tuple[list[Blob], Arrays]:
-        """Builds again with intermediates as outputs. If that changes the results, as it can in attention, with fewer."""
+        """Builds again with intermediates as outputs. If that changes the results, as in attention, with fewer."""
         usual, (blobs, outputs) = self.run(inputs), self._exposing(inputs, lambda node: True)
         if any(rms(outputs[name] - one) > DISTURBED_ABOVE * rms(one) for name, one in usual.items()):
             return self._exposing(inputs, lambda node: node.op_type in _LAYERS)

@@ -1,8 +1,10 @@
-"""What `plan` has learnt about files, kept between runs so that an unchanged file is not read again."""
+"""What has been learnt about files, kept between processes so that an unchanged file is not read again."""
 
+import hashlib
 import json
+import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,7 +13,8 @@ from paritygate.pipeline.project.layout import CACHE
 
 T = TypeVar("T")
 _FILE = CACHE / "files.json"
-_SETTLED_NANOSECONDS = 2e9  # a younger file could change again within one tick of a coarse file system's clock
+_DIGESTS = CACHE / "digests"
+_LARGE_BYTES = 1_000_000
 
 
 class FileFacts:
@@ -27,9 +30,10 @@ class FileFacts:
     def get(self, path: Path, learn: Callable[[Path], T]) -> T:
         key, now = f"{learn.__name__}:{path}", list(identity(path))
         then, fact = self._used.get(key) or self._known.get(key) or (None, None)
+        is_settled = _is_settled(now)
         if then != now:
             fact = learn(path)
-        if time.time_ns() - now[-1] > _SETTLED_NANOSECONDS:
+        if is_settled:
             self._used[key] = now, fact
         return fact  # type: ignore[return-value]
 
@@ -39,3 +43,23 @@ class FileFacts:
 
     def save(self) -> None:
         write_text(_FILE, json.dumps(self._used))
+
+
+def remembered_sha256(path: Path) -> str:
+    """A file's hash. A large file's is kept in a note of its own, which stages that run side by side can share."""
+    if path.stat().st_size < _LARGE_BYTES:
+        return sha256(path)
+    now, note = identity(path), _DIGESTS / hashlib.sha256(os.fsencode(path)).hexdigest()[:32]
+    then, _, digest = note.read_text(encoding="utf-8").rpartition(" ") if note.exists() else ("", "", "")
+    if then != str(now):
+        is_settled, digest = _is_settled(now), sha256(path)
+        if is_settled:
+            write_text(note, f"{now} {digest}")
+    return digest
+
+
+def _is_settled(state: Sequence[int]) -> bool:
+    """Whether a file is too old to change again within the same tick of the file system's clock."""
+    changed = state[-1]
+    has_coarse_clock = changed % 10_000_000 == 0
+    return time.time_ns() - changed > (2e9 if has_coarse_clock else 5e7)

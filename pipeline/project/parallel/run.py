@@ -9,12 +9,12 @@ from contextlib import ExitStack, closing
 from graphlib import TopologicalSorter
 from typing import Any
 
-from paritygate.pipeline.project.build import stages
-from paritygate.pipeline.project.build.executor import Executor, LocalExecutor, Outcome
 from paritygate.pipeline._support.errors import GateError, ToolError, UserError, some
-from paritygate.pipeline.project.layout import PARAMS
 from paritygate.pipeline._support.progress import say
 from paritygate.pipeline.project.dvc_graph import dvc_repo, needed_stages, root_stages
+from paritygate.pipeline.project.layout import PARAMS
+from paritygate.pipeline.project.parallel import stages
+from paritygate.pipeline.project.parallel.executor import Executor, LocalExecutor, Outcome
 
 LOCK_EVERY_SECONDS = 30  # after a kill, DVC's run cache gives back what dvc.lock has missed
 _ERRORS = {error.exit_code: error for error in (GateError, UserError, ToolError)}

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from paritygate.pipeline.project import layout
-from paritygate.pipeline.backends import backend_named
-from paritygate.pipeline.project.build.executor import LocalExecutor, Outcome, Task
 from paritygate.pipeline._support.errors import ToolError
 from paritygate.pipeline._support.files import files_under
 from paritygate.pipeline._support.versions import installed_version
+from paritygate.pipeline.backends import backend_named
+from paritygate.pipeline.project import layout
+from paritygate.pipeline.project.parallel.executor import LocalExecutor, Outcome, Task
 from paritygate.schemas.params import Tools
 
 

@@ -14,6 +14,7 @@ from paritygate.pipeline._support.process.workspace import MAX_THREADS, THREADS_
 @dataclass(frozen=True)
 class Task:
     """One stage's commands, and what another machine would need to run them."""
+
     name: str
     commands: list[str]
     folder: Path
@@ -47,15 +48,19 @@ def default_slots() -> int:
 
 
 class LocalExecutor:
+    """Runs each stage in a shell on this machine."""
+
     sends_files = False
 
     def __init__(self, slots: int) -> None:
         self.slots = slots
+        search, own = os.environ.get("PATH", "").split(os.pathsep), str(Path(sys.executable).parent)
+        if own not in search:  # the environment need not be activated
+            os.environ["PATH"] = os.pathsep.join([*search, own])
 
     def run(self, task: Task) -> Outcome:
         threads = max(1, min(cores() // task.beside, MAX_THREADS))
-        path = f"{os.environ.get('PATH', '')}{os.pathsep}{Path(sys.executable).parent}"  # it need not be activated
-        environment = {THREADS_VARIABLE: str(threads), **os.environ, "DVC_STAGE": task.name, "PATH": path}
+        environment = {THREADS_VARIABLE: str(threads), **os.environ, "DVC_STAGE": task.name}
         printed = ""
         for command in task.commands:
             done = subprocess.run(

@@ -8,17 +8,15 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from paritygate.pipeline.project.build.executor import LocalExecutor, Outcome, Task, default_slots
-from paritygate.pipeline.project.build.stages import source_job
-from paritygate.pipeline.project.sources.hash_cache import FileFacts
-from paritygate.pipeline.project.sources.freshness import unchanged_sources
-from paritygate.pipeline.project.sources.state import current_state, differences
-from paritygate.schemas.jobs import SourceJob
-from paritygate.pipeline.project.build.remote import RemoteResult, run_remotely
 from paritygate.pipeline._support.errors import ToolError
 from paritygate.pipeline._support.files import files_under, sha256
-from paritygate.pipeline.project.layout import ARTIFACTS
 from paritygate.pipeline._support.progress import say
+from paritygate.pipeline.project.layout import ARTIFACTS
+from paritygate.pipeline.project.parallel.executor import LocalExecutor, Outcome, Task, default_slots
+from paritygate.pipeline.project.parallel.remote import RemoteResult, run_remotely
+from paritygate.pipeline.project.parallel.stages import source_job
+from paritygate.pipeline.project.sources.freshness import unchanged_sources
+from paritygate.pipeline.project.sources.hash_cache import FileFacts
 
 ATTEMPTS = 4
 WAIT_SECONDS = 30
@@ -26,6 +24,7 @@ WAIT_SECONDS = 30
 
 class DaskExecutor:
     """Runs each stage that can travel on a Dask worker, and any other on this machine."""
+
     sends_files = True
 
     def __init__(self, address: str, slots: int | None) -> None:
@@ -93,7 +92,9 @@ class DaskExecutor:
                 continue
             _deliver(result)
             return result.outcome
-        return Outcome(ToolError.exit_code, f"✗ {task.name} lost its worker {ATTEMPTS} times. Check the cluster's logs.")
+        return Outcome(
+            ToolError.exit_code, f"✗ {task.name} lost its worker {ATTEMPTS} times. Check the cluster's logs."
+        )
 
     def _attempt(self, task: Task, workers: list[str]) -> RemoteResult:
         files = {file.as_posix(): self._send(task, file) for file in files_under(*task.inputs)}

@@ -4,16 +4,16 @@ import json
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
-from paritygate.pipeline.project import layout
-from paritygate.pipeline.project.build.executor import Task
 from paritygate.pipeline._support.files import read_json
+from paritygate.pipeline.project import layout
 from paritygate.pipeline.project.dvc_graph import wait_for_lock
-from paritygate.pipeline.project.sources.hash_cache import FileFacts
+from paritygate.pipeline.project.parallel.executor import Task
 from paritygate.pipeline.project.sources.freshness import known_sources
+from paritygate.pipeline.project.sources.hash_cache import FileFacts
 from paritygate.schemas.jobs import JOBS, Job, SourceJob
 
 _PORTABLE = {"calibrate", "export", "gate_export", "simplify", "gate_simplify", "convert", "gate_target"}
@@ -25,7 +25,9 @@ def claim(stage: Any) -> AbstractContextManager[None]:
 
     repo = stage.repo
     read, write = ([one.fs_path for one in paths if one.protocol == "local"] for paths in (stage.deps, stage.outs))
-    return rwlock(repo.tmp_dir, repo.fs, " ".join(sys.argv), read, write, repo.config["core"].get("hardlink_lock", False))
+    return rwlock(
+        repo.tmp_dir, repo.fs, " ".join(sys.argv), read, write, repo.config["core"].get("hardlink_lock", False)
+    )
 
 
 @contextmanager
