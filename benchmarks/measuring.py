@@ -18,7 +18,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 @dataclass(frozen=True)
 class Measured:
     seconds: float
-    gigabytes: float  # the largest sum of resident memory over its processes, sampled five times a second
+    gigabytes: float  # the most that its processes hold together, with shared pages counted once; sampled each second
     printed: str
 
 
@@ -27,12 +27,11 @@ def measured(folder: Path, *command: str | Path, check: bool = True, env: dict |
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1)
     with tempfile.TemporaryFile("w+") as log:
         start, peak = time.monotonic(), 0
-        process = psutil.Popen(command, cwd=folder, env=ENVIRONMENT | (env or {}), stdout=log, stderr=log)
+        process = subprocess.Popen(command, cwd=folder, env=ENVIRONMENT | (env or {}), stdout=log, stderr=log)
         while process.poll() is None:
-            with contextlib.suppress(psutil.Error):
-                peak = max(peak, sum(one.memory_info().rss for one in psutil.Process().children(recursive=True)))
-            with contextlib.suppress(subprocess.TimeoutExpired, psutil.TimeoutExpired):
-                process.wait(0.2)
+            peak = max(peak, sum(map(_memory, psutil.Process().children(recursive=True))))
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(1)
         seconds = time.monotonic() - start
         psutil.wait_procs(psutil.Process().children(), 10)
         log.seek(0)
@@ -40,3 +39,10 @@ def measured(folder: Path, *command: str | Path, check: bool = True, env: dict |
     if check and process.returncode:
         raise SystemExit(f"{command} failed in {folder}:\n{printed[-3000:]}")
     return Measured(seconds, peak / 1e9, printed)
+
+
+def _memory(process: psutil.Process) -> int:
+    try:
+        return process.memory_full_info().pss
+    except psutil.Error:  # it has ended
+        return 0

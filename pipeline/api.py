@@ -12,6 +12,7 @@ from paritygate.pipeline._support.process.warm import keep_warm
 from paritygate.pipeline._support.progress import say
 from paritygate.pipeline._support.text import printable
 from paritygate.pipeline._support.validation import validated
+from paritygate.pipeline._support.versions import installed_version
 from paritygate.pipeline.data.given import as_array
 from paritygate.pipeline.data.saved import by_sample, load_arrays
 from paritygate.pipeline.project.current import staleness
@@ -78,6 +79,7 @@ def convert(
         ToolError: A converter or runtime is missing, or cannot convert the model at all.
     """
     keep_warm(os.getpid())
+    installed_version.cache_clear()  # a notebook may have installed another since its last call
     with working_within(Path(out)) as folder:
         run = ModelRun(module, samples, {"backend": backend, "precision": precision, **settings}, folder)
         try:

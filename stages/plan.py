@@ -35,6 +35,9 @@ def run() -> None:
     write_json(layout.TOOLS, planner.params.tools)
     planner.facts.save()
     clear_abandoned_scratch()
+    for recording in layout.RECORDINGS.glob("*.bin"):
+        if recording.stem not in planner.params.targets:
+            recording.unlink()
     for model, targets in planner.targets.items():
         recover_release(layout.ModelPaths(model).release)
         folder = layout.ModelPaths(model).targets

@@ -1,10 +1,14 @@
 """This computer's processor."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from paritygate.pipeline._support.process.spawn import run_program
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline.devices.base import Device, Runnable
+from paritygate.pipeline.devices.session import Session
+
+_MAX_COPIES = 4  # each holds the weights
 
 
 class Cpu(Device):
@@ -12,6 +16,13 @@ class Cpu(Device):
 
     def describe(self) -> str:
         return "this computer's CPU"
+
+    def open(self, model: Runnable, workspace: Workspace) -> Session:
+        """A runtime that is held to fewer threads than there are is loaded several times for a long run."""
+        session, open_one = super().open(model, workspace), super().open
+        count = min(workspace.threads // model.threads, _MAX_COPIES) if model.threads else 1
+        session.copies = [lambda interface: open_one(replace(model, interface=interface), workspace)] * (count - 1)
+        return session
 
     def run_bundle(self, model: Runnable, workspace: Workspace) -> Path:
         threads = model.threads or workspace.threads

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import itertools
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Self
 
 from paritygate.pipeline._support.process.child import Child
@@ -14,6 +16,8 @@ if TYPE_CHECKING:  # `plan` imports the devices, and needs no numpy
     from paritygate.pipeline._support.arrays import Arrays
     from paritygate.pipeline.devices.blobs import Blob
 
+_SAMPLES_PER_COPY = 16  # fewer are run in less time than it takes to load the model
+
 
 class Session:
     """A model that is loaded in a child process. `ran_on` and `options` are what a verdict says of the run."""
@@ -22,6 +26,7 @@ class Session:
         self, child: Child, interface: Interface, ran_on: str, options: Mapping[str, str | int | bool]
     ) -> None:
         self.child, self.interface, self.ran_on, self.options = child, interface, ran_on, dict(options)
+        self.copies: list[Callable[[Interface], Session]] = []  # each loads the model again, for an idle core
 
     @staticmethod
     @contextmanager
@@ -38,7 +43,18 @@ class Session:
         return self.child.call("run", inputs)
 
     def run_all(self, samples: Sequence[Arrays], indices: Sequence[int], description: str) -> Iterator[Arrays]:
-        return (self.run(samples[index]) for index in counted(indices, description))
+        """The outputs for those samples, in order. It shows progress, and shares the work out if it has `copies`."""
+        with ExitStack() as others:
+            more = self.copies[: len(indices) // _SAMPLES_PER_COPY]
+            children = [self.child, *(others.enter_context(start(self.interface)).child for start in more)]
+            running: deque[Child] = deque()
+            for child, index in zip(itertools.cycle(children), counted(indices, description)):
+                if len(running) == len(children):
+                    yield running.popleft().receive()
+                child.send("run", samples[index])
+                running.append(child)
+            while running:
+                yield running.popleft().receive()
 
     def trace(self, inputs: Arrays) -> tuple[list[Blob], Arrays]:
         """Every intermediate in the order made, and the outputs of that same run."""

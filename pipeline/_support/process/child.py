@@ -54,10 +54,17 @@ class Child:
 
     def call(self, method: str, *arguments: Any) -> Any:
         """Returns the method's result. A crash, a hang or an exception in the child is raised here."""
+        self.send(method, *arguments)
+        return self.receive()
+
+    def send(self, method: str, *arguments: Any) -> None:
+        """Starts a call, whose result `receive` must fetch before the next one."""
         try:
             self._connection.send_bytes(pickle.dumps((method, arguments), serve.PICKLE_PROTOCOL))
         except ConnectionError:
             raise ended(self.tool, self._process.wait(), self.workspace) from None
+
+    def receive(self) -> Any:
         if not self._connection.poll(self.workspace.tools.timeout):
             self.close()
             raise timed_out(self.tool, self.workspace)

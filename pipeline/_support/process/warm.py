@@ -15,6 +15,7 @@ import hashlib
 import json
 import os
 import signal
+import site
 import socket
 import struct
 import subprocess
@@ -88,8 +89,10 @@ class Template(NamedTuple):
         if search := environment.get("PYTHONPATH"):  # a template serves children in any folder
             environment["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, search.split(os.pathsep)))
         # An abstract address leaves no file behind. Containers may share such addresses, and process ids too.
+        # A template from before a `pip install` must not serve after it.
         namespaces = [os.readlink(f"/proc/self/ns/{kind}") for kind in ("mnt", "pid")]
-        identity = [os.getuid(), namespaces, _owner, started_at(_owner), BOOT, self.python, self.module, environment]
+        installs = [os.stat(path).st_mtime_ns for path in site.getsitepackages() if os.path.isdir(path)]
+        identity = [os.getuid(), namespaces, installs, _owner, started_at(_owner), BOOT, *self[:2], environment]
         address = "\0paritygate-" + hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()
         connection = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         if connection.connect_ex(address):

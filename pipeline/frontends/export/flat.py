@@ -40,7 +40,9 @@ class Flat(torch.nn.Module):
             returned = self.wrapped(*inputs)
         found, declared = dict(_leaves(returned, "")), self._declared
         if not found:
-            raise UserError(f"The model returns {type(returned).__name__}, with no tensor. Pick some with `prepare`.")
+            raise UserError(
+                f"The model returns {type(returned).__name__}, with no tensor. Wrap it so that it returns some."
+            )
         if not declared:
             return found
         if all(name in found for name in declared) and len(declared) == len(found):
@@ -49,7 +51,7 @@ class Flat(torch.nn.Module):
             shapes = some([f"{name} {list(tensor.shape)}" for name, tensor in found.items()], 12)
             raise UserError(
                 f"`outputs` names {len(declared)}, but the model returns {len(found)}: {shapes}. "
-                "Name them all in order, or pick some with `prepare`."
+                "Name them all in order, or wrap the model, as `prepare` can, so that it returns fewer."
             )
         require_own_places("outputs", declared, list(found), "the model returns")
         return dict(zip(declared, found.values(), strict=True))

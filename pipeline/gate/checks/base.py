@@ -25,7 +25,7 @@ class Unchecked:
 class Check(ABC):
     """Takes the samples of one output one by one, and gives a figure that the judge holds to the limit `name`."""
 
-    name: ClassVar[str]  # the limit's key in params.yaml; it starts with min_ or max_
+    name: ClassVar[str]  # the limit's key in the settings; it starts with min_ or max_
 
     def __init__(self, subject: Subject, decision: Decision | None) -> None:
         self.subject, self.profile, self.decision = subject, subject.profile, decision

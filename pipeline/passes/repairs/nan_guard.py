@@ -19,27 +19,34 @@ def _repair(model: ir.Model) -> bool:
 
 
 def _from_the_mask(node: ir.Node, edit: Edit) -> ir.Value | None:
-    test, fill, weights = operand(node, 0).producer(), constant(node.inputs[1]), operand(node, 2)
-    if not test or test.op_type != "IsNaN" or test.inputs[0] is not weights or fill is None or fill.any():
-        return None
+    test, weights = operand(node, 0).producer(), operand(node, 2)
     softmax = weights.producer()
-    if not softmax or softmax.op_type != "Softmax" or weights.shape is None or len(weights.consumers()) > 2:
+    if (
+        not test
+        or test.op_type != "IsNaN"
+        or test.inputs[0] is not weights
+        or not softmax
+        or softmax.op_type != "Softmax"
+    ):
         return None
-    axis = attribute(softmax, "axis", -1) % len(weights.shape) - len(weights.shape)
-    scores, adding = operand(softmax, 0), operand(softmax, 0).producer()
-    assume(node, FINITE_SCORES)
+    if (fill := constant(node.inputs[1])) is not None and fill.any():
+        return None
+    scores, axis = operand(softmax, 0), attribute(softmax, "axis", -1)
     if (open_places := _open_places(scores, edit)) is None:
+        assume(node, FINITE_SCORES)
         return weights
+    if fill is None or (axis >= 0 and weights.shape is None):
+        return None
+    assume(node, FINITE_SCORES)
+    axis -= len(weights.shape or ()) if axis >= 0 else 0  # from the end, since a mask may have fewer axes
     if (fixed := constant(open_places)) is not None and fixed.any(axis).all():  # as under a causal mask
         return weights
     open_rows = edit.along("ReduceMax", open_places, axis, keepdims=1)
-    is_open = edit.add("Greater", open_rows, scalar(0))
+    is_open, adding = edit.add("Greater", open_rows, scalar(0)), scores.producer()
     terms = [operand(adding, place) for place in (0, 1)] if adding and adding.op_type == "Add" else [scores]
     # Only the mask's term is changed, so that a converter still finds the attention around it.
-    terms = [
-        edit.add("Where", is_open, term, scalar(0)) if _open_places(term, edit, len(terms) > 1) else term
-        for term in terms
-    ]
+    masks = [term for term in terms if _open_places(term, edit, len(terms) > 1)]
+    terms = [edit.add("Where", is_open, term, scalar(0)) if term in masks else term for term in terms]
     softmax.replace_input_with(0, edit.add("Add", *terms) if len(terms) == 2 else terms[0])
     return edit.add("Mul", weights, open_rows)
 

@@ -109,7 +109,7 @@ class RouteSearch:
             least = min(built.error for built in wrong)
             return next(built for built in wrong if built.error <= _NO_WORSE * least)
         tried = "".join(f"\n  {attempt.route}: {attempt.outcome}" for attempt in self.attempts)
-        fix = "replace an unsupported operator, or cut it off the model, in a `prepare` function."
+        fix = "replace an unsupported operator, or cut it off the model. For a checkpoint, `prepare` can do that."
         if self._job.skip_repairs:
             fix = f"take {some(self._job.skip_repairs)} out of skip_repairs, or {fix}"
         raise ToolError(
