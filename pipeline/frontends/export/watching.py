@@ -50,4 +50,5 @@ class OwnStatistics(TorchFunctionMode):
 def _caller() -> str:
     inside = (str(Path(torch.__file__).parent), __file__)
     frame = next(frame for frame in reversed(traceback.extract_stack()) if not frame.filename.startswith(inside))
-    return f"{os.path.relpath(frame.filename)}, line {frame.lineno},"
+    is_pickled = frame.filename.startswith("<")  # a class of `__main__` arrives without its file's name
+    return f"{f'{frame.name}()' if is_pickled else os.path.relpath(frame.filename)}, line {frame.lineno},"
