@@ -30,7 +30,8 @@ if not TYPE_CHECKING:  # or a type checker would accept any name
     def __getattr__(name: str) -> Any:
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"{__name__}.pipeline.api"), name)
+        module = "_support.errors" if name.endswith("Error") else "api"
+        return getattr(import_module(f"{__name__}.pipeline.{module}"), name)
 
 
 def __dir__() -> list[str]:

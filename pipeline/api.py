@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
 from paritygate.pipeline._support.arrays import Arrays
-from paritygate.pipeline._support.errors import ParitygateError, ToolError, UserError, choose_from, some
+from paritygate.pipeline._support.errors import ToolError, UserError, choose_from, some
 from paritygate.pipeline._support.process.warm import keep_warm
 from paritygate.pipeline._support.progress import say
 from paritygate.pipeline._support.text import printable
@@ -33,17 +33,6 @@ from paritygate.schemas.records import Sources
 if TYPE_CHECKING:
     import torch
 
-__all__ = [
-    "ComparisonResult",
-    "ConversionResult",
-    "ParitygateError",
-    "ToolError",
-    "UserError",
-    "VerificationResult",
-    "compare",
-    "convert",
-    "verify",
-]
 
 AnyPath = str | os.PathLike[str]
 _LOG_LINES = 15

@@ -114,8 +114,8 @@ def test_a_repair_that_breaks_the_build_is_left_out(fault, tmp_path):
     with faults.miscompile(fault, only_with="less_than"):
         result = paritygate.convert(Lengths(), ROWS, "mnn", "fp32", tmp_path)
     target = result.manifest.targets["mnn"]
-    assert "less_than" in target.left_out and "less_than" not in target.repairs
-    assert any("Left out less_than" in note for note in target.gate.notes)
+    assert list(target.left_out) == ["less_than"] and target.repairs == ["l2_norm"]
+    assert "The repair less_than is left out" in target.gate.warnings[0]
 
 
 def test_a_repair_that_only_the_gate_finds_out_is_named_with_a_fix_that_works(tmp_path):

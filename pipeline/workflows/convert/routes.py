@@ -87,10 +87,13 @@ class RouteSearch:
         return self._for_the_gate_to_explain(failures)
 
     def with_fewer_repairs(self, failure: Failure, singly: bool = True) -> Iterator[FloatBuild]:
-        """The right builds of a route that failed: without all the repairs that it used, then without each."""
+        """The right builds of a route that failed: without each repair that it used, then without them all.
+
+        As few as possible go, since a repair may guard against a fault that these samples do not show.
+        """
         used = failure.repairs.applied if failure.repairs else []
         singly &= len(used) > 1 and not isinstance(failure.error, TimedOut)
-        for names in [used, *([name] for name in used if singly)] if used else ():
+        for names in [*([name] for name in used if singly), used] if used else ():
             result = self._try(failure.route, f"Trying route {failure.route} without {some(names)}", names)
             if isinstance(result, FloatBuild):
                 result.left_out |= dict.fromkeys(names, f"with {some(names)}, the result was: {failure.outcome}")

@@ -84,7 +84,11 @@ class _TargetGate:
         verdict = trial.verdict(job.stated, self._graphs.of_route(conversion.route).kept_outputs)
         verdict.warnings += conversion.warnings + bundle_warnings
         verdict.warnings += range_warnings(self._graphs.exported, self._built.precision)
-        verdict.notes += self._notes + [f"Left out {name}: {reason}." for name, reason in conversion.left_out.items()]
+        verdict.warnings += [
+            f"The repair {name} is left out, so only the gate guards against the fault that it avoids: {reason}."
+            for name, reason in conversion.left_out.items()
+        ]
+        verdict.notes += self._notes
         if conversion.simulation and not job.devices:
             verdict.notes.append("The simulator ran the build in memory. The shipped bytes have not run.")
         verdict.causes += conversion.causes

@@ -1,0 +1,46 @@
+"""A device runs what a backend hands it, and says when it cannot."""
+
+import numpy as np
+import pytest
+
+from paritygate.pipeline._support.errors import Unavailable
+from paritygate.pipeline._support.process.workspace import Workspace
+from paritygate.pipeline.backends import BACKENDS, backend_named
+from paritygate.pipeline.data.samples import Samples
+from paritygate.pipeline.devices.registry import DEVICES, device_named
+from paritygate.schemas.params import Tools
+from paritygate.schemas.ports import Interface
+
+
+def runnable(released, name):
+    target = released.manifest().targets[name]
+    files = [released / "artifacts/net/release" / file for file in target.files]
+    ports = Interface(inputs=target.inputs, outputs=target.outputs)
+    return backend_named(name).runnable(files, ports, target.precision, target.platform)
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    (tmp_path / "log").touch()
+    return Workspace(tmp_path, tmp_path / "log", Tools())
+
+
+def test_every_backends_devices_exist_and_describe_themselves():
+    assert {kind for name in BACKENDS for kind in backend_named(name).devices} == set(DEVICES)
+    assert device_named("board:A1").describe() == "the board A1"
+
+
+def test_the_cpu_gives_outputs_and_times_and_shares_a_long_run_out(released, workspace, monkeypatch):
+    monkeypatch.setenv("PARITYGATE_THREADS", "3")
+    samples, model = Samples(released / "artifacts/net/calibrate/output").stored, runnable(released, "mnn")
+    ran = device_named("cpu").run(model, samples, workspace)
+    assert len(ran.seconds) == len(samples) == 32 and min(ran.seconds) > 0
+    with device_named("cpu").open(model, workspace) as session:
+        shared = list(session.run_all(samples, range(32), "Running"))
+        assert len(session.copies) == 2
+    np.testing.assert_equal(shared, ran.outputs)
+
+
+def test_the_simulator_runs_no_file(released, workspace):
+    with pytest.raises(Unavailable, match="needs a board"):
+        device_named("simulator").open(runnable(released, "rknn"), workspace)
