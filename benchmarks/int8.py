@@ -52,7 +52,7 @@ def confident_kept(made: Project, model: str) -> float:
         exported, done = graphs.model, target.record
         with (
             stage_workspace("benchmark") as workspace,
-            rebuild(target.job, graphs, done.route, "int8", workspace, options=done.options) as session,
+            rebuild(target.job, graphs, done, "int8", workspace) as session,
         ):
             got = session.run_all(exported.samples.stored, done.gate_samples, "Running it")
             pairs = zip(select(exported.reference, done.gate_samples), got, strict=True)

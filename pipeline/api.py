@@ -132,7 +132,7 @@ def verify(
 
     Args:
         release: The folder that holds manifest.json.
-        device: Where to run: "cpu", "vulkan", "opencl", "board" or "board:ID".
+        device: Where to run: "cpu", "arm64", "ssh:HOST", "vulkan", "opencl", "board" or "board:ID".
         current: For a project's release: it must also match the project's inputs today.
         target: Run only this target's vectors.
         outputs: A folder of what another device wrote for the vectors, to judge instead.

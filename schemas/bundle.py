@@ -20,10 +20,19 @@ class Vector(Schema):
     expected: list[StoredArray]
 
 
+class Runtime(Schema):
+    """The runtime as it was gated. run.py sets these options, and an application must too."""
+
+    package: str
+    version: str
+    options: dict[str, str | int | bool]
+
+
 class Bundle(Schema):
     version: Literal[1] = 1
     backend: str
     precision: str
+    runtime: Runtime | None = None  # None in a release from before it was stated
     files: list[str]
     inputs: list[Port]
     outputs: list[Port]

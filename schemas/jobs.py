@@ -4,7 +4,7 @@ from typing import Any
 
 from paritygate.schemas._base import Schema
 from paritygate.schemas.limits import Limits
-from paritygate.schemas.params import App, Export, Input, Output, Precision, Quantize, Size
+from paritygate.schemas.params import App, Arithmetic, Export, Input, Output, Precision, Quantize, Size
 
 
 class Job(Schema):
@@ -83,6 +83,8 @@ class ConvertJob(Job):
     target: str
     backend: str
     precision: Precision
+    arithmetic: Arithmetic
+    emulate: bool = False
     platform: str | None
     size: Size | None
     route: str
@@ -96,6 +98,7 @@ class ConvertJob(Job):
 class TargetGateJob(GateJob):
     target: str
     float_limits: Limits
+    arm_limits: Limits | None  # None for a target that does not compute in fp16 on a CPU
     app: dict[str, App]
     devices: list[str]
     test_vectors: bool

@@ -29,6 +29,8 @@ class Limits(OutputLimits):
     max_resize_error: Error | None = Field(
         None, description="Error that the runtime's own image resizing may cause. Unset: reported, never blocking."
     )
+    max_latency_ms: Error | None = Field(None, description="On an ssh device: the 95th percentile of a sample's time.")
+    max_memory_mb: Error | None = Field(None, description="On an ssh device: the peak memory of run.py.")
     outputs: dict[str, OutputLimits] = Field({}, description="Limits for single outputs, by name.")
 
 
@@ -38,4 +40,5 @@ class Gates(Schema):
     fp32: Limits | None = None
     fp16: Limits | None = None
     int8: Limits | None = None
+    fp16_arithmetic: Limits | None = Field(None, description="An ncnn or MNN target as an Arm CPU computes it.")
     float_build: Limits | None = Field(None, description="The fp32 build from which an fp16 or int8 target is made.")

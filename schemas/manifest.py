@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from paritygate.schemas._base import Schema
+from paritygate.schemas.bundle import Runtime
 from paritygate.schemas.limits import Limits
 from paritygate.schemas.params import Output
 from paritygate.schemas.ports import Port
@@ -43,6 +44,8 @@ class ReleasedTarget(Schema):
     repairs: list[str]
     left_out: dict[str, str] = Field({}, description="Each repair that was tried and not used, with the reason.")
     conditions: list[str] = Field([], description="What the repairs assume about the data.")
+    kept_in_fp32: list[str] = Field([], description="ncnn: the layers whose fp16 is switched off.")
+    runtime: Runtime | None = None
     quantization: Quantization | None
     inputs: list[Port]
     outputs: list[Port]
@@ -52,6 +55,7 @@ class ReleasedTarget(Schema):
     reproducible: Literal["bytes", "outputs"] = Field(description="What a second build repeats exactly.")
     test_vectors: int
     limits: Limits
+    arm_limits: Limits | None = Field(None, description="Those that hold where it computes in fp16 on a CPU.")
     gate: Verdict
 
 

@@ -21,6 +21,7 @@ Color = Literal["rgb", "bgr", "gray"]
 Layout = Literal["nchw", "nhwc"]
 DType = Literal["float32", "int64", "int32", "uint8", "bool"]
 Precision = Literal["fp32", "fp16", "int8", "int8-weights", "int4-weights"]
+Arithmetic = Literal["fp16", "fp32"]
 Route = Literal["simplified", "onnx", "torchscript"]
 OutputKind = Literal["tensor", "classes", "labels", "embedding", "mask", "sequence", "detections"]
 
@@ -99,6 +100,7 @@ class Target(Schema):
     model: Name
     backend: Text = Field(description="ncnn, mnn or rknn.")
     precision: Precision
+    arithmetic: Arithmetic | None = Field(None, description="What a phone computes in. Unset: fp16, unless in fp32.")
     platform: Text | None = Field(None, description="rknn: the chip, such as rk3588.")
     size: Size | None = Field(None, description="Fixes the model's dynamic dimensions for this target.")
     route: Literal["auto"] | Route = "auto"
@@ -106,13 +108,15 @@ class Target(Schema):
     skip_repairs: list[Text] = Field([], description="Repairs that are never applied to this target, by name.")
     quantize: Quantize | None = None
     app: dict[str, App] = Field({}, description="Your application's constants, gated in place of the derived ones.")
-    devices: list[Text] = Field([], description="Further devices to gate on: vulkan, opencl, board or board:ID.")
+    devices: list[Text] = Field([], description="Further devices to gate on, such as arm64, vulkan or ssh:HOST.")
     gate: Limits | None = None
 
 
 class Tools(Schema):
     timeout: Positive = Field(1800.0, description="Seconds that one call into a converter or runtime may take.")
     rknn_python: Text | None = Field(None, description="The Python of an existing rknn-toolkit2 environment.")
+    emulate: bool = Field(True, description="Run targets that compute in fp16 on an emulated Arm CPU.")
+    ssh_python: Text | None = Field(None, description="The Python to run on ssh devices. Unset: python3.")
 
 
 class Params(Schema):

@@ -66,6 +66,14 @@ class Recording(Schema):
     options: dict[str, str | int | bool]
 
 
+class Emulation(Schema):
+    """The shipped file on an Arm CPU, for the hardest samples. It has outputs, or a crash, or why it did not run."""
+
+    recording: Recording | None = None
+    crash: str | None = None
+    skipped: str | None = None
+
+
 class Conversion(Schema):
     route: str
     attempts: list[Attempt]
@@ -82,13 +90,25 @@ class Conversion(Schema):
     notes: list[str]
     float_build: Recording | None
     simulation: Recording | None
+    kept_in_fp32: list[str] = []
+    screen: Recording | None = None
+    emulation: Emulation | None = None
+
+
+class Strain(Schema):
+    """What one sample asks of a phone."""
+
+    loudest: float  # the largest magnitude in any tensor that differs between samples
+    quietest: float  # the smallest share that a tensor's largest magnitude has of its usual one
+    work: float  # in multiply-adds, with what other operators cost an emulator counted as such
 
 
 class Ranges(Schema):
-    """The largest magnitude by ONNX node, where it is beyond fp16's range."""
+    """What the exported graph computes on the gated samples."""
 
-    constants: dict[str, float]
+    constants: dict[str, float]  # the largest magnitude by node, where it is beyond fp16's range
     activations: dict[str, float]
+    samples: dict[int, Strain] = {}  # by index
 
 
 class Outline(Schema):
@@ -110,6 +130,7 @@ class RepairRequest(Schema):
     destination: Path
     backend: str
     skipped: list[str]
+    ranges_from: list[int] = []  # the samples on which to measure tensors, if they are to be fitted into fp16
     size: Size | None
     inputs: list[Port]
     samples: Path

@@ -39,15 +39,27 @@ class OutputFigures(Schema):
     sample_errors: list[float]
 
 
+class Measured(Schema):
+    """A real device, and the model's cost on it. It differs from run to run, so no manifest holds it."""
+
+    cpu: str
+    runtime_version: str
+    median_ms: float
+    p95_ms: float
+    peak_memory_mb: float = Field(description="Of run.py's whole process, with Python and the runtime.")
+    checks: list[Check] = []
+
+
 class Run(Schema):
     """One pass over the samples, judged against the reference."""
 
-    name: str = Field(description="`model`, `float_build`, `test_vectors` or a device.")
+    name: str = Field(description="`model`, `float_build`, `screen`, `test_vectors` or a device.")
     passed: bool
-    ran_on: str = Field(description="cpu, vulkan, opencl, simulator, board, or `elsewhere` for saved outputs.")
+    ran_on: str = Field(description="A kind of device, such as cpu or arm64, or `elsewhere` for saved outputs.")
     options: dict[str, str | int | bool] = Field({}, description="The runtime's options.")
     problems: list[str] = Field([], description="Faults of structure: names, shapes, values that are not finite.")
     outputs: list[OutputFigures] = []
+    measured: Measured | None = None
 
 
 class Cause(Schema):

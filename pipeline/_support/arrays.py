@@ -12,6 +12,7 @@ Array = NDArray[Any]
 Arrays = dict[str, Array]
 T = TypeVar("T")
 FP16_MAX = 65504
+FP16_SMALLEST_NORMAL = 2.0**-14  # below it digits are lost, and at 2**-25 the last
 _FOOTER_BYTES = 8
 
 
@@ -87,3 +88,24 @@ def evenly(items: Sequence[T], count: int) -> list[T]:
 def rms(array: Array) -> float:
     """The root of the mean square, or 0 for an empty array."""
     return float(np.sqrt(np.mean(np.square(array, dtype=np.float64)))) if array.size else 0.0
+
+
+def finite_peak(array: Array) -> float:
+    """The largest magnitude that is a number, or 0."""
+    peak = max(float(array.max(initial=0)), -float(array.min(initial=0)))
+    return peak if np.isfinite(peak) else float(np.abs(array[np.isfinite(array)]).max(initial=0))
+
+
+def in_fp16(array: Array) -> Array:
+    """The float32 values that fp16 would make of these, with infinity for one that is too large."""
+    with np.errstate(over="ignore"):
+        return array.astype(np.float16).astype(np.float32)
+
+
+def relative_error(expected: Array, got: Array) -> float:
+    """The RMS of the difference ÷ that of `expected`, where that is a number. It is infinite if `got` there is none."""
+    known = np.isfinite(expected.ravel())
+    if got.size != expected.size or not np.isfinite(got.ravel()[known]).all():
+        return float("inf")
+    wanted = expected.ravel()[known].astype(np.float64)
+    return rms(got.ravel()[known] - wanted) / (rms(wanted) or 1)

@@ -1,7 +1,7 @@
 """The interface of a backend. `plan` imports it, so it imports nothing heavy."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Literal
@@ -10,15 +10,19 @@ from paritygate.pipeline._support.errors import ToolError, choose_from, some
 from paritygate.pipeline._support.process.child import worker_template
 from paritygate.pipeline._support.process.warm import Template
 from paritygate.pipeline._support.process.workspace import Workspace
+from paritygate.pipeline._support.versions import versions
+from paritygate.pipeline.devices.arm64 import Arm64
 from paritygate.pipeline.devices.base import Device, Runnable
+from paritygate.pipeline.devices.cpu import host_is_arm
 from paritygate.pipeline.devices.registry import device_named, kind_of
 from paritygate.pipeline.devices.session import Session
+from paritygate.schemas.bundle import Runtime
 from paritygate.schemas.jobs import ConvertJob
-from paritygate.schemas.params import App, Size, Target, Tools
+from paritygate.schemas.params import App, Arithmetic, Size, Target, Tools
 from paritygate.schemas.ports import Interface
 
 if TYPE_CHECKING:
-    from paritygate.pipeline._support.arrays import Arrays
+    from paritygate.pipeline._support.arrays import Array, Arrays
     from paritygate.pipeline.backends.adopting import Adoption
 
 
@@ -42,6 +46,7 @@ class Source:
     workspace: Workspace
     skipped: Collection[str] = ()  # repairs that must not be made, the backend's own among them
     learnt: dict[str, list[str]] = field(default_factory=dict)  # options that a build turned out to need
+    in_fp32: Collection[str] = ()  # for a backend with a switch on each layer: those that a phone must not round
 
 
 @dataclass(frozen=True)
@@ -62,6 +67,17 @@ class Build:
     repairs: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     session: Session | None = None  # from a backend that can run only the build in memory
+    kept_in_fp32: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class LayerError:
+    """One layer's inputs and output on this computer, and the relative error that it adds on an Arm CPU."""
+
+    layer: str
+    inputs: "list[Array]"
+    output: "Array"
+    error: float
 
 
 class Backend(ABC):
@@ -81,6 +97,8 @@ class Backend(ABC):
     conversion_cost = 1.0  # its time beside other backends'; a parallel build starts the dearest first
     quantizes_every_tensor = True  # and not only the inputs of convolutions and matrix products
     runtime_package: str
+    computes_in_fp16_unasked = False  # on an Arm CPU, with the runtime's default options
+    has_layer_switch = False  # it can keep single layers in fp32; a runtime that cannot has its graph rescaled
 
     @abstractmethod
     def tool_versions(self, tools: Tools) -> dict[str, str]:
@@ -92,20 +110,63 @@ class Backend(ABC):
     ) -> Build:
         """Converts the source, and writes `files` into the folder. It raises ToolError if it cannot."""
 
+    def runtime_options(self, arithmetic: str) -> dict[str, str | int | bool]:
+        """The options with which the runtime computes in "fp16" wherever the processor can, or in "fp32"."""
+        return {}
+
+    def runtime(self, arithmetic: str, platform: str | None, tools: Mapping[str, str]) -> Runtime:
+        """The runtime that a target is gated with, as its bundle states it. `tools` holds the versions."""
+        package = self.runtime_package
+        return Runtime(package=package, version=tools[package], options=self.runtime_options(arithmetic))
+
     def runnable(
-        self, files: Sequence[Path], interface: Interface, precision: str, platform: str | None = None
+        self, files: Sequence[Path], interface: Interface, runtime: Runtime, platform: str | None = None
     ) -> Runnable:
         """A build's files as any of this backend's devices takes them."""
-        settings = {"precision": precision, "platform": platform}
-        return Runnable(self.runtime_package, self.worker, files, interface, settings, self.fixed_threads)
+        return Runnable(
+            runtime.package,
+            self.worker,
+            files,
+            interface,
+            {"platform": platform},
+            self.fixed_threads,
+            runtime,
+            self.runner,
+        )
 
     @property
     def gate_device(self) -> Device:
         return device_named(self.devices[0])
 
-    def open(self, files: Sequence[Path], interface: Interface, precision: str, workspace: Workspace) -> Session:
-        """Loads a build's files on the device that the gate uses."""
-        return self.gate_device.open(self.runnable(files, interface, precision), workspace)
+    def open(self, files: Sequence[Path], interface: Interface, arithmetic: str, workspace: Workspace) -> Session:
+        """Loads a build's files on the device that the gate uses.
+
+        An x86 host computes in fp32 whatever it is asked, and the limits expect that. So an Arm host is held to it.
+        """
+        arithmetic = "fp32" if host_is_arm() else arithmetic
+        runtime = self.runtime(arithmetic, None, versions(self.runtime_package))
+        return self.gate_device.open(self.runnable(files, interface, runtime), workspace)
+
+    @property
+    def runs_on_arm(self) -> bool:
+        """Whether a phone's CPU computes its models, and so the screen and the emulator apply."""
+        return Arm64.kind in self.devices
+
+    def arithmetic_of(self, target: Target) -> Arithmetic:
+        return target.arithmetic or usual_arithmetic(target.precision)
+
+    def open_screen(self, source: Source, files: Sequence[Path], interface: Interface, workspace: Workspace) -> Session:
+        """A build, or the graph that it was made from, on this computer with each tensor rounded to fp16.
+
+        Its worker's `overflowed` says whether any run so far has had a value past fp16's range.
+        """
+        from paritygate.pipeline.backends.onnx.sessions import open_rounded
+
+        return open_rounded(source.file, source.interface, workspace)
+
+    def layer_errors(self, model: Runnable, sample: "Arrays", device: Device, workspace: Workspace) -> list[LayerError]:
+        """Runs one sample on the device and on this computer, and compares the layers, in the order that they run."""
+        return []
 
     def size_of(self, target: Target, sizes: list[Size]) -> Size | None:
         """The one size that the target is built for, or None if its build takes all the model's `sizes`."""
@@ -131,6 +192,15 @@ class Backend(ABC):
         """The name of the module that loads and runs a model in the child process."""
         return f"{__package__}.{self.name}.worker"
 
+    @property
+    def runner(self) -> Path:
+        """The source file of its `Model`, which becomes part of run.py."""
+        return Path(__file__).with_name(self.name) / "runner.py"
+
+    @abstractmethod
+    def set_up(self, runtime: Runtime, interface: Interface) -> str:
+        """Markdown for the bundle's README: how an application sets the runtime up as it was gated."""
+
     def prepare(self, tools: Tools) -> None:  # noqa: B027
         """Set up whatever the converter needs, before any route is tried."""
 
@@ -147,6 +217,12 @@ class Backend(ABC):
         for device in target.devices:
             if kind_of(device) not in self.devices[1:]:
                 yield f"devices: {self.name} cannot run on `{device}`. {choose_from(device, self.devices[1:])}"
+            elif problem := device_named(device).problem():
+                yield f"devices: {problem}"
+        if target.arithmetic == "fp16" and target.precision == "fp32":
+            yield "arithmetic: fp16 is for a lower precision. Use precision: fp16."
+        if target.arithmetic == "fp32" and self.float_precision != "fp32":
+            yield f"arithmetic: {self.name} has no fp32. Remove it."
         yield from self.check_platform(target)
 
     def check_platform(self, target: Target) -> Iterator[str]:
@@ -155,6 +231,11 @@ class Backend(ABC):
 
     def model_files(self, folder: Path) -> list[Path]:
         return [folder / name for name in self.files]
+
+
+def usual_arithmetic(precision: str) -> Arithmetic:
+    """What a phone computes the float layers of such a build in, unless the target says otherwise."""
+    return "fp32" if precision == "fp32" else "fp16"
 
 
 def refuse_options(target: Target, reserved: Sequence[str]) -> Iterator[str]:

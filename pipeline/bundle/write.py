@@ -8,6 +8,7 @@ from paritygate.pipeline._support.files import write_json, write_text
 from paritygate.pipeline.backends import backend_named
 from paritygate.pipeline.bundle import texts
 from paritygate.pipeline.bundle.vectors import VECTORS, write_vector
+from paritygate.pipeline.devices.program_text import program_text
 from paritygate.schemas.bundle import Bundle
 from paritygate.schemas.jobs import ConvertJob
 from paritygate.schemas.params import Size
@@ -29,6 +30,7 @@ def write_bundle(
     bundle = Bundle(
         backend=backend.name,
         precision=job.precision,
+        runtime=backend.runtime(job.arithmetic, job.platform, job.tools),
         files=list(backend.files),
         inputs=interface.inputs,
         outputs=interface.outputs,
@@ -36,7 +38,7 @@ def write_bundle(
         vectors=[write_vector(folder / VECTORS / str(number), interface, *one) for number, one in enumerate(vectors)],
     )
     write_json(folder / SPEC, bundle)
-    write_text(folder / "run.py", texts.runner_text(backend))
+    write_text(folder / "run.py", program_text(backend.runner))
     write_text(folder / "model.h", texts.header_text(job.target, bundle))
     write_text(folder / "README.md", texts.readme_text(job.target, bundle, backend, job.platform, conditions))
     return bundle

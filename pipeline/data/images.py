@@ -1,5 +1,7 @@
 """From an image file to pixels, and to and from a runtime's tensors. This text is part of every release's run.py."""
 
+from __future__ import annotations
+
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +29,7 @@ def scale_pixels(pixels: Any, width: int, height: int, resize: dict[str, Any]) -
     if resize["antialias"]:
         from PIL import Image
 
-        method = Image.Resampling[resize["interpolation"].upper()]
+        method = getattr(Image, resize["interpolation"].upper())
         return np.asarray(Image.fromarray(pixels).resize((width, height), method))
     import cv2
 
@@ -73,7 +75,7 @@ def as_declared(array: Any, port: dict[str, Any]) -> Any:
     """Runtimes add and drop axes of length one, which moves no value. Any other difference is left to show."""
     lengths = [length for length in array.shape if length != 1]
     declared = [length for length in port["shape"] if length != 1]
-    pairs = zip(lengths, declared, strict=False)
+    pairs = zip(lengths, declared)
     fits = len(lengths) == len(declared) and all(one == other or isinstance(other, str) for one, other in pairs)
     if not fits or array.ndim == len(port["shape"]):
         return array

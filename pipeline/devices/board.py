@@ -7,5 +7,4 @@ class Board(Device):
     kind = "board"
 
     def describe(self) -> str:
-        address = self.name.partition(":")[2]
-        return f"the board {address}" if address else "the attached board"
+        return f"the board {self.address}" if self.address else "the attached board"

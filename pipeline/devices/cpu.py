@@ -1,5 +1,6 @@
 """This computer's processor."""
 
+import platform
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,7 +9,16 @@ from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline.devices.base import Device, Runnable
 from paritygate.pipeline.devices.session import Session
 
-_MAX_COPIES = 4  # each holds the weights
+MAX_COPIES = 4  # each holds the weights
+
+
+def is_arm(machine: str) -> bool:
+    """Whether a processor that calls itself so may compute in fp16."""
+    return machine.lower().startswith(("arm", "aarch"))
+
+
+def host_is_arm() -> bool:
+    return is_arm(platform.machine())
 
 
 class Cpu(Device):
@@ -20,7 +30,8 @@ class Cpu(Device):
     def open(self, model: Runnable, workspace: Workspace) -> Session:
         """A runtime that is held to fewer threads than there are is loaded several times for a long run."""
         session, open_one = super().open(model, workspace), super().open
-        count = min(workspace.threads // model.threads, _MAX_COPIES) if model.threads else 1
+        session.on_arm = host_is_arm()
+        count = min(workspace.threads // model.threads, MAX_COPIES) if model.threads else 1
         session.copies = [lambda interface: open_one(replace(model, interface=interface), workspace)] * (count - 1)
         return session
 

@@ -1,12 +1,16 @@
 """Every kind of device, by the name that settings and commands use."""
 
+from paritygate.pipeline.devices.arm64 import Arm64
 from paritygate.pipeline.devices.base import Device
 from paritygate.pipeline.devices.board import Board
 from paritygate.pipeline.devices.cpu import Cpu
 from paritygate.pipeline.devices.gpu import OpenCl, Vulkan
 from paritygate.pipeline.devices.simulator import Simulator
+from paritygate.pipeline.devices.ssh import Ssh
 
-DEVICES: dict[str, type[Device]] = {device.kind: device for device in (Cpu, Vulkan, OpenCl, Simulator, Board)}
+DEVICES: dict[str, type[Device]] = {
+    device.kind: device for device in (Cpu, Arm64, Ssh, Vulkan, OpenCl, Simulator, Board)
+}
 
 
 def kind_of(name: str) -> str:

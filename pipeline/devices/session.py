@@ -11,16 +11,18 @@ from typing import TYPE_CHECKING, Self
 from paritygate.pipeline._support.process.child import Child
 from paritygate.pipeline._support.progress import counted
 from paritygate.schemas.ports import Interface
+from paritygate.schemas.verdict import Measured
 
 if TYPE_CHECKING:  # `plan` imports the devices, and needs no numpy
     from paritygate.pipeline._support.arrays import Arrays
     from paritygate.pipeline.devices.blobs import Blob
 
-_SAMPLES_PER_COPY = 16  # fewer are run in less time than it takes to load the model
-
 
 class Session:
     """A model that is loaded in a child process. `ran_on` and `options` are what a verdict says of the run."""
+
+    on_arm = False  # and so it computes in fp16 if the options allow
+    samples_per_copy = 16  # fewer are run in less time than it takes to load the model
 
     def __init__(
         self, child: Child, interface: Interface, ran_on: str, options: Mapping[str, str | int | bool]
@@ -45,7 +47,7 @@ class Session:
     def run_all(self, samples: Sequence[Arrays], indices: Sequence[int], description: str) -> Iterator[Arrays]:
         """The outputs for those samples, in order. It shows progress, and shares the work out if it has `copies`."""
         with ExitStack() as others:
-            more = self.copies[: len(indices) // _SAMPLES_PER_COPY]
+            more = self.copies[: len(indices) // self.samples_per_copy]
             children = [self.child, *(others.enter_context(start(self.interface)).child for start in more)]
             running: deque[Child] = deque()
             for child, index in zip(itertools.cycle(children), counted(indices, description)):
@@ -64,6 +66,10 @@ class Session:
         """Makes later runs use that interface's names and preprocessing constants."""
         self.child.call("rebind", interface.model_dump())
         self.interface = interface
+
+    def measured(self) -> Measured | None:
+        """From a real device, what it is and what the runs so far have cost."""
+        return None
 
     def close(self) -> None:
         self.child.close()

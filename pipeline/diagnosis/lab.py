@@ -7,6 +7,7 @@ from pathlib import Path
 
 from paritygate.pipeline._support.arrays import Arrays
 from paritygate.pipeline._support.process.workspace import Workspace
+from paritygate.pipeline.backends.base import LayerError
 from paritygate.pipeline.backends.onnx.sessions import open_onnx
 from paritygate.pipeline.devices.session import Session
 from paritygate.schemas.ports import Interface
@@ -21,6 +22,16 @@ class RepairTrials:
     names: list[str]
     disprove: Callable[[Sequence[int]], dict[str, str]]  # from samples to each repair that changes the model on them
     open_without: Callable[[list[str]], Session] | None  # None where the conversion has tried that already
+
+
+@dataclass(frozen=True)
+class Fp16Trials:
+    """For a candidate that stores or computes in fp16: the experiments that can blame that, and the cure."""
+
+    graph: Callable[[], Path]  # that it was made from
+    fix: str
+    layer_errors: Callable[[Arrays], list[LayerError]] | None = None  # for one sample, on the Arm CPU that failed
+    is_the_only_suspect: bool = False  # the same file passes in fp32 arithmetic
 
 
 @dataclass
@@ -39,6 +50,7 @@ class Lab:
     may_be_traced: bool = False  # no graph has been shown to follow all of the model's branches
     target: str | None = None  # the candidate's name, if `paritygate tune` can work on it
     repairs: RepairTrials | None = None
+    fp16: Fp16Trials | None = None
     keep: Path | None = None  # where a failing subgraph is saved
     resources: ExitStack = field(default_factory=ExitStack)
     _open: dict[str, Session] = field(default_factory=dict)

@@ -1,6 +1,6 @@
 """Phrases that several hypotheses share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from paritygate.pipeline._support.arrays import rms
 from paritygate.pipeline.diagnosis.case import Case
@@ -18,6 +18,14 @@ def keep_in_float(case: Case) -> str:
     if target := case.lab and case.lab.target:
         return f"Run `paritygate tune {target}`, which finds the layers to keep in float"
     return "Quantise again with the layers that lose most kept in float"
+
+
+def fp32_arithmetic_fix(target: str, options: Mapping[str, object]) -> str:
+    """The cure for a file that is right in fp32 arithmetic. `options` are the runtime's for that."""
+    effect = f"precision: {options['precision']}" if "precision" in options else "its fp16 options off"
+    return (
+        f"Set `arithmetic: fp32` on targets.{target}. The file stays as small, and the runtime runs it with {effect}."
+    )
 
 
 def variation_kept(case: Case, name: str) -> float:

@@ -40,6 +40,20 @@ def distance(reference: Reference, first: Sequence[Arrays], second: Sequence[Arr
     return max(_overall(one, np.array([_error(one, pair) for pair in one.pairs])) for one in subjects)
 
 
+def sample_errors(reference: Reference, candidate: Sequence[Arrays], indices: Sequence[int]) -> list[float]:
+    """Each sample's error in its worst output, with no other check. A fault of structure makes it infinite."""
+    sound = [at for at, index in enumerate(indices) if not reference.problems([candidate[at]], [index])]
+    errors, own = np.full(len(indices), np.inf), select(indices, sound)
+    if sound:
+        sides = select(reference.outputs, own), select(candidate, sound)
+        subjects = Alignment(reference, *sides, own, merged_limits("fp16")).subjects()
+        errors[sound] = np.max(
+            [[_error(one, pair) if one.discrete else pair.sample_error for pair in one.pairs] for one in subjects],
+            axis=0,
+        )
+    return errors.tolist()
+
+
 def answers(reference: Reference, first: Arrays, second: Arrays) -> tuple[str, str]:
     """How the first output reads in two results for one sample."""
     subject = _between(reference, [first], [second])[0]
@@ -64,11 +78,11 @@ def _figures(subject: Subject, size: str | None) -> OutputFigures:
         error = _error(subject, pair)
         # As one-hot vectors, class numbers have the share that stay as their cosine. No limit is held to it.
         by_sample.append((error, error, 1 - error) if subject.discrete else (error, pair.sample_error, pair.cosine))
-    errors, sample_errors, cosines = np.transpose(by_sample)
+    errors, own_errors, cosines = np.transpose(by_sample)
     results = [(check, check.result()) for check in checks]
     exact = next((check.exact for check in checks if isinstance(check, Agreement)), None)
-    off = (sample_errors > limits["max_error"]) | (cosines < limits["min_cosine"])
-    worst = np.argsort(-sample_errors, kind="stable")[:WORST_SAMPLES_SHOWN].tolist()
+    off = (own_errors > limits["max_error"]) | (cosines < limits["min_cosine"])
+    worst = np.argsort(-own_errors, kind="stable")[:WORST_SAMPLES_SHOWN].tolist()
     return OutputFigures(
         name=subject.name,
         size=size,
@@ -80,8 +94,8 @@ def _figures(subject: Subject, size: str | None) -> OutputFigures:
         exact_agreement=None if exact is None else rounded(exact),
         checks=[_held_to(check.name, check.limit, one) for check, one in results if isinstance(one, Figure)],
         unchecked=[one.reason for _, one in results if isinstance(one, Unchecked)],
-        sample_errors=[rounded(error) for error in sample_errors],
-        worst_samples=[_sample(subject.pairs[at], cosines[at], sample_errors[at], decision) for at in worst],
+        sample_errors=[rounded(error) for error in own_errors],
+        worst_samples=[_sample(subject.pairs[at], cosines[at], own_errors[at], decision) for at in worst],
     )
 
 

@@ -30,6 +30,17 @@ _DEFAULTS = {
         "min_sample_agreement": 0.9,
         "tie_margin": 0.02,
     },
+    "fp16_arithmetic": {
+        "min_cosine": 0.99,
+        "max_error": 0.1,
+        "max_sample_error": 0.2,
+        "max_slice_error": 0.4,
+        "max_variation_error": 0.5,
+        "max_systematic_error": 0.05,
+        "min_agreement": 0.9,
+        "min_sample_agreement": 0.8,
+        "tie_margin": 0.05,
+    },
     "int8": {
         "min_cosine": 0.8,
         "max_error": 0.45,

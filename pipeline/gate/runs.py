@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 
 from paritygate.pipeline._support.arrays import Arrays, select
-from paritygate.pipeline.gate.judge import judge
+from paritygate.pipeline.gate.judge import judge, sample_errors
 from paritygate.pipeline.gate.reference import Reference
 from paritygate.schemas.limits import Limits
 from paritygate.schemas.verdict import Check, Run, Verdict
@@ -33,6 +33,18 @@ def judge_run(
     checks = [check for output in run.outputs for check in output.checks]
     run.passed = bool(checks) and not run.problems and all(check.passed for check in checks)
     return run
+
+
+def errors_by_sample(
+    references: Sequence[Reference], candidate: Sequence[Arrays], indices: Sequence[int]
+) -> dict[int, float]:
+    """By index, each sample's error at whatever size it has."""
+    errors: dict[int, float] = {}
+    for reference in references:
+        positions = reference.positions_in(indices)
+        own = select(indices, positions)
+        errors.update(zip(own, sample_errors(reference, select(candidate, positions), own), strict=True))
+    return errors
 
 
 def worst_error(run: Run) -> float:

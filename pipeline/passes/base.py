@@ -8,7 +8,7 @@ import onnx
 import onnx_ir as ir
 
 from paritygate.pipeline._support.arrays import Array
-from paritygate.pipeline.passes.graphs import LAYOUT_KEY, clean, infer_shapes, nodes
+from paritygate.pipeline.passes.graphs import LAYOUT_KEY, SAMPLES_KEY, clean, infer_shapes, nodes, static_shape
 
 _ASSUMED = "conditions"  # in a graph's `meta`
 
@@ -26,6 +26,7 @@ class Example:
     integers: range = range(-3, 4)  # what its integer inputs may hold
     infinities: Sequence[float] = (np.inf, -np.inf)  # fewer only where the pass states a condition for this graph
     channels_last: bool = False  # its inputs are NHWC images
+    in_fp16: bool = False  # its values are to fit into fp16, on normally distributed samples
 
     def model(self) -> ir.Model:
         head = f'<ir_version: 9, opset_import: ["": {self.opset}]>'
@@ -39,6 +40,10 @@ class Example:
             node.name = f"{node.op_type}_{number}"
         for value in model.graph.inputs:
             value.meta[LAYOUT_KEY] = "nhwc" if self.channels_last else None
+        if self.in_fp16:
+            shapes = {value.name: static_shape(value) or [] for value in model.graph.inputs}
+            draw = np.random.default_rng(0).standard_normal
+            model.graph.meta[SAMPLES_KEY] = [{name: draw(one, "f") for name, one in shapes.items()} for _ in range(16)]
         return infer_shapes(model)
 
 
@@ -65,6 +70,11 @@ class GraphPass:
         if changed := self.may_apply(model) and self.edit(model):
             clean(model)
         return changed
+
+
+def is_to_fit_fp16(model: ir.Model) -> bool:
+    """The trigger of the passes that are made only once fp16 has been seen to break the model."""
+    return SAMPLES_KEY in model.graph.meta
 
 
 def assume(node: ir.Node, condition: str) -> None:

@@ -15,6 +15,7 @@ from paritygate.schemas.ports import Port
 MAX_GRAPH_BYTES = 2**31 - 2**24  # protobuf's limit, less room for the graph itself
 # In the `meta` of a graph input: its layout, which ONNX does not say, and how a repair has reordered its axes.
 LAYOUT_KEY, AXES_KEY = "layout", "axes"
+SAMPLES_KEY = "samples"  # in a graph's `meta`: the inputs on which its values are to fit into fp16, if they are to
 
 
 def load_graph(path: Path) -> ir.Model:
@@ -81,6 +82,17 @@ def operand(node: ir.Node, position: int) -> ir.Value:
     return value
 
 
+def data_operands(node: ir.Node) -> list[tuple[int, ir.Value]]:
+    """The float inputs with their positions, but for those that only set the operator up, such as a resize's scales."""
+    count = 1 if node.op_type in ("Resize", "Upsample", "Pow", "Dropout", "Shape", "Size") else len(node.inputs)
+    return [(at, value) for at, value in enumerate(node.inputs[:count]) if value and is_float(value)]
+
+
+def is_float(value: ir.Value) -> bool:
+    fixed = constant(value) if value.dtype is None else None
+    return value.dtype == ir.DataType.FLOAT if fixed is None else fixed.dtype == np.float32
+
+
 def static_shape(value: ir.Value) -> list[int] | None:
     """The value's shape, if every length is known."""
     known = value.shape is not None and all(isinstance(length, int) for length in value.shape)
@@ -144,11 +156,11 @@ class Edit:
     def sliced(self, value: ir.Value, axis: int, start: int, end: int) -> ir.Value:
         return self.add("Slice", value, *(np.array([one], np.int64) for one in (start, end, axis, 1)))
 
-    def along(self, op_type: str, value: ir.Value, axis: int, **attributes: Any) -> ir.Value:
-        """Adds an operator along one axis, which is an attribute or an input as the graph's opset wants."""
+    def along(self, op_type: str, value: ir.Value, *axes: int, **attributes: Any) -> ir.Value:
+        """Adds an operator along axes, which are an attribute or an input as the graph's opset wants."""
         if self._graph.opset_imports[""] < (13 if op_type in ("ReduceSum", "Squeeze", "Unsqueeze") else 18):
-            return self.add(op_type, value, axes=[axis], **attributes)
-        return self.add(op_type, value, np.array([axis], np.int64), **attributes)
+            return self.add(op_type, value, axes=list(axes), **attributes)
+        return self.add(op_type, value, np.array(axes, np.int64), **attributes)
 
     def is_positive(self, value: ir.Value) -> ir.Value:
         """1 where the value is above zero and 0 elsewhere, in float."""

@@ -4,8 +4,10 @@ from functools import partial
 
 import onnx_ir as ir
 
+from paritygate.pipeline._support.arrays import Lazy
+from paritygate.pipeline.data.samples import Samples
 from paritygate.pipeline.passes.base import assumed
-from paritygate.pipeline.passes.graphs import fix_inputs, load_graph, mark_layouts, save_graph
+from paritygate.pipeline.passes.graphs import SAMPLES_KEY, fix_inputs, load_graph, mark_layouts, save_graph
 from paritygate.pipeline.passes.proof import Proof, repair
 from paritygate.pipeline.passes.repairs import all_passes
 from paritygate.schemas.records import RepairOutcome, RepairRequest
@@ -20,6 +22,8 @@ class Worker:
             mark_layouts(model, request.inputs)
             for value in [value for value in model.graph.inputs if not value.uses()]:
                 model.graph.inputs.remove(value)
+            if request.ranges_from:
+                model.graph.meta[SAMPLES_KEY] = Lazy(request.ranges_from, Samples(request.samples).tensors)
             return model
 
         needed = {name: one for name, one in _PASSES.items() if request.backend in one.needed_by}

@@ -107,6 +107,8 @@ def _add_target(target: Judged, settings: dict[str, Any], folder: Path) -> Relea
         repairs=conversion.repairs,
         left_out=conversion.left_out,
         conditions=conversion.conditions,
+        kept_in_fp32=conversion.kept_in_fp32,
+        runtime=converted.runtime,
         quantization=conversion.quantization,
         inputs=conversion.interface.inputs,
         outputs=conversion.interface.outputs,
@@ -116,5 +118,6 @@ def _add_target(target: Judged, settings: dict[str, Any], folder: Path) -> Relea
         reproducible=backend.reproducible,
         test_vectors=len(list((target.bundle / VECTORS).glob("*"))),
         limits=target.job.limits,
-        gate=verdict,
+        arm_limits=target.job.arm_limits,
+        gate=verdict.model_copy(update={"runs": [run.model_copy(update={"measured": None}) for run in verdict.runs]}),
     )

@@ -4,26 +4,36 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from paritygate.pipeline._support.arrays import Arrays
 from paritygate.pipeline._support.errors import ToolError, Unavailable, UserError, choose_from
 from paritygate.pipeline._support.files import read_json
 from paritygate.pipeline._support.process.workspace import Workspace, outside_workspace
+from paritygate.pipeline._support.versions import installed_version
 from paritygate.pipeline.backends import backend_named
+from paritygate.pipeline.backends.base import usual_arithmetic
 from paritygate.pipeline.bundle.vectors import Vectors
 from paritygate.pipeline.bundle.write import SPEC
+from paritygate.pipeline.devices.arm64 import Arm64
+from paritygate.pipeline.devices.base import Runnable
 from paritygate.pipeline.devices.cpu import Cpu
 from paritygate.pipeline.devices.registry import device_named, kind_of
-from paritygate.pipeline.devices.session import Session
-from paritygate.pipeline.diagnosis.lab import Lab
+from paritygate.pipeline.devices.ssh import Ssh
+from paritygate.pipeline.diagnosis.lab import Fp16Trials, Lab
 from paritygate.pipeline.diagnosis.run import diagnose
+from paritygate.pipeline.gate.arm_limits import arm_limits
+from paritygate.pipeline.gate.costs import hold_to_limits, version_warnings
 from paritygate.pipeline.gate.runs import judge_run, verdict_of
 from paritygate.pipeline.release.contents import changes, read_manifest
 from paritygate.schemas.bundle import Bundle
+from paritygate.schemas.limits import Limits
 from paritygate.schemas.manifest import Manifest
 from paritygate.schemas.ports import Interface
 from paritygate.schemas.verdict import Cause, Verdict
 from paritygate.schemas.verification import TargetResult, Verification
+
+_CPUS = (Cpu.kind, Arm64.kind, Ssh.kind)
 
 
 def verify_release(
@@ -49,6 +59,8 @@ def verify_release(
     }
     if kind_of(device) not in known:
         raise UserError(f"No target of this release runs on `{device}`. {choose_from(device, sorted(known))}")
+    if problem := device_named(device).problem():
+        raise UserError(f"--device: {problem}")
     problems = list(changes(folder, manifest))
     causes = [Cause(kind="release_changed", message=problem, fix="Copy the release again.") for problem in problems]
     results = dict.fromkeys(names, TargetResult(status="not run", reason="the release is not intact"))
@@ -79,17 +91,16 @@ class _Target:
         vectors = Vectors.read(place, read_json(place / SPEC, Bundle, "Copy the release again."))
         if not vectors.inputs:
             return TargetResult(status="not run", reason="the release has no test vectors")
-        if outputs:
-            return self._judge(vectors, vectors.read_results(outputs), "elsewhere", {}, None)
+        if outputs:  # they may be a phone's
+            limits = target.arm_limits or target.limits
+            return self._judge(vectors, vectors.read_results(outputs), limits, "elsewhere", {})
         if name != Cpu.kind and kind_of(name) not in backend.devices:
             return TargetResult(status="not run", reason=f"{backend.name} has no {name}")
-        device = backend.gate_device if name == Cpu.kind else device_named(name)
-        files = [self.folder / file for file in target.files]
-        model = backend.runnable(
-            files, Interface(inputs=target.inputs, outputs=target.outputs), target.precision, target.platform
-        )
+        device, model = backend.gate_device if name == Cpu.kind else device_named(name), self._runnable(name)
         try:
-            ran = device.run(model, vectors.inputs, self.workspace)
+            with device.open(model, self.workspace) as session:
+                got = list(session.run_all(vectors.inputs, vectors.indices, f"Running {self.name}"))
+                measured = session.measured()
         except Unavailable as error:
             return TargetResult(status="not run", reason=error.reason)
         except ToolError as error:
@@ -99,24 +110,53 @@ class _Target:
             cause = Cause(kind="crash", message=f"It does not run on {device.describe()}: {error.reason}.", fix=fix)
             verdict = Verdict(passed=False, subject=self.name, precision=target.precision, causes=[cause])
             return TargetResult(status="failed", reason=error.reason, verdict=verdict)
-        return self._judge(vectors, ran.outputs, device.kind, ran.options, partial(device.open, model, self.workspace))
+        assert model.runtime
+        limits, equipment = target.limits, dict[str, Any](open_candidate=partial(device.open, model, self.workspace))
+        if session.on_arm and backend.runs_on_arm and model.runtime.options == backend.runtime_options("fp16"):
+            limits, graph = target.arm_limits or arm_limits(target.precision, limits), self.manifest.onnx.file
+            errors = partial(backend.layer_errors, model, device=device, workspace=self.workspace)
+            fix = f"Build it again with `{device.name}` among the target's devices, or with `arithmetic: fp32`."
+            equipment = {"fp16": Fp16Trials(lambda: self.folder / graph, fix, errors)}
+        result = self._judge(vectors, got, limits, device.kind, session.options, **equipment)
+        if measured and (judged := result.verdict):
+            judged.causes += hold_to_limits(judged.runs[0], measured, target.limits)
+            judged.warnings += version_warnings(judged.runs[0], model.runtime)
+            judged.passed, result.status = (True, "passed") if judged.runs[0].passed else (False, "failed")
+        return result
+
+    def _runnable(self, device: str) -> Runnable:
+        """The target with this computer's version of its runtime, and the options that its own run.py sets."""
+        target = self.manifest.targets[self.name]
+        backend, arithmetic = backend_named(target.backend), usual_arithmetic(target.precision)
+        if target.runtime and target.runtime.options == backend.runtime_options("fp32"):
+            arithmetic = "fp32"
+        elif not target.runtime and not backend.computes_in_fp16_unasked and device.startswith(_CPUS):
+            arithmetic = "fp32"  # in a release that states no options, run.py asks a CPU for none
+        here = {backend.runtime_package: installed_version(backend.runtime_package)}
+        tools = target.tools | {name: version for name, version in here.items() if version}
+        files, ports = (
+            [self.folder / file for file in target.files],
+            Interface(inputs=target.inputs, outputs=target.outputs),
+        )
+        return backend.runnable(files, ports, backend.runtime(arithmetic, target.platform, tools), target.platform)
 
     def _judge(
         self,
         vectors: Vectors,
         got: Sequence[Arrays],
+        limits: Limits,
         ran_on: str,
         options: Mapping[str, str | int | bool],
-        reopen: Callable[[], Session] | None,
+        **equipment: Any,
     ) -> TargetResult:
         target, graph = self.manifest.targets[self.name], self.manifest.onnx
-        references, indices, limits = vectors.references(self.manifest.output_kinds), vectors.indices, target.limits
+        references, indices = vectors.references(self.manifest.output_kinds), vectors.indices
         run = judge_run(references, got, indices, limits, name="test_vectors", ran_on=ran_on, options=options)
         verdict = verdict_of(self.name, target.precision, [run])
         if not verdict.passed:
             source = Interface(
                 inputs=[port for port in graph.inputs if port.name in vectors.inputs[0]], outputs=graph.outputs
             )
-            lab = Lab(self.workspace, source, vectors.inputs, self.folder / graph.file, reopen)
+            lab = Lab(self.workspace, source, vectors.inputs, self.folder / graph.file, **equipment)
             diagnose(verdict, references, got, indices, limits, target.precision, lambda: lab)
         return TargetResult(status="passed" if verdict.passed else "failed", verdict=verdict)

@@ -20,7 +20,13 @@ CHECK_NAMES = {
     "min_agreement": "agreement",
     "min_sample_agreement": "worst sample's agreement",
 }
-RUN_NAMES = {"model": "the model", "float_build": "the float build", "test_vectors": "run.py with the test vectors"}
+RUN_NAMES = {
+    "model": "the model",
+    "float_build": "the float build",
+    "screen": "the fp16 screen",
+    "arm64": "the shipped file",
+    "test_vectors": "run.py with the test vectors",
+}
 MAX_OUTPUTS_SHOWN = 4
 
 
@@ -35,6 +41,18 @@ def describe_place(cause: Cause) -> str:
     return ", ".join(filter(None, parts))
 
 
+def describe_device(run: Run, first: Run) -> str | None:
+    """A line on what a real device measured, or on a further run that passed on Arm. An emulator has no latency."""
+    if one := run.measured:
+        costs = f"{one.median_ms:g} ms (95%: {one.p95_ms:g} ms), {one.peak_memory_mb:g} MB at most"
+        return f"On {run.name if run is not first else run.ran_on}: {costs}; {one.cpu}; runtime {one.runtime_version}"
+    if run.ran_on != "arm64" or not run.passed or run is first:
+        return None
+    count, total = (sum({output.size: output.samples for output in one.outputs}.values()) for one in (run, first))
+    error = number(max(output.error for output in run.outputs))
+    return f"On {run.name}: error {error} on {f'the hardest {count} of' if count < total else 'all'} {total} samples"
+
+
 def describe_verdict(verdict: Verdict) -> str:
     """The verdict as the terminal shows it: what passed or failed, then causes, warnings and notes."""
     if verdict.passed:
@@ -44,6 +62,7 @@ def describe_verdict(verdict: Verdict) -> str:
         lines = [f"✓ {verdict.subject}: {figures} ({verdict.ran_on})"]
     else:
         lines = list(_failure(verdict))
+    lines += [f"  {said}" for run in verdict.runs if (said := describe_device(run, verdict.runs[0]))]
     for position, cause in enumerate(verdict.causes):
         lines.append(f"  {'Also: ' if position else 'Cause:'} [{cause.kind}] {cause.message}")
         if cause.layer and not position:

@@ -4,10 +4,13 @@ from dataclasses import dataclass
 
 from paritygate.pipeline._support.versions import OWN_CODE, module_versions, versions
 from paritygate.pipeline.backends import backend_named
+from paritygate.pipeline.devices.arm64 import Arm64
+from paritygate.pipeline.gate.arm_limits import KEY as ARM_KEY
+from paritygate.pipeline.gate.arm_limits import arm_limits
 from paritygate.pipeline.gate.limits import gate_key, merged_limits, stated_limits
 from paritygate.schemas import jobs
 from paritygate.schemas.limits import Limits
-from paritygate.schemas.params import Model, Output, Params, Preprocess, Quantize
+from paritygate.schemas.params import Model, Output, Params, Preprocess, Quantize, Target
 
 
 @dataclass(frozen=True)
@@ -100,6 +103,8 @@ def _convert(params: Params, name: str) -> jobs.ConvertJob:
     return jobs.ConvertJob(
         tools=_tools() | backend.tool_versions(params.tools),
         target=name,
+        arithmetic=backend.arithmetic_of(target),
+        emulate=_on_a_phone(target) and (params.tools.emulate or Arm64.kind in target.devices),
         size=backend.size_of(target, model.sizes),
         quantize=target.quantize or Quantize(),
         app=backend.app_in_build(target),
@@ -112,14 +117,22 @@ def _gate_target(params: Params, name: str) -> jobs.TargetGateJob:
     target = params.targets[name]
     backend, gate = backend_named(target.backend), gate_job(params, target.model, target.precision, target.gate)
     float_key = "float_build" if backend.float_precision == "fp32" else backend.float_precision
+    stated = gate_job(params, target.model, ARM_KEY).stated
     return jobs.TargetGateJob(
         **dict(gate) | {"tools": _tools() | backend.tool_versions(params.tools)},
         target=name,
         float_limits=gate_job(params, target.model, float_key).limits,
+        arm_limits=arm_limits(target.precision, gate.limits, stated) if _on_a_phone(target) else None,
         app=target.app,
         devices=target.devices,
         test_vectors=params.models[target.model].test_vectors,
     )
+
+
+def _on_a_phone(target: Target) -> bool:
+    """Whether a phone's CPU would compute it in fp16."""
+    backend = backend_named(target.backend)
+    return backend.runs_on_arm and backend.arithmetic_of(target) == "fp16"
 
 
 def _tools(*names: str) -> dict[str, str]:

@@ -11,10 +11,13 @@ from paritygate.pipeline.backends import backend_named
 from paritygate.pipeline.backends.base import Backend
 from paritygate.pipeline.data.ports import describe_size
 from paritygate.pipeline.data.samples import Samples
+from paritygate.pipeline.devices.base import Runnable
 from paritygate.pipeline.gate.reference import Reference
+from paritygate.schemas.bundle import Runtime
 from paritygate.schemas.jobs import ConvertJob, ExportJob
 from paritygate.schemas.params import Output, Size
-from paritygate.schemas.records import Conversion, ExportRecord, Outline, Outlines
+from paritygate.schemas.ports import Interface
+from paritygate.schemas.records import Conversion, ExportRecord, Outline, Outlines, Ranges
 
 RECORD, ONNX, REFERENCE, TRACED = "record.json", "model.onnx", "reference.bin", "traced.pt"
 
@@ -75,6 +78,10 @@ class Graphs:
         """The graph that a route starts from, or that is nearest to it."""
         return self.simplified if route == "simplified" else self.exported
 
+    @cached_property
+    def ranges(self) -> Ranges:
+        return read_json(self.exported.ranges, Ranges)
+
     def outline(self, route: str) -> Outline:
         outlines = read_json(self.simplified.folder / RECORD, Outlines)
         return outlines.simplified if route == "simplified" else outlines.exported
@@ -84,7 +91,7 @@ class Graphs:
 class Converted:
     """One target's model files, and the record of how they were made.
 
-    A simulator's outputs for a large set are not kept in `folder`. They wait at `handover` until the gate has passed.
+    Large outputs of a simulator or the screen are not kept in `folder`, but at `handover` until the gate has passed.
     """
 
     job: ConvertJob
@@ -109,4 +116,17 @@ class Converted:
 
     @property
     def simulated(self) -> Path:
+        """The outputs of the vendor's simulator, or of the screen. No target has both."""
         return self.folder / "simulated.bin"
+
+    @property
+    def emulated(self) -> Path:
+        return self.folder / "emulated.bin"
+
+    @property
+    def runtime(self) -> Runtime:
+        return self.backend.runtime(self.job.arithmetic, self.job.platform, self.job.tools)
+
+    def runnable(self, interface: Interface) -> Runnable:
+        """The files as they ship, with the options that the bundle states."""
+        return self.backend.runnable(self.files, interface, self.runtime, self.job.platform)

@@ -6,6 +6,8 @@ from collections.abc import Collection, Iterable, Iterator
 from paritygate.pipeline._support.errors import choose_from
 from paritygate.pipeline.backends import BACKENDS, backend_named
 from paritygate.pipeline.data.ports import channels_of, per_channel, sized
+from paritygate.pipeline.devices.registry import kind_of
+from paritygate.pipeline.devices.ssh import Ssh
 from paritygate.pipeline.passes.repairs import REPAIRS
 from paritygate.schemas.limits import Gates, Limits
 from paritygate.schemas.params import Input, Model, Params, Preprocess, Target
@@ -115,5 +117,9 @@ def _target(target: Target, params: Params) -> Iterator[str]:
             yield f"app.{name}: must name an input that has a `preprocess` recipe."
         elif len(settings.shape) == 4 and isinstance(channels := channels_of(settings), int):
             yield from _lengths(f"app.{name}", {"mean": app.mean, "norm": app.norm}, channels)
+    if not any(kind_of(device) == Ssh.kind for device in target.devices):
+        for name in ("max_latency_ms", "max_memory_mb"):
+            if target.gate and getattr(target.gate, name) is not None:
+                yield f"gate.{name}: only a real device can show that. Add ssh:HOST to the target's devices."
     if model.outputs:
         yield from _limits("gate", target.gate, list(model.outputs))

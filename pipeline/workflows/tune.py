@@ -79,7 +79,7 @@ class _RealBuilds:
         calibration = replace(self.calibration, method=method, keep_float=keep_float)
         try:
             build = self.backend.build(self._float.source, self._job, "int8", folder, calibration)
-            with open_build(self.backend, build, folder, "int8", self._workspace) as session:
+            with open_build(self.backend, build, folder, self._job.arithmetic, self._workspace) as session:
                 got = write_samples(scratch / "search.bin", (session.run(stored[i]) for i in self.search_samples))
                 size = sum(file.stat().st_size for file in self.backend.model_files(folder))
                 run = judge_run(self._references, got, self.search_samples, self._limits)

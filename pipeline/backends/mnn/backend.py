@@ -9,14 +9,26 @@ from typing import TYPE_CHECKING, ClassVar
 from paritygate.pipeline._support.errors import ToolError, UserError
 from paritygate.pipeline._support.process.child import Child, worker_template
 from paritygate.pipeline._support.process.warm import Template
+from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline._support.versions import versions
-from paritygate.pipeline.backends.base import Backend, Build, Calibration, Source, refuse_options
+from paritygate.pipeline.backends.base import (
+    Backend,
+    Build,
+    Calibration,
+    LayerError,
+    Source,
+    refuse_options,
+    usual_arithmetic,
+)
+from paritygate.pipeline.devices.base import Device, Runnable
 from paritygate.pipeline.devices.session import Session
+from paritygate.schemas.bundle import Runtime
 from paritygate.schemas.jobs import ConvertJob
 from paritygate.schemas.params import Size, Target, Tools
 from paritygate.schemas.ports import Interface
 
 if TYPE_CHECKING:
+    from paritygate.pipeline._support.arrays import Arrays
     from paritygate.pipeline.backends.adopting import Adoption
 
 _RESERVED = ["framework", "modelFile", "MNNModel", "fp16", "weightQuantBits", "keepInputFormat", "saveExternalData"]
@@ -29,12 +41,26 @@ class Mnn(Backend):
     precisions = ("fp32", "fp16", "int8", "int8-weights", "int4-weights")
     methods = ("percentile", "max", "admm", "kl", "ema")
     method_costs: ClassVar = {"kl": 6.0, "ema": 12.0}
-    devices = ("cpu", "opencl", "vulkan")
+    devices = ("cpu", "arm64", "ssh", "opencl", "vulkan")
     fixed_threads = 1  # MNN 3.6 picks its convolution algorithm by the count, which would reach figures and int8 scales
     own_repairs = ("round_fp16_weights", "recalibrate_scales")
 
     def tool_versions(self, tools: Tools) -> dict[str, str]:
         return versions("MNN")
+
+    def runtime_options(self, arithmetic: str) -> dict[str, str | int | bool]:
+        return {"precision": "low" if arithmetic == "fp16" else "high", "memory": "normal"}
+
+    def set_up(self, runtime: Runtime, interface: Interface) -> str:
+        text = "Give the session this `BackendConfig`. On Arm, only `Precision_Low` computes in fp16.\n\n"
+        for name, value in runtime.options.items():
+            text += f"    config.{name} = MNN::BackendConfig::{name.title()}_{str(value).title()};\n"
+        if any(port.layout == "nhwc" for port in interface.inputs):
+            text += (
+                "\nThe file marks its NHWC input as NCHW, which only means that the values keep their order. "
+                "So tag your tensor as `NCHW` (`Tensor::CAFFE`), with the shape above. `NHWC` scrambles it.\n"
+            )
+        return text
 
     def check(self, target: Target, sizes: list[Size]) -> Iterator[str]:
         yield from super().check(target, sizes)
@@ -59,7 +85,7 @@ class Mnn(Backend):
         if calibration:
             from paritygate.pipeline.backends.mnn.int8 import quantize
 
-            open_float = partial(self.open, [in_float], precision="fp32", workspace=workspace)
+            open_float = partial(self.open, [in_float], arithmetic="fp32", workspace=workspace)
             build.repairs += quantize(source, build.interface, in_float, destination, calibration, open_float)
         elif precision == "fp16" and half.NAME in source.skipped:
             convert(in_float, destination, precision, job.options, workspace)
@@ -71,6 +97,12 @@ class Mnn(Backend):
             shutil.copyfile(in_float, destination)
         return build
 
+    def layer_errors(self, model: Runnable, sample: "Arrays", device: Device, workspace: Workspace) -> list[LayerError]:
+        from paritygate.pipeline.backends.mnn.layer_errors import layer_errors
+
+        open_here = partial(self.open, model.files, arithmetic="fp32", workspace=workspace)
+        return layer_errors(model, sample, open_here, device, workspace)
+
     def adopt(self, adoption: "Adoption", precision: str) -> Callable[[], Session]:
         from paritygate.pipeline.backends.adopting import in_natural_order, require_shapes
 
@@ -81,9 +113,10 @@ class Mnn(Backend):
                 raise UserError(f"{adoption.file} is not a whole MNN model. Convert or copy it again.") from None
         probing = runtime_types(adoption.probing(in_natural_order(shapes), in_natural_order(outputs)))
         require_shapes(probing, shapes)
-        with self.open([adoption.file], probing, precision, adoption.workspace) as session:
+        arithmetic = usual_arithmetic(precision)
+        with self.open([adoption.file], probing, arithmetic, adoption.workspace) as session:
             interface = adoption.paired(probing, session.run(adoption.sample))
-        return lambda: self.open([adoption.file], interface, precision, adoption.workspace)
+        return lambda: self.open([adoption.file], interface, arithmetic, adoption.workspace)
 
 
 def runtime_types(interface: Interface) -> Interface:

@@ -64,19 +64,27 @@ class Net:
         self._names = self._root.strings(_NET_TENSOR_NAMES)
 
     def operators(self) -> list[Operator]:
-        def names(record: Record, field: int) -> list[str]:
-            return [self._names[index] for index in record.vector(field, "<i4")]
-
+        """Those that have parameters."""
         return [
             Operator(
                 int(one.scalar(_PARAMETER_TYPE, "u1")[0]),
                 parameter,
-                names(one, _OPERATOR_INPUTS),
-                names(one, _OPERATOR_OUTPUTS),
+                self._tensors(one, _OPERATOR_INPUTS),
+                self._tensors(one, _OPERATOR_OUTPUTS),
             )
             for one in self._root.children(_NET_OPERATORS)
             if (parameter := one.child(_PARAMETER))
         ]
+
+    def wiring(self) -> list[tuple[list[str], list[str]]]:
+        """The inputs and the outputs of every operator, in order."""
+        return [
+            (self._tensors(one, _OPERATOR_INPUTS), self._tensors(one, _OPERATOR_OUTPUTS))
+            for one in self._root.children(_NET_OPERATORS)
+        ]
+
+    def _tensors(self, operator: Record, field: int) -> list[str]:
+        return [self._names[index] for index in operator.vector(field, "<i4") if index >= 0]
 
     def scales(self) -> dict[str, Array]:
         """The scale of each quantised tensor, by name."""

@@ -1,5 +1,7 @@
 """Runs a model with MNN. This text is also part of every MNN release's run.py."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import MNN
@@ -13,10 +15,7 @@ SESSION_INFO_BACKEND = 2
 
 class Model:
     def __init__(self, spec: dict[str, Any], device: str = "cpu", threads: int = 0) -> None:
-        self.spec = spec
-        self.options = {"precision": "high" if spec["precision"] == "fp32" else "low", "memory": "normal"}
-        if device == "cpu":  # a desktop CPU has no fp16 arithmetic; asking for it would only differ between hosts
-            self.options["precision"] = "high"
+        self.spec, self.options, self.version = spec, spec["runtime"]["options"], MNN.version()
         self.config = {"backend": device.upper(), "numThread": threads or 4, **self.options}
         if device != "cpu":  # MNN prints a line and runs on the CPU when it lacks a backend
             interpreter = MNN.Interpreter(spec["files"][0])
@@ -48,9 +47,9 @@ class Model:
         if len(results) != len(self.spec["outputs"]):
             raise RuntimeError("the model gave no outputs for inputs of these shapes")
         outputs = {}
-        for port, result in zip(self.spec["outputs"], results, strict=True):
+        for port, result in zip(self.spec["outputs"], results):
             plain = MNN.expr.convert(result, MNN.expr.NCHW)
-            array = np.array(plain.read()).reshape(plain.shape)  # a copy: the next run overwrites it
+            array = np.array(plain.read() if plain.size else []).reshape(plain.shape)  # a copy: the next run reuses it
             outputs[port["name"]] = as_declared(array, port)
         return outputs
 

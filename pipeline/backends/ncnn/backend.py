@@ -1,18 +1,31 @@
 """The backend for ncnn, with pnnx as its converter."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline._support.versions import versions
-from paritygate.pipeline.backends.base import Backend, Build, Calibration, Source, refuse_options
+from paritygate.pipeline.backends.base import (
+    Backend,
+    Build,
+    Calibration,
+    LayerError,
+    Source,
+    refuse_options,
+    usual_arithmetic,
+)
+from paritygate.pipeline.devices.base import Device, Runnable
 from paritygate.pipeline.devices.session import Session
+from paritygate.schemas.bundle import Runtime
 from paritygate.schemas.jobs import ConvertJob
 from paritygate.schemas.params import Size, Target, Tools
+from paritygate.schemas.ports import Interface
 
 if TYPE_CHECKING:
+    from paritygate.pipeline._support.arrays import Arrays
     from paritygate.pipeline.backends.adopting import Adoption
 
 
@@ -23,12 +36,21 @@ class Ncnn(Backend):
     precisions = ("fp32", "fp16", "int8")
     routes = ("simplified", "onnx", "torchscript")
     methods = ("percentile", "kl", "max")
-    devices = ("cpu", "vulkan")
+    devices = ("cpu", "arm64", "ssh", "vulkan")
     quantizes_every_tensor = False
-    own_repairs = ("round_fp16_weights",)
+    computes_in_fp16_unasked = has_layer_switch = True
+    own_repairs = ("round_fp16_weights", "whole_token_ids", "fp32_layers")
 
     def tool_versions(self, tools: Tools) -> dict[str, str]:
         return versions("pnnx", "ncnn")
+
+    def runtime_options(self, arithmetic: str) -> dict[str, str | int | bool]:
+        halves = dict.fromkeys(["use_fp16_packed", "use_fp16_storage", "use_fp16_arithmetic"], arithmetic == "fp16")
+        return {**halves, "use_bf16_packed": False, "use_bf16_storage": False}
+
+    def set_up(self, runtime: Runtime, interface: Interface) -> str:
+        lines = "".join(f"    net.opt.{name} = {str(value).lower()};\n" for name, value in runtime.options.items())
+        return f"Set these before `load_param`. ncnn's own default is fp16 on, whatever the file holds.\n\n{lines}"
 
     def check(self, target: Target, sizes: list[Size]) -> Iterator[str]:
         yield from super().check(target, sizes)
@@ -37,7 +59,7 @@ class Ncnn(Backend):
     def build(
         self, source: Source, job: ConvertJob, precision: str, folder: Path, calibration: Calibration | None = None
     ) -> Build:
-        from paritygate.pipeline.backends.ncnn import formats, half, int8, pnnx
+        from paritygate.pipeline.backends.ncnn import formats, fp32_layers, half, int8, pnnx
 
         rounds = precision != "fp32" and half.NAME not in source.skipped
         if precision == "fp16" and not rounds:
@@ -48,20 +70,37 @@ class Ncnn(Backend):
             layers, interface = pnnx.convert(source, job.options)
         build = Build(interface)
         if calibration:
-            open_float = partial(self.open, interface=interface, precision="fp32")
+            open_float = partial(self.open, interface=interface, arithmetic="fp32")
             build.warnings += int8.quantize(
                 layers, source, calibration, partial(open_float, workspace=source.workspace)
             )
+        if precision != "fp32" and job.arithmetic == "fp16":
+            unfit = fp32_layers.with_unfit_constants(layers) | set(source.in_fp32)
+            wanted = {fp32_layers.IDS_NAME: fp32_layers.id_carriers(layers, interface), fp32_layers.NAME: unfit}
+            made = {name: kept for name, kept in wanted.items() if kept and name not in source.skipped}
+            build.repairs += made
+            build.kept_in_fp32 = [one.name for one in layers if any(one.name in kept for kept in made.values())]
+            layers = fp32_layers.keep_in_fp32(layers, set(build.kept_in_fp32))
         if rounds:
             half.round_weights(layers)
             build.repairs.append(half.NAME)
         formats.write_model(layers, *self.model_files(folder))
         return build
 
+    def open_screen(self, source: Source, files: Sequence[Path], interface: Interface, workspace: Workspace) -> Session:
+        model = self.runnable(files, interface, self.runtime("fp32", None, versions(self.runtime_package)))
+        return self.gate_device.open(replace(model, worker=f"{__package__}.screen_worker"), workspace)
+
+    def layer_errors(self, model: Runnable, sample: "Arrays", device: Device, workspace: Workspace) -> list[LayerError]:
+        from paritygate.pipeline.backends.ncnn.layer_errors import layer_errors
+
+        open_here = partial(self.open, model.files, arithmetic="fp32", workspace=workspace)
+        return layer_errors(model, sample, open_here, device, workspace)
+
     def adopt(self, adoption: "Adoption", precision: str) -> Callable[[], Session]:
         from paritygate.pipeline.backends.ncnn.adopt import adopt
 
-        return adopt(adoption, lambda files, interface: self.open(files, interface, precision, adoption.workspace))
+        return adopt(adoption, partial(self.open, arithmetic=usual_arithmetic(precision), workspace=adoption.workspace))
 
 
 BACKEND = Ncnn()

@@ -1,5 +1,7 @@
 """Runs a model with ncnn. This text is also part of every ncnn release's run.py."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import ncnn
@@ -10,11 +12,8 @@ from paritygate.pipeline.data.images import as_declared, in_layout, is_pixels
 
 class Model:
     def __init__(self, spec: dict[str, Any], device: str = "cpu", threads: int = 0) -> None:
-        self.spec, self.net = spec, ncnn.Net()
-        half = spec["precision"] != "fp32"
-        self.options = dict.fromkeys(["use_fp16_packed", "use_fp16_storage", "use_fp16_arithmetic"], half)
-        self.options |= dict.fromkeys(["use_bf16_packed", "use_bf16_storage"], False)
-        self.options["use_vulkan_compute"] = device == "vulkan"
+        self.spec, self.net, self.version = spec, ncnn.Net(), ncnn.__version__
+        self.options = {**spec["runtime"]["options"], "use_vulkan_compute": device == "vulkan"}
         for name, value in self.options.items():  # they take effect only if set before loading
             setattr(self.net.opt, name, value)
         if threads:

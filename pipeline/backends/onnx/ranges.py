@@ -1,49 +1,65 @@
-"""Finding values beyond fp16's range, which a desktop CPU computes without complaint and a phone does not."""
+"""How large a graph's tensors get on each sample, and how much work the sample is. A desktop CPU shows neither."""
 
 import numpy as np
 import onnx_ir as ir
 
-from paritygate.pipeline._support.arrays import FP16_MAX, Array
+from paritygate.pipeline._support.arrays import FP16_MAX, Array, finite_peak
+from paritygate.pipeline.backends.onnx.work import work_per_value
 from paritygate.pipeline.passes.graphs import constant
 from paritygate.pipeline.passes.node_names import ACTIVATIONS, MOVES
+from paritygate.schemas.records import Ranges, Strain
 
 TAPS = "paritygate_ranges"
 _NO_NEW_VALUES = MOVES | ACTIVATIONS | {"Concat", "Expand", "MaxPool", "AveragePool", "GlobalAveragePool", "Resize"}
 
 
 class RangeScan:
-    """Adds outputs to a graph: the least and the greatest value of every tensor that it computes."""
+    """Adds outputs to a graph: the least value, the greatest and the size of every tensor that it computes."""
 
     def __init__(self, model: ir.Model) -> None:
-        graph, self._constants = model.graph, dict[str, float]()
-        for node in graph:
+        self._graph, self._constants = model.graph, dict[str, float]()
+        for node in self._graph:
             fixed = (array for array in map(constant, node.inputs) if array is not None and array.dtype == np.float32)
-            # A bound that rounds to infinity still bounds.
-            if (
-                node.op_type not in ("Clip", "Min", "Max", "Identity")
-                and (peak := max(map(_peak, fixed), default=0)) > FP16_MAX
-            ):
+            bounds = node.op_type in ("Clip", "Min", "Max", "Identity")  # one that rounds to infinity still bounds
+            if not bounds and (peak := max(map(finite_peak, fixed), default=0)) > FP16_MAX:
                 self._constants[str(node.name)] = peak
-        tapped = [
-            node for node in graph if node.op_type not in _NO_NEW_VALUES and node.outputs[0].dtype == ir.DataType.FLOAT
+        self._nodes = [
+            node
+            for node in self._graph
+            if node.op_type not in _NO_NEW_VALUES and node.outputs[0].dtype == ir.DataType.FLOAT
         ]
-        self._names, self._peaks, self.outputs = [str(node.name) for node in tapped], np.zeros(len(tapped)), []
-        for position, node in enumerate(tapped):
-            for kind in "ReduceMin", "ReduceMax":
-                tap = ir.node(kind, node.outputs[:1], {"keepdims": 0}, name=f"{TAPS}_{position}_{kind}", graph=graph)
-                tap.outputs[0].name = tap.name
-                graph.outputs.append(tap.outputs[0])
-                self.outputs.append(str(tap.name))
+        self._extremes = [
+            self._tap(kind, node.outputs[0], keepdims=0) for node in self._nodes for kind in ("ReduceMin", "ReduceMax")
+        ]
+        self._sizes = [self._tap("Size", node.outputs[0]) for node in self._nodes]
+        self._rows = {node: self._tap("Shape", node.inputs[0]) for node in self._nodes if node.op_type == "MatMul"}
+        self._peaks: list[Array] = []  # by run, then by node
+        self._work: list[float] = []
+
+    def _tap(self, kind: str, value: ir.Value | None, **attributes: int) -> str:
+        tap = ir.node(kind, [value], attributes, name=f"{TAPS}_{len(self._graph.outputs)}", graph=self._graph)
+        tap.outputs[0].name = tap.name
+        self._graph.outputs.append(tap.outputs[0])
+        return str(tap.name)
 
     def add(self, values: dict[str, Array]) -> None:
-        extremes = np.nan_to_num([values[name] for name in self.outputs], posinf=0, neginf=0)  # fp16 has infinity too
-        self._peaks = np.maximum(self._peaks, np.abs(extremes).reshape(-1, 2).max(1, initial=0))
+        """Takes the outputs of one run."""
+        extremes = np.nan_to_num([values[name] for name in self._extremes], posinf=0, neginf=0)  # fp16 has infinity too
+        self._peaks.append(np.abs(extremes).reshape(-1, 2).max(1, initial=0))
+        if not self._work:
+            self._costs = [work_per_value(node) for node in self._nodes]
+        rows = [values[self._rows[node]][-1] if node in self._rows else 0 for node in self._nodes]
+        self._work.append(float(np.dot([values[name] for name in self._sizes], np.add(self._costs, rows))))
 
-    def beyond(self) -> dict[str, dict[str, float]]:
-        computed = {name: float(peak) for name, peak in zip(self._names, self._peaks, strict=True) if peak > FP16_MAX}
-        return {"constants": self._constants, "activations": computed}
-
-
-def _peak(values: Array) -> float:
-    peak = max(float(values.max(initial=0)), -float(values.min(initial=0)))
-    return peak if np.isfinite(peak) else float(np.abs(values[np.isfinite(values)]).max(initial=0))
+    def ranges(self, indices: list[int]) -> Ranges:
+        """What the runs so far have shown. `indices` are their samples."""
+        peaks = np.array(self._peaks)
+        largest = zip(self._nodes, peaks.max(0).tolist(), strict=True)
+        varying = peaks[:, (peaks.min(0) < peaks.max(0)) & (peaks.min(0) > 0)]
+        loudest, quietest = varying.max(1, initial=0), (varying / varying.mean(0)).min(1, initial=1)
+        strains = [Strain(loudest=a, quietest=b, work=c) for a, b, c in zip(loudest, quietest, self._work, strict=True)]
+        return Ranges(
+            constants=self._constants,
+            activations={str(node.name): peak for node, peak in largest if peak > FP16_MAX},
+            samples=dict(zip(indices, strains, strict=False)),
+        )

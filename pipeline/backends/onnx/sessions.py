@@ -18,9 +18,17 @@ WORKER = f"{__package__}.worker"
 def open_onnx(
     path: Path, interface: Interface, workspace: Workspace, optimize: bool = False, scan_ranges: bool = False
 ) -> Session:
-    """Loads the graph on the CPU. With `scan_ranges`, the worker's `beyond_fp16` covers every run that follows."""
+    """Loads the graph on the CPU. With `scan_ranges`, the worker's `ranges` covers every run that follows."""
     settings = {"optimize": optimize, "scan_ranges": scan_ranges}
     return Cpu().open(Runnable("ONNX Runtime", WORKER, [path], interface, settings), workspace)
+
+
+def open_rounded(path: Path, interface: Interface, workspace: Workspace) -> Session:
+    """Loads the graph with each tensor rounded to fp16."""
+    settings = {"optimize": True, "scan_ranges": True, "rounded": True}
+    session = Cpu().open(Runnable("ONNX Runtime", WORKER, [path], interface, settings), workspace)
+    session.options = {}
+    return session
 
 
 def adopt_onnx_file(adoption: Adoption, precision: str) -> Callable[[], Session]:

@@ -3,13 +3,17 @@
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+import onnx_ir as ir
 import onnxruntime
 
-from paritygate.pipeline._support.arrays import Arrays
+from paritygate.pipeline._support.arrays import Array, Arrays, finite_peak, in_fp16
 from paritygate.pipeline.backends.onnx.ranges import RangeScan
+from paritygate.pipeline.backends.onnx.rounding import round_to_fp16
 from paritygate.pipeline.data.images import to_tensor
 from paritygate.pipeline.devices.blobs import Blob
-from paritygate.pipeline.passes.graphs import computed_from_inputs, load_graph, serialized
+from paritygate.pipeline.passes.graphs import computed_from_inputs, constant, data_operands, load_graph, serialized
+from paritygate.schemas.records import Ranges
 
 
 class Worker:
@@ -17,10 +21,14 @@ class Worker:
         self._spec, self._threads = spec, threads
         model, self._scan = spec["files"][0], None
         if spec["scan_ranges"]:
-            self._scan = RangeScan(tapped := load_graph(model))
+            self._scan = RangeScan(tapped := self._graph())
             model = serialized(tapped)
         self._session = self._open(model, spec["optimize"])
         return {"optimize": spec["optimize"]}
+
+    def _graph(self) -> ir.Model:
+        model = load_graph(self._spec["files"][0])
+        return round_to_fp16(model) if self._spec.get("rounded") else model
 
     def _open(self, model: str | bytes, optimize: bool) -> Any:
         options = onnxruntime.SessionOptions()
@@ -39,7 +47,9 @@ class Worker:
         return dict(zip(names, session.run(None, self._feed(session, inputs)), strict=True))
 
     def _outputs(self, values: Arrays) -> Arrays:
-        return {port["name"]: values[port["runtime_name"]] for port in self._spec["outputs"]}
+        outputs = {port["name"]: values[port["runtime_name"]] for port in self._spec["outputs"]}
+        rounded = [name for name, one in outputs.items() if self._spec.get("rounded") and one.dtype == "float32"]
+        return outputs | {name: in_fp16(outputs[name]) for name in rounded}
 
     def run(self, inputs: Arrays) -> Arrays:
         values = self._run(self._session, inputs)
@@ -52,9 +62,23 @@ class Worker:
         inputs = {one.name: (one.shape, types.get(one.type, one.type[7:-1])) for one in self._session.get_inputs()}
         return inputs, [one.name for one in self._session.get_outputs()]
 
-    def beyond_fp16(self) -> dict[str, dict[str, float]]:
+    def ranges(self, indices: list[int]) -> Ranges:
         assert self._scan
-        return self._scan.beyond()
+        return self._scan.ranges(indices)
+
+    def overflowed(self) -> bool:
+        return bool(self.ranges([]).activations)
+
+    def constants(self) -> dict[str, list[Array]]:
+        """By node, the largest magnitude of each float constant that it reads, as an array of one value."""
+        return {
+            str(node.name): [
+                np.array([finite_peak(fixed)], "f")
+                for _, one in data_operands(node)
+                if (fixed := constant(one)) is not None
+            ]
+            for node in self._graph().graph
+        }
 
     def rebind(self, interface: dict[str, Any]) -> None:
         self._spec |= interface
@@ -62,7 +86,7 @@ class Worker:
     @cached_property
     def _exposed(self) -> tuple[Any, list[tuple[str, str, str, tuple[str, ...]]]]:
         """A session that shows every computed tensor, and for each its name, node, operator and computed inputs."""
-        model, made = load_graph(self._spec["files"][0]), []
+        model, made = self._graph(), []
         varying = computed_from_inputs(model)
         for value in varying:
             if node := value.producer():

@@ -1,6 +1,6 @@
 """The backend for Rockchip's NPUs, through rknn-toolkit2."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
@@ -11,11 +11,15 @@ from paritygate.pipeline._support.process.warm import Template
 from paritygate.pipeline.backends.base import Backend, Build, Calibration, Source, refuse_options
 from paritygate.pipeline.backends.rknn.environment import ready_python, rknn_python, toolkit_versions
 from paritygate.pipeline.devices.base import Runnable
+from paritygate.pipeline.devices.registry import kind_of
+from paritygate.pipeline.devices.ssh import Ssh
+from paritygate.schemas.bundle import Runtime
 from paritygate.schemas.jobs import ConvertJob
 from paritygate.schemas.params import App, Size, Target, Tools
 from paritygate.schemas.ports import Interface
 
 INT8_ONLY = ("rv1103", "rv1103b", "rv1106", "rv1106b")
+C_RUNTIME = "librknnmrt"  # all that those chips have: no Python, and outputs in int8
 PLATFORMS = ("rk3588", "rk3576", "rk3568", "rk3566", "rk3562", "rk2118", "rv1126b", *INT8_ONLY)
 _RESERVED = ["target_platform", "mean_values", "std_values", "quantized_algorithm", "quantized_dtype", "dynamic_input"]
 # rknn-toolkit2 2.5 applies these as it writes the file, while the simulator runs the build in memory.
@@ -35,7 +39,7 @@ class Rknn(Backend):
     precisions = ("fp16", "int8")
     methods = ("normal", "kl_divergence", "mmse")
     method_costs: ClassVar = {"kl_divergence": 2.0, "mmse": 12.0}
-    devices = ("simulator", "board")
+    devices = ("simulator", "board", "ssh")
     float_precision = "fp16"
     reproducible = "outputs"
     conversion_cost = 3.0
@@ -62,6 +66,8 @@ class Rknn(Backend):
             yield f"platform: {problem}. {choose_from(target.platform or '', PLATFORMS)}"
         elif target.platform in INT8_ONLY and target.precision == "fp16":
             yield f"precision: {target.platform} has no fp16. Use int8."
+        elif target.platform in INT8_ONLY and Ssh.kind in map(kind_of, target.devices):
+            yield f"devices: {target.platform} has no Python runtime for ssh to use. Use `board`, over adb."
 
     def build(
         self, source: Source, job: ConvertJob, precision: str, folder: Path, calibration: Calibration | None = None
@@ -72,20 +78,34 @@ class Rknn(Backend):
         # A chip with no fp16 has its graph checked in float as another chip's.
         platform = PLATFORMS[0] if precision == "fp16" and job.platform in INT8_ONLY else job.platform
         try:
-            return convert(source, job, platform, folder / self.files[0], calibration)
+            build = convert(source, job, platform, folder / self.files[0], calibration)
         except ToolError as error:
             if not calibration:
                 raise
             fix = "Try another quantize.method" if platform in INT8_ONLY else "Use precision: fp16, which builds"
             reason = f"RKNN cannot build this model in int8 for {platform} ({error.reason}). {fix}."
             raise ToolError(reason, source.workspace.log) from None
+        if platform in INT8_ONLY:
+            for port in build.interface.outputs:
+                port.dtype = "int8" if port.dtype == "float32" else port.dtype
+        return build
+
+    def runtime(self, arithmetic: str, platform: str | None, tools: Mapping[str, str]) -> Runtime:
+        package = C_RUNTIME if platform in INT8_ONLY else self.runtime_package
+        return Runtime(package=package, version=tools["rknn-toolkit2"], options={})
+
+    def set_up(self, runtime: Runtime, interface: Interface) -> str:
+        if runtime.package != C_RUNTIME:
+            return "It takes no options. The board's `librknnrt.so` should be of that version too.\n"
+        return (
+            "This chip has no Python runtime, so `run.py` only shows the steps. Use the C library's zero-copy calls. "
+            "An int8 output's value is `(q - zp) * scale`, and `rknn_query` gives those two, and its layout.\n"
+        )
 
     def runnable(
-        self, files: Sequence[Path], interface: Interface, precision: str, platform: str | None = None
+        self, files: Sequence[Path], interface: Interface, runtime: Runtime, platform: str | None = None
     ) -> Runnable:
-        return replace(
-            super().runnable(files, interface, precision, platform), tool="rknn-toolkit2", python=rknn_python
-        )
+        return replace(super().runnable(files, interface, runtime, platform), tool="rknn-toolkit2", python=rknn_python)
 
     def size_of(self, target: Target, sizes: list[Size]) -> Size | None:
         return target.size or next(iter(sizes), None)

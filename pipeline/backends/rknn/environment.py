@@ -3,21 +3,17 @@
 import hashlib
 import os
 import platform
-import shutil
 import subprocess
 import sys
 from functools import cache
 from pathlib import Path
 
-from platformdirs import user_cache_path
-
 from paritygate.pipeline._support.errors import Unavailable
-from paritygate.pipeline._support.process.lifetime import die_with_parent
+from paritygate.pipeline._support.installing import cache_folder, install_once, is_installed, uv
 from paritygate.pipeline._support.progress import say
 from paritygate.schemas.params import Tools
 
 PYTHON_VARIABLE = "PARITYGATE_RKNN_PYTHON"
-CACHE_VARIABLE = "PARITYGATE_CACHE"
 REQUIREMENTS = Path(__file__).with_name("requirements.txt")
 _NEWEST_PYTHON = (3, 12)  # that the toolkit has wheels for
 
@@ -56,15 +52,14 @@ def _installed_version(python: str) -> str:
 def _own_environment() -> tuple[Path, str]:
     """The folder of the environment that paritygate makes, and its version of Python."""
     version = "{}.{}".format(*min(sys.version_info[:2], _NEWEST_PYTHON))
-    root = Path(os.environ.get(CACHE_VARIABLE) or user_cache_path("paritygate")).absolute()
-    return root / f"rknn-{_pins_digest()}-py{version}-{platform.machine()}", version
+    return cache_folder() / f"rknn-{_pins_digest()}-py{version}-{platform.machine()}", version
 
 
 def ready_python(tools: Tools) -> str | None:
     """The toolkit's Python, if there is nothing left to install for it."""
     folder = _own_environment()[0]
     own = folder / "bin" / "python"
-    return _chosen_python(tools) or (str(own) if (folder / "finished").exists() and own.exists() else None)
+    return _chosen_python(tools) or (str(own) if is_installed(folder) and own.exists() else None)
 
 
 def rknn_python(tools: Tools) -> str:
@@ -73,29 +68,20 @@ def rknn_python(tools: Tools) -> str:
         return python
     if sys.platform != "linux":
         raise Unavailable("rknn-toolkit2 runs only on Linux. Build the RKNN targets there.")
-    from filelock import FileLock
-
     folder, version = _own_environment()
     executable = folder / "bin" / "python"
     say(f"  Setting up rknn-toolkit2 in {folder} (once; up to 3 GB of downloads)")
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(f"{folder}.lock"):
-        if not ready_python(tools):  # another run may have made it meanwhile
-            shutil.rmtree(folder, ignore_errors=True)  # what an interrupted run left
-            _uv("venv", "--python", sys.executable if sys.version_info[:2] <= _NEWEST_PYTHON else version, folder)
-            # --no-deps: the toolkit declares torch <= 2.4, yet gives identical outputs beside the pinned one.
-            _uv("pip", "install", "--python", executable, "--no-deps", "--compile-bytecode", "-r", REQUIREMENTS)
-            (folder / "finished").touch()
+
+    def install() -> None:
+        made = uv("venv", "--python", sys.executable if sys.version_info[:2] <= _NEWEST_PYTHON else version, folder)
+        # --no-deps: the toolkit declares torch <= 2.4, yet gives identical outputs beside the pinned one.
+        if not made or not uv(
+            "pip", "install", "--python", executable, "--no-deps", "--compile-bytecode", "-r", REQUIREMENTS
+        ):
+            raise Unavailable(
+                "RKNN's environment could not be made; uv's message is above. Run again, "
+                "or point tools.rknn_python at an existing environment."
+            )
+
+    install_once(folder, install, lambda _: bool(ready_python(tools)))
     return str(executable)
-
-
-def _uv(*arguments: str | Path) -> None:
-    from uv import find_uv_bin
-
-    quiet = [] if sys.stderr.isatty() else ["--quiet"]
-    command = [find_uv_bin(), *quiet, *arguments]
-    if subprocess.run(command, stdout=sys.stderr, preexec_fn=die_with_parent(), check=False).returncode:
-        raise Unavailable(
-            "RKNN's environment could not be made; uv's message is above. Run again, "
-            "or point tools.rknn_python at an existing environment."
-        )

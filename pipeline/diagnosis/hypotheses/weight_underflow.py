@@ -4,13 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from paritygate.pipeline._support.arrays import rms
+from paritygate.pipeline._support.arrays import FP16_SMALLEST_NORMAL, rms
 from paritygate.pipeline.diagnosis.case import Case
 from paritygate.pipeline.diagnosis.evidence import Finding
 from paritygate.pipeline.passes.node_names import WEIGHTED, module_of
 from paritygate.schemas.verdict import Cause
 
-SMALLEST_NORMAL = 6.1035e-5
 NOTICEABLE = 0.005  # of a weight tensor's size
 
 
@@ -23,7 +22,7 @@ def test(case: Case) -> Iterator[Finding]:
     model, lost = load_graph(lab.graph), {}
     for node in nodes(model, *WEIGHTED):
         if (weights := constant(node.inputs[1])) is not None and weights.dtype == np.float32:
-            flushed = np.where(np.abs(weights) < SMALLEST_NORMAL, np.float32(0), weights)
+            flushed = np.where(np.abs(weights) < FP16_SMALLEST_NORMAL, np.float32(0), weights)
             lost[str(node.name)] = rms(weights - flushed) / (rms(weights) or 1)
             node.replace_input_with(1, Edit(node).weight(flushed))
     if max(lost.values(), default=0) < NOTICEABLE:

@@ -14,6 +14,7 @@ REPAIRS = (
     "nan_guard",
     "computed_lookups",
     "float_masks",
+    "fp16_masks",
     "cumulative_sum",
     "arg_max",
     "slice_assignment",
@@ -34,11 +35,15 @@ REPAIRS = (
     "integer_power",
     "ceil_mode_pooling",
     "modulo",
+    "fp16_averages",
+    "fp16_exponentials",
+    "fp16_scales",
     "single_axis_reduction",
     "twin_outputs",
     "constant_outputs",
     "channels_last_input",
 )
+FOR_FP16 = ("fp16_averages", "fp16_exponentials", "fp16_scales")  # made only once fp16 has broken the model
 
 
 def all_passes() -> "dict[str, GraphPass]":

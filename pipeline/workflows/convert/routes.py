@@ -2,24 +2,26 @@
 
 import itertools
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from paritygate.pipeline._support.arrays import read_samples, write_samples
+from paritygate.pipeline._support.arrays import read_samples
 from paritygate.pipeline._support.errors import TimedOut, ToolError, some
-from paritygate.pipeline._support.files import fresh_folder, sha256
+from paritygate.pipeline._support.files import fresh_folder
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline._support.progress import say, working
 from paritygate.pipeline.backends import backend_named
 from paritygate.pipeline.backends.base import Backend, Build, Source, UnsupportedOperators
 from paritygate.pipeline.data.ports import as_application
-from paritygate.pipeline.data.samples import Samples
 from paritygate.pipeline.devices.session import Session
 from paritygate.pipeline.diagnosis.repair_cause import REWRITE, repair_cause
 from paritygate.pipeline.gate.limits import merged_limits
 from paritygate.pipeline.gate.runs import judge_run, worst_error
+from paritygate.pipeline.passes.repairs import FOR_FP16
 from paritygate.pipeline.workflows.convert.sources import name_nodes, prepare_source
+from paritygate.pipeline.workflows.recording import record
 from paritygate.pipeline.workflows.results import Graphs
 from paritygate.schemas.jobs import ConvertJob
 from paritygate.schemas.manifest import Attempt
@@ -57,6 +59,10 @@ class Failure:
     error: ToolError | None = None
 
 
+class _NothingToFit(Exception):
+    pass
+
+
 class RouteSearch:
     """Tries one target's routes in turn. `attempts` lists each with its outcome."""
 
@@ -72,6 +78,8 @@ class RouteSearch:
         self._backend.prepare(self._workspace.tools)
         for route in self._backend.routes if job.route == "auto" else [job.route]:
             result = self._try(route, f"Converting to {self._backend.name}, route {route}")
+            if isinstance(result, Failure) and result.built and self._backend.float_precision == "fp16":
+                result = self.fitted_into_fp16(route) or result
             self.attempts.append(
                 Attempt(route=route, outcome=result.outcome if isinstance(result, Failure) else "right")
             )
@@ -86,12 +94,19 @@ class RouteSearch:
                 return built
         return self._for_the_gate_to_explain(failures)
 
+    def fitted_into_fp16(self, route: str, without: Collection[str] = ()) -> FloatBuild | Failure | None:
+        """The route's build with its tensors scaled into fp16's range. None if that changes nothing, or gives none."""
+        with suppress(_NothingToFit):
+            result = self._try(route, "Fitting the graph into fp16's range", without, fit=True)
+            return None if isinstance(result, Failure) and not result.built else result
+        return None
+
     def with_fewer_repairs(self, failure: Failure, singly: bool = True) -> Iterator[FloatBuild]:
         """The right builds of a route that failed: without each repair that it used, then without them all.
 
         As few as possible go, since a repair may guard against a fault that these samples do not show.
         """
-        used = failure.repairs.applied if failure.repairs else []
+        used = [name for name in failure.repairs.applied if name not in FOR_FP16] if failure.repairs else []
         singly &= len(used) > 1 and not isinstance(failure.error, TimedOut)
         for names in [*([name] for name in used if singly), used] if used else ():
             result = self._try(failure.route, f"Trying route {failure.route} without {some(names)}", names)
@@ -102,7 +117,8 @@ class RouteSearch:
 
     def _for_the_gate_to_explain(self, failures: list[Failure]) -> FloatBuild:
         for failure in failures:
-            if failure.repairs and (disproved := failure.repairs.disproved):
+            disproved = failure.repairs.disproved if failure.repairs else {}
+            if disproved := {name: change for name, change in disproved.items() if name not in FOR_FP16}:
                 result = self._try(failure.route, f"Converting with {some(list(disproved))} all the same", prove=False)
                 if built := result.built if isinstance(result, Failure) else result:
                     fix = f"Without it: {failure.outcome}. {REWRITE}"
@@ -120,21 +136,25 @@ class RouteSearch:
             self._workspace.log,
         )
 
-    def _try(self, route: str, title: str, without: Sequence[str] = (), prove: bool = True) -> FloatBuild | Failure:
+    def _try(
+        self, route: str, title: str, without: Collection[str] = (), prove: bool = True, fit: bool = False
+    ) -> FloatBuild | Failure:
         workspace, repairs = self._workspace.inside(f"{route}-{next(self._numbers)}"), None
         try:
             with working(title):
                 skipped = [*self._job.skip_repairs, *without]
-                source, repairs = prepare_source(self._graphs, self._job, route, skipped, workspace, prove)
+                source, repairs = prepare_source(self._graphs, self._job, route, skipped, workspace, prove, fit)
                 for name, change in repairs.disproved.items():
                     say(f"  The repair {name} is left out: {change}")
+                if fit and not set(FOR_FP16).intersection(repairs.applied):
+                    raise _NothingToFit
                 built = self._build(source, repairs)
         except ToolError as error:
             shutil.rmtree(workspace.scratch)
             return Failure(route, self.outcome_of(error, route), repairs, error=error)
         if built.right:
             return built
-        if without:
+        if without and not fit:
             shutil.rmtree(workspace.scratch)
         return Failure(
             route, f"converts, but is off by {built.error:.2g} in {self._backend.float_precision}", repairs, built
@@ -166,12 +186,6 @@ class RouteSearch:
         )
 
 
-def open_build(backend: Backend, build: Build, folder: Path, precision: str, workspace: Workspace) -> Session:
+def open_build(backend: Backend, build: Build, folder: Path, arithmetic: str, workspace: Workspace) -> Session:
     """The session that a build brings with it, or else its files, loaded."""
-    return build.session or backend.open(backend.model_files(folder), build.interface, precision, workspace)
-
-
-def record(session: Session, samples: Samples, indices: list[int], path: Path) -> Recording:
-    """Runs those samples and writes their outputs to `path`."""
-    write_samples(path, session.run_all(samples.stored, indices, "Running the build"))
-    return Recording(samples=indices, sha256=sha256(path), ran_on=session.ran_on, options=session.options)
+    return build.session or backend.open(backend.model_files(folder), build.interface, arithmetic, workspace)

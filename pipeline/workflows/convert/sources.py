@@ -19,9 +19,19 @@ PROOF_SAMPLES = 32  # per size; should the gate fail on another sample, the diag
 
 
 def prepare_source(
-    graphs: Graphs, job: ConvertJob, route: str, skipped: Collection[str], workspace: Workspace, prove: bool = True
+    graphs: Graphs,
+    job: ConvertJob,
+    route: str,
+    skipped: Collection[str],
+    workspace: Workspace,
+    prove: bool = True,
+    fit: bool = False,
 ) -> tuple[Source, RepairOutcome]:
-    """Makes the repairs that the backend needs, but for `skipped`. With `prove`, only those that keep the outputs."""
+    """Makes the repairs that the backend needs, but for `skipped`. With `prove`, only those that keep the outputs.
+
+    With `fit`, the graph is also rewritten so that its values on the samples lie within fp16's range.
+    """
+    skipped = [*skipped, *(["fp16_masks"] if job.precision == "fp32" else [])]
     model, interface = graphs.model, _at_size(graphs.model, job.size)
     sizes, outcome = [job.size] if job.size else model.samples.index.sizes, RepairOutcome(inputs=interface.inputs)
     if route == "torchscript":
@@ -30,15 +40,21 @@ def prepare_source(
         return Source(route, model.folder / TRACED, interface, sizes, [], workspace, skipped), outcome
     file, outline = graphs.of_route(route).onnx, graphs.outline(route)
     uses_every_input = outline.used_inputs == [port.name for port in interface.inputs]
-    if job.size or not uses_every_input or set(outline.repairs.get(job.backend, ())) - set(skipped):
+    if fit or job.size or not uses_every_input or set(outline.repairs.get(job.backend, ())) - set(skipped):
         samples = model.samples.few(model.samples.gated(job.size), PROOF_SAMPLES) if prove else []
-        outcome = repair_graph(graphs, job, route, skipped, samples, workspace)
+        outcome = repair_graph(graphs, job, route, skipped, samples, workspace, fit)
         file, interface.inputs = outcome.file or file, outcome.inputs
     return Source(route, file, interface, sizes, outcome.applied, workspace, skipped), outcome
 
 
 def repair_graph(
-    graphs: Graphs, job: ConvertJob, route: str, skipped: Collection[str], samples: Sequence[int], workspace: Workspace
+    graphs: Graphs,
+    job: ConvertJob,
+    route: str,
+    skipped: Collection[str],
+    samples: Sequence[int],
+    workspace: Workspace,
+    fit: bool = False,
 ) -> RepairOutcome:
     """Repairs the route's graph in a child process, and proves the repairs on the samples with these indices."""
     request = RepairRequest(
@@ -46,6 +62,7 @@ def repair_graph(
         destination=workspace.scratch / "repaired.onnx",
         backend=job.backend,
         skipped=list(skipped),
+        ranges_from=graphs.model.samples.gated(job.size) if fit else [],
         size=job.size,
         inputs=_at_size(graphs.model, job.size).inputs,
         samples=graphs.model.samples.folder.absolute(),

@@ -2,9 +2,10 @@
 
 import shutil
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from paritygate.pipeline._support.arrays import select
@@ -13,11 +14,14 @@ from paritygate.pipeline._support.files import fresh_folder, write_json
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline._support.progress import working
 from paritygate.pipeline.backends import backend_named
-from paritygate.pipeline.backends.base import Calibration
+from paritygate.pipeline.backends.base import Calibration, Source
 from paritygate.pipeline.data.ports import as_application
 from paritygate.pipeline.devices.session import Session
-from paritygate.pipeline.workflows.convert.routes import Failure, FloatBuild, RouteSearch, open_build, record
+from paritygate.pipeline.passes.repairs import FOR_FP16
+from paritygate.pipeline.workflows.convert.hardening import Hardening
+from paritygate.pipeline.workflows.convert.routes import Failure, FloatBuild, RouteSearch, open_build
 from paritygate.pipeline.workflows.convert.sources import prepare_source
+from paritygate.pipeline.workflows.recording import record
 from paritygate.pipeline.workflows.results import RECORD, Converted, Graphs
 from paritygate.schemas.jobs import ConvertJob
 from paritygate.schemas.manifest import Quantization
@@ -30,19 +34,22 @@ KEPT_RECORDING_BYTES = 1_000_000  # a larger recording is not worth its disk onc
 def convert_target(job: ConvertJob, graphs: Graphs, folder: Path, handover: Path, workspace: Workspace) -> Converted:
     """Writes the target's model files and their record into `folder`. It raises ToolError if no route converts."""
     result, search = Converted(job, folder, handover), RouteSearch(job, graphs, workspace)
-    chosen = search.choose()
+    chosen, finish = search.choose(), partial(_finish, graphs=graphs, result=result, workspace=workspace)
     try:
-        conversion = _finish(chosen, graphs, result, workspace)
+        conversion = finish(chosen)
     except ToolError as error:
         route = chosen.source.route
         for other in search.with_fewer_repairs(
             Failure(route, search.outcome_of(error, route), chosen.repairs, error=error)
         ):
             with suppress(ToolError):
-                conversion = _finish(other, graphs, result, workspace)
+                chosen, conversion = other, finish(other)
                 break
         else:
             raise
+    if result.backend.runs_on_arm and job.arithmetic == "fp16":
+        hardening = Hardening(search, finish, graphs, result, workspace)
+        conversion = hardening.run(chosen, conversion)
     conversion.attempts = search.attempts
     write_json(folder / RECORD, conversion)
     if result.simulated.exists() and result.simulated.stat().st_size > KEPT_RECORDING_BYTES:
@@ -70,7 +77,7 @@ def _finish(chosen: FloatBuild, graphs: Graphs, result: Converted, workspace: Wo
             shutil.move(chosen.outputs, result.simulated)
     else:
         float_build = chosen.recording
-        shutil.move(chosen.outputs, result.float_outputs)
+        shutil.copyfile(chosen.outputs, result.float_outputs)
         with working(f"Building {job.precision}"):
             build = backend.build(chosen.source, job, job.precision, result.folder, calibration)
         if build.session:
@@ -84,6 +91,7 @@ def _finish(chosen: FloatBuild, graphs: Graphs, result: Converted, workspace: Wo
         route=chosen.source.route,
         attempts=[],
         repairs=chosen.source.repairs + build.repairs,
+        kept_in_fp32=build.kept_in_fp32,
         left_out=chosen.left_out,
         conditions=chosen.repairs.conditions,
         causes=chosen.causes,
@@ -116,20 +124,25 @@ def calibration_for(job: ConvertJob, graphs: Graphs, route: str) -> Calibration:
     return Calibration(select(samples.stored, indices), method, job.quantize.keep_float, graph)
 
 
-def rebuild(
-    job: ConvertJob,
-    graphs: Graphs,
-    route: str,
-    precision: str,
-    workspace: Workspace,
-    without: Sequence[str] = (),
-    options: Mapping[str, list[str]] | None = None,
-) -> Session:
-    """Makes and loads a build that is not kept. `options` are those that the converter is known to need."""
-    backend = backend_named(job.backend)
+def source_again(
+    job: ConvertJob, graphs: Graphs, done: Conversion, workspace: Workspace, without: Sequence[str] = ()
+) -> Source:
+    """What the converter was given for that conversion, in a scratch folder of its own, but for those repairs."""
     workspace = replace(workspace, scratch=Path(tempfile.mkdtemp(dir=workspace.scratch)))
-    source = prepare_source(graphs, job, route, [*job.skip_repairs, *without], workspace, prove=False)[0]
-    source.learnt.update(options or {})
-    calibration = calibration_for(job, graphs, route) if precision == "int8" else None
-    folder = fresh_folder(workspace.scratch / "build")
-    return open_build(backend, backend.build(source, job, precision, folder, calibration), folder, precision, workspace)
+    skipped, fit = [*job.skip_repairs, *done.left_out, *without], bool(set(FOR_FP16).intersection(done.repairs))
+    source = prepare_source(graphs, job, done.route, skipped, workspace, prove=False, fit=fit)[0]
+    return replace(source, learnt=dict(done.options), in_fp32=done.kept_in_fp32)
+
+
+def rebuild(
+    job: ConvertJob, graphs: Graphs, done: Conversion, precision: str, workspace: Workspace, without: Sequence[str] = ()
+) -> Session:
+    """Makes and loads that conversion again, in any precision and without those repairs. The build is not kept."""
+    backend, source = backend_named(job.backend), source_again(job, graphs, done, workspace, without)
+    calibration = calibration_for(job, graphs, done.route) if precision == "int8" else None
+    folder, arithmetic = (
+        fresh_folder(source.workspace.scratch / "build"),
+        "fp32" if precision == "fp32" else job.arithmetic,
+    )
+    build = backend.build(source, job, precision, folder, calibration)
+    return open_build(backend, build, folder, arithmetic, source.workspace)

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from paritygate.pipeline._support.arrays import Lazy, evenly, select
 from paritygate.pipeline._support.files import fresh_folder, link
 from paritygate.pipeline.bundle.vectors import Vectors
 from paritygate.pipeline.bundle.write import write_bundle
+from paritygate.pipeline.devices.cpu import host_is_arm
 from paritygate.pipeline.gate.reference import Reference
 from paritygate.pipeline.gate.runs import judge_run
 from paritygate.pipeline.workflows.judge.trial import Pass, Trial
@@ -30,12 +32,13 @@ def write_and_try_bundle(job: TargetGateJob, converted: Converted, trial: Trial,
     workspace = trial.workspace.inside("bundle")
     bundle = write(vectors, workspace.scratch)
     files = [link(file, workspace.scratch / file.name) for file in converted.files]
-    runnable = converted.backend.runnable(files, converted.record.interface, built.precision)
+    runnable = replace(converted.runnable(converted.record.interface), files=files)
     if results := converted.backend.gate_device.run_bundle(runnable, workspace):
         outputs = Vectors.read(workspace.scratch, bundle).read_results(results)
         indices = [index for reference in references for index in reference.indices]
-        run = judge_run(references, outputs, indices, gated.limits, name="test_vectors")
-        trial.passes.append(Pass(run, outputs, indices, gated.limits, gated.precision, gated.reopen))
+        limits = job.arm_limits if host_is_arm() and job.arm_limits else gated.limits
+        run = judge_run(references, outputs, indices, limits, name="test_vectors")
+        trial.passes.append(Pass(run, outputs, indices, limits, gated.precision, gated.reopen))
     can_be_judged = all(indices for _, indices in picks)
     write(vectors if job.test_vectors and can_be_judged else [], fresh_folder(folder))
     if can_be_judged or not job.test_vectors:

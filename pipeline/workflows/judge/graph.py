@@ -9,7 +9,6 @@ from paritygate.pipeline.backends.onnx.sessions import open_onnx
 from paritygate.pipeline.workflows.judge.trial import Trial
 from paritygate.pipeline.workflows.results import Exported, Graph
 from paritygate.schemas.jobs import GateJob
-from paritygate.schemas.records import Ranges
 from paritygate.schemas.verdict import Cause, Verdict
 
 
@@ -30,7 +29,7 @@ def judge_graph(
     open_graph = partial(open_onnx, graph.onnx, model.record.interface, workspace, optimize=True, scan_ranges=is_export)
     with trial.run("model", open_graph, model.samples.gated(), job.limits) as session:
         if is_export:
-            write_json(graph.ranges, Ranges(**session.child.call("beyond_fp16")))
+            write_json(graph.ranges, session.child.call("ranges", model.samples.gated()))
     trial.keep(graph.kept_outputs)
     verdict = trial.verdict(job.stated, before.kept_outputs if before else None)
     trial.explain(

@@ -1,6 +1,6 @@
 """The gate on a converted target: the shipped file, in a fresh process, from pixels."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -10,20 +10,20 @@ from paritygate.pipeline._support.arrays import read_samples
 from paritygate.pipeline._support.files import sha256
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline._support.progress import working
+from paritygate.pipeline.backends.base import Source
 from paritygate.pipeline.data.ports import as_application
-from paritygate.pipeline.devices.base import Device
-from paritygate.pipeline.devices.registry import device_named
 from paritygate.pipeline.devices.session import Session
 from paritygate.pipeline.diagnosis.lab import RepairTrials
-from paritygate.pipeline.gate.runs import judge_run, worst_error
-from paritygate.pipeline.passes.repairs import REPAIRS
-from paritygate.pipeline.workflows.convert.routes import record
+from paritygate.pipeline.gate.runs import worst_error
+from paritygate.pipeline.passes.repairs import FOR_FP16, REPAIRS
 from paritygate.pipeline.workflows.convert.sources import repair_graph
-from paritygate.pipeline.workflows.convert.target import rebuild
+from paritygate.pipeline.workflows.convert.target import rebuild, source_again
 from paritygate.pipeline.workflows.judge.bundling import write_and_try_bundle
 from paritygate.pipeline.workflows.judge.effects import blocking_causes, effect_warnings, measure_effects
-from paritygate.pipeline.workflows.judge.fp16_range import range_warnings
+from paritygate.pipeline.workflows.judge.fp16_trials import fp16_trials
+from paritygate.pipeline.workflows.judge.on_devices import SCREEN, DevicePasses
 from paritygate.pipeline.workflows.judge.trial import Pass, Trial
+from paritygate.pipeline.workflows.recording import record
 from paritygate.pipeline.workflows.results import Converted, Graphs
 from paritygate.schemas.jobs import TargetGateJob
 from paritygate.schemas.records import Recording
@@ -67,10 +67,6 @@ class _TargetGate:
         self._trial = Trial(
             job.target, self._built.precision, model, model.references(job.kinds, self._built.size), workspace
         )
-        interface = as_application(self._conversion.interface, job.app)
-        self._runnable = converted.backend.runnable(
-            converted.files, interface, self._built.precision, self._built.platform
-        )
         self._notes = list(self._conversion.notes)
 
     def judge(self, bundle: Path, equipment: dict[str, Any]) -> Verdict:
@@ -78,96 +74,97 @@ class _TargetGate:
         effects = self._judge_model()
         if conversion.float_build:
             self._judge_recording("float_build", conversion.float_build, self._converted.float_outputs)
-        for device in map(device_named, job.devices):
-            trial.run(device.name, self._opener(device), conversion.gate_samples, job.limits).close()
+        devices = DevicePasses(job, self._graphs, self._converted, trial)
+        devices.judge(read_samples(self._simulated(conversion.screen)) if conversion.screen else None)
         bundle_warnings = [] if trial.failed() else write_and_try_bundle(job, self._converted, trial, bundle)
         verdict = trial.verdict(job.stated, self._graphs.of_route(conversion.route).kept_outputs)
-        verdict.warnings += conversion.warnings + bundle_warnings
-        verdict.warnings += range_warnings(self._graphs.exported, self._built.precision)
+        verdict.warnings += conversion.warnings + devices.warnings + bundle_warnings
         verdict.warnings += [
             f"The repair {name} is left out, so only the gate guards against the fault that it avoids: {reason}."
             for name, reason in conversion.left_out.items()
         ]
-        verdict.notes += self._notes
+        verdict.notes += self._notes + devices.notes
         if conversion.simulation and not job.devices:
             verdict.notes.append("The simulator ran the build in memory. The shipped bytes have not run.")
         verdict.causes += conversion.causes
-        if not verdict.causes:
-            self._explain(verdict, equipment)
+        if not verdict.causes and (failed := trial.failed()) and failed.is_wrong:
+            self._explain(verdict, failed, equipment)
+        verdict.causes += devices.causes
         verdict.resize_effects = effects
         verdict.warnings += effect_warnings(effects)
         verdict.causes += blocking_causes(effects)
         verdict.passed &= not verdict.causes
         return verdict
 
-    def _opener(self, device: Device) -> Callable[[], Session]:
-        return partial(device.open, self._runnable, self._workspace)
-
     def _judge_model(self) -> list[ImageEffect]:
         trial, backend, graph = self._trial, self._converted.backend, self._graphs.simplified.onnx
         if simulation := self._conversion.simulation:
             self._judge_recording("model", simulation, self._simulated(simulation))
             return measure_effects(trial, backend, None, graph)
-        opener = self._opener(backend.gate_device)
+        interface = as_application(self._conversion.interface, self._job.app)
+        opener = partial(backend.open, self._converted.files, interface, self._built.arithmetic, self._workspace)
         with trial.run("model", opener, self._conversion.gate_samples, self._job.limits) as session:
             return measure_effects(trial, backend, session, graph)
 
-    def _simulated(self, simulation: Recording) -> Path:
-        """The simulator's outputs. Where they were too large to keep, the same build is made and run again."""
+    def _simulated(self, recording: Recording) -> Path:
+        """The simulator's or the screen's outputs. Where they were too large to keep, they are made again."""
         for path in self._converted.simulated, self._converted.handover:
-            if path.exists() and sha256(path) == simulation.sha256:
+            if path.exists() and sha256(path) == recording.sha256:
                 return path
-        path = self._workspace.scratch / "simulated.bin"
-        with working("Building it again for the simulator"), self._rebuild(self._built.precision, True) as session:
-            if record(session, self._graphs.model.samples, simulation.samples, path).sha256 != simulation.sha256:
+        path, is_screen = self._workspace.scratch / "simulated.bin", recording is self._conversion.screen
+        with (
+            working("Screening it again" if is_screen else "Building it again for the simulator"),
+            self._open_screen() if is_screen else self._rebuild(self._built.precision, True) as session,
+        ):
+            if (
+                record(session, self._graphs.model.samples, recording.samples, path).sha256 != recording.sha256
+                and not is_screen
+            ):
                 self._notes.append("The gate ran a second build, whose outputs are not exactly those of the first.")
         return path
 
+    def _open_screen(self) -> Session:
+        converted, source = self._converted, self._source()
+        return converted.backend.open_screen(source, converted.files, self._conversion.interface, self._workspace)
+
+    def _source(self) -> Source:
+        return source_again(self._built, self._graphs, self._conversion, self._workspace)
+
     def _judge_recording(self, name: str, recording: Recording, path: Path) -> None:
-        is_float, outputs, indices = name == "float_build", read_samples(path), recording.samples
+        is_float = name == "float_build"
         limits = self._job.float_limits if is_float else self._job.limits
         precision = self._converted.backend.float_precision if is_float else self._built.precision
-        run = judge_run(
-            self._trial.references,
-            outputs,
-            indices,
-            limits,
-            name=name,
-            ran_on=recording.ran_on,
-            options=recording.options,
+        self._trial.add(
+            name, recording, read_samples(path), limits, precision, partial(self._rebuild, precision, not is_float)
         )
-        reopen = partial(self._rebuild, precision, not is_float)
-        self._trial.passes.append(Pass(run, outputs, indices, limits, precision, reopen))
 
     def _rebuild(self, precision: str, as_app: bool, without: Sequence[str] = ()) -> Session:
-        done, skipped = self._conversion, [*self._conversion.left_out, *without]
-        session = rebuild(self._built, self._graphs, done.route, precision, self._workspace, skipped, done.options)
+        session = rebuild(self._built, self._graphs, self._conversion, precision, self._workspace, without)
         if as_app:
             session.rebind(as_application(session.interface, self._job.app))
         return session
 
-    def _explain(self, verdict: Verdict, equipment: dict[str, Any]) -> None:
-        if not (failed := self._trial.failed()):
-            return
+    def _explain(self, verdict: Verdict, failed: Pass, equipment: dict[str, Any]) -> None:
         name, runs = failed.run.name, {one.run.name: one.run for one in self._trial.passes}
         if name == "float_build":
             verdict.notes.append(f"The conversion is wrong in {failed.precision}, before any precision is given up.")
-        elif name != "model":
+        elif name != "model" and name != SCREEN and not failed.arm:
             device = self._converted.backend.gate_device
             verdict.notes.append(f"It passes on {device.describe()}, so the fault is {name}'s own.")
-        in_float = runs.get("float_build")
+        in_float, is_own = runs.get("float_build"), name in ("model", "float_build")
         self._trial.explain(
             verdict,
             self._graphs.of_route(self._conversion.route).onnx,
             derived=self._conversion.interface if self._job.app and name != "float_build" else None,
             float_error=worst_error(in_float) if in_float and name == "model" else None,
-            repairs=self._repair_trials(failed) if name in ("model", "float_build") else None,
+            repairs=self._repair_trials(failed) if is_own else None,
+            fp16=fp16_trials(failed, self._converted, self._graphs, self._source, self._workspace),
             **equipment,
         )
 
     def _repair_trials(self, failed: Pass) -> RepairTrials | None:
         done, job = self._conversion, self._built
-        if not (names := [name for name in done.repairs if name in REPAIRS]):
+        if not (names := [name for name in done.repairs if name in REPAIRS and name not in FOR_FP16]):
             return None
 
         def disprove(indices: Sequence[int]) -> dict[str, str]:

@@ -9,6 +9,7 @@ from typing import Any
 from paritygate.pipeline._support.arrays import Arrays, read_samples, select, write_samples
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline._support.progress import working
+from paritygate.pipeline.devices.base import Device
 from paritygate.pipeline.devices.session import Session
 from paritygate.pipeline.diagnosis.lab import Lab
 from paritygate.pipeline.diagnosis.run import diagnose
@@ -19,6 +20,7 @@ from paritygate.pipeline.gate.unused_limits import unused_limits
 from paritygate.pipeline.workflows.export import open_torch
 from paritygate.pipeline.workflows.results import Exported
 from paritygate.schemas.limits import Limits
+from paritygate.schemas.records import Recording
 from paritygate.schemas.verdict import Run, Verdict
 
 KEPT_SAMPLES = 8  # per size, for the distance from one stage to the next
@@ -33,7 +35,14 @@ class Pass:
     indices: Sequence[int]
     limits: Limits
     precision: str
-    reopen: Callable[[], Session]  # for the diagnosis
+    reopen: Callable[[], Session] | None  # for the diagnosis
+    arm: Device | None = None  # that computed it in fp16, if one did
+
+    @property
+    def is_wrong(self) -> bool:
+        """Whether it gave wrong outputs. A pass also fails by crashing, or by being too slow."""
+        checks = (check for output in self.run.outputs for check in output.checks)
+        return bool(self.outputs) and (bool(self.run.problems) or not all(check.passed for check in checks))
 
 
 @dataclass
@@ -58,11 +67,25 @@ class Trial:
         with Session.starting(session.child):
             stream = session.run_all(self.model.samples.stored, indices, f"Running {self.subject}")
             outputs = write_samples(self.workspace.scratch / f"{len(self.passes)}.bin", stream)
-            run = judge_run(
-                self.references, outputs, indices, limits, name=name, ran_on=session.ran_on, options=session.options
-            )
-        self.passes.append(Pass(run, outputs, indices, limits, self.precision, open_session))
+            ran = Recording(samples=list(indices), ran_on=session.ran_on, options=session.options)
+            self.add(name, ran, outputs, limits, self.precision, open_session)
         return session
+
+    def add(
+        self,
+        name: str,
+        ran: Recording,
+        outputs: Sequence[Arrays],
+        limits: Limits,
+        precision: str,
+        reopen: Callable[[], Session] | None,
+    ) -> Pass:
+        """Judges outputs that are there already, and adds the pass."""
+        run = judge_run(
+            self.references, outputs, ran.samples, limits, name=name, ran_on=ran.ran_on, options=ran.options
+        )
+        self.passes.append(Pass(run, outputs, ran.samples, limits, precision, reopen))
+        return self.passes[-1]
 
     def verdict(self, stated: Limits | None = None, previous: Path | None = None) -> Verdict:
         """Sums up the passes. `stated` is the limits that the user wrote; `previous` is what the stage before kept."""
@@ -75,7 +98,7 @@ class Trial:
     def failed(self) -> Pass | None:
         """The pass to diagnose. A wrong float build comes first, so that it is not blamed on quantisation."""
         failed = [one for one in self.passes if not one.run.passed]
-        return min(failed, key=lambda one: one.run.name != "float_build", default=None)
+        return min(failed, key=lambda one: (not one.is_wrong, one.run.name != "float_build"), default=None)
 
     def explain(self, verdict: Verdict, graph: Path | None, **equipment: Any) -> None:
         """Adds causes to a failed verdict. `graph` has passed its own gate; `equipment` is more fields of the Lab."""
@@ -85,13 +108,11 @@ class Trial:
                 diagnose(verdict, self.references, failed.outputs, failed.indices, failed.limits, failed.precision, lab)
 
     def _lab(self, failed: Pass, graph: Path | None, equipment: dict[str, Any]) -> Lab:
-
         model, torch = self.model, None
         if model.record.form != "onnx":
             torch = partial(open_torch, model.job, model.record.interface.inputs, self.workspace)
-        return Lab(
-            self.workspace, model.record.interface, model.samples.stored, graph, failed.reopen, torch, **equipment
-        )
+        candidate = None if failed.arm else failed.reopen  # the experiments would take an emulator hours
+        return Lab(self.workspace, model.record.interface, model.samples.stored, graph, candidate, torch, **equipment)
 
     def keep(self, path: Path) -> None:
         """Saves the outputs of a few samples, for the next stage's `error_from_previous`. The rest are not kept."""

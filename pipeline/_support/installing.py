@@ -1,0 +1,43 @@
+"""Installing a tool into the user's cache, once for a machine."""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+from paritygate.pipeline._support.process.lifetime import die_with_parent
+
+CACHE_VARIABLE = "PARITYGATE_CACHE"
+_FINISHED = "finished"
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get(CACHE_VARIABLE) or user_cache_path("paritygate")).absolute()
+
+
+def is_installed(folder: Path) -> bool:
+    return (folder / _FINISHED).exists()
+
+
+def install_once(folder: Path, install: Callable[[], None], ready: Callable[[Path], bool] = is_installed) -> None:
+    """Calls `install` to fill the folder, unless it is `ready`. Another process may be doing the same."""
+    from filelock import FileLock
+
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{folder}.lock"):
+        if not ready(folder):
+            shutil.rmtree(folder, ignore_errors=True)  # what an interrupted run left
+            install()
+            (folder / _FINISHED).touch()
+
+
+def uv(*arguments: str | Path) -> bool:
+    """Runs uv with the user's own settings for indexes and proxies, and returns whether it succeeded."""
+    from uv import find_uv_bin
+
+    command = [find_uv_bin(), *([] if sys.stderr.isatty() else ["--quiet"]), *arguments]
+    return not subprocess.run(command, stdout=sys.stderr, preexec_fn=die_with_parent(), check=False).returncode

@@ -1,0 +1,70 @@
+"""The screen on ncnn itself, in a child process: it rounds each blob that an Arm CPU would store in fp16.
+
+So it knows pnnx's fusions, the int8 layers and those kept in fp32. Sums inside a layer stay in fp32.
+"""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import ncnn
+import numpy as np
+
+from paritygate.pipeline._support.arrays import FP16_MAX, FP16_SMALLEST_NORMAL, Arrays, finite_peak
+from paritygate.pipeline.backends.ncnn import fp32_layers, worker
+from paritygate.pipeline.backends.ncnn.formats import read_param, read_weights
+
+HEADROOM = 4  # inputs that the samples do not show may go this much further, either way
+
+
+class Worker(worker.Worker):
+    def load(self, spec: dict[str, Any], device: str, threads: int) -> dict[str, Any]:
+        super().load(spec, device, threads)
+        self._layers = read_param(Path(spec["files"][0]))
+        self._users = {blob: layer for layer in self._layers for blob in layer.inputs}
+        self._overflowed, self._at_risk = False, set[str]()
+        self.keep_in_fp32([layer.name for layer in self._layers if fp32_layers.is_kept(layer)])
+        return {}
+
+    def keep_in_fp32(self, names: Collection[str]) -> None:
+        """From now on, `run` takes these layers to be in fp32, and all others that can be in fp16."""
+        half = {one.name for one in self._layers if one.name not in names and one.type not in fp32_layers.ALWAYS_FP32}
+        self._rounded = {blob for one in self._layers if one.name in half for blob in [*one.inputs, *one.outputs]}
+
+    def run(self, inputs: Arrays) -> Arrays:
+        extractor = self.model.extractor(inputs)
+        for layer in self._layers:
+            for blob in layer.outputs:
+                failed, mat = extractor.extract(blob)
+                if failed or mat.empty():
+                    continue
+                peak = finite_peak(mat.numpy(batch_index=0))
+                if peak > FP16_MAX / HEADROOM or 0 < peak < FP16_SMALLEST_NORMAL * HEADROOM:
+                    self._at_risk.update([layer.name, self._users.get(blob, layer).name])
+                if blob in self._rounded:
+                    self._overflowed |= peak > FP16_MAX
+                    extractor.input(blob, self._in_fp16(mat))
+        return self.model.outputs(extractor)
+
+    def _in_fp16(self, mat: Any) -> Any:
+        """With ncnn's own cast, which is ten times as fast as numpy's."""
+        values = mat.numpy(batch_index=0)
+        flat = ncnn.Mat(row := np.ascontiguousarray(values).ravel())
+        half = ncnn.cast_float32_to_float16(flat, self.model.net.opt)
+        whole = ncnn.cast_float16_to_float32(half, self.model.net.opt)
+        row[:] = np.asarray(whole)
+        return ncnn.Mat(row.reshape(values.shape), batch_index=0).clone()
+
+    def overflowed(self) -> bool:
+        return self._overflowed
+
+    def layers(self) -> list[tuple[str, bool]]:
+        """Each layer's name, and whether it has weights."""
+        param, weights = map(Path, self.model.spec["files"])
+        read_weights(weights, layers := read_param(param), self.weight_layout(param))
+        self._at_risk |= fp32_layers.with_faint_weights(layers)
+        return [(layer.name, bool(layer.weights)) for layer in layers if layer.type != "Input"]
+
+    def at_risk(self) -> set[str]:
+        """The layers on either side of each blob that has come near an end of fp16's range, or with faint weights."""
+        return self._at_risk

@@ -1,0 +1,82 @@
+"""Setting the emulator up on first use, and the command that starts Python on it."""
+
+import hashlib
+import platform
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from paritygate.pipeline._support.errors import ToolError, Unavailable
+from paritygate.pipeline._support.installing import cache_folder, install_once, is_installed, uv
+from paritygate.pipeline._support.process.lifetime import die_with_parent
+from paritygate.pipeline._support.process.spawn import run_program
+from paritygate.pipeline._support.process.workspace import Workspace
+from paritygate.pipeline._support.progress import say
+from paritygate.schemas.bundle import Runtime
+
+_HERE = Path(__file__).parent
+_PYTHON, _NUMPY = "3.11", "numpy==2.4.6"
+# A network that drops packets takes a minute to fail, and each target would wait for that again.
+_SLOW_FAILURE_SECONDS, _REMEMBERED_SECONDS = 20, 900
+
+
+def emulated_python(runtime: Runtime, core: str, workspace: Workspace) -> list[str]:
+    """The command for an Arm Python that has numpy and that runtime. It raises Unavailable if there can be none."""
+    if (sys.platform, platform.machine()) != ("linux", "x86_64"):
+        raise Unavailable("the emulator runs only on x86-64 Linux")
+    pins = b"".join(file.read_bytes() for file in sorted(_HERE.glob("*.txt"))) + _NUMPY.encode()
+    system = cache_folder() / f"arm64-{hashlib.sha256(pins).hexdigest()[:12]}"
+    wheels, guest = system.with_name(f"{system.name}-{runtime.package}-{runtime.version}"), system / "linux-aarch64"
+    variables = {"PYTHONHOME": guest, "PYTHONPATH": wheels, "LD_LIBRARY_PATH": guest / "lib"}
+    command = [
+        str(system / "linux-64/bin/qemu-execve-aarch64"),
+        *("-L", str(guest / "aarch64-conda-linux-gnu/sysroot"), "-cpu", core),
+        *(word for name, value in variables.items() for word in ("-E", f"{name}={value}")),
+        *(str(guest / f"bin/python{_PYTHON}"), "-s"),
+    ]
+    _require(system, "an Arm emulator", lambda: _install_system(system))
+    _require(wheels, f"{runtime.package} for Arm", lambda: _install_wheels(wheels, runtime, command, workspace))
+    return command
+
+
+def _require(folder: Path, what: str, install: Callable[[], None]) -> None:
+    if is_installed(folder):
+        return
+    failed = Path(f"{folder}.failed")
+
+    def unless_it_just_failed() -> None:
+        if failed.exists() and time.time() - failed.stat().st_mtime < _REMEMBERED_SECONDS:
+            raise Unavailable(failed.read_text(encoding="utf-8"))
+        say(f"  Setting up {what} in {folder} (once; under 100 MB of downloads)")
+        start = time.monotonic()
+        try:
+            install()
+        except Unavailable as error:
+            if time.monotonic() - start > _SLOW_FAILURE_SECONDS:
+                failed.write_text(error.reason, encoding="utf-8")
+            raise
+
+    try:
+        install_once(folder, unless_it_just_failed)
+    except OSError as error:
+        raise Unavailable(f"{what} could not be set up in paritygate's cache ({error.strerror})") from None
+
+
+def _install_system(folder: Path) -> None:
+    folder.mkdir()
+    command = [sys.executable, "-P", str(_HERE / "packages.py"), str(folder)]
+    if subprocess.run(command, stdout=sys.stderr, preexec_fn=die_with_parent(), check=False).returncode:
+        raise Unavailable("the emulator could not be downloaded from conda-forge")
+
+
+def _install_wheels(folder: Path, runtime: Runtime, python: list[str], workspace: Workspace) -> None:
+    place = ["--python", sys.executable, "--target", str(folder), "--compile-bytecode"]
+    kind = ["--python-platform", "aarch64-manylinux_2_28", "--python-version", _PYTHON, "--only-binary", ":all:"]
+    if not uv("pip", "install", *place, *kind, "--no-deps", _NUMPY, f"{runtime.package}=={runtime.version}"):
+        raise Unavailable(f"{runtime.package} {runtime.version} for Arm could not be downloaded")
+    try:  # this also compiles the standard modules that run.py needs
+        run_program("qemu", [*python, "-c", f"import argparse, json, pathlib, numpy, {runtime.package}"], workspace)
+    except ToolError as error:
+        raise Unavailable(f"the emulator does not start on this computer ({error.reason})") from None

@@ -1,0 +1,118 @@
+"""A value is too large or too small for fp16, or fp16's eleven bits are too few for it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from paritygate.pipeline._support.arrays import (
+    FP16_MAX,
+    FP16_SMALLEST_NORMAL,
+    Array,
+    finite_peak,
+    in_fp16,
+    relative_error,
+)
+from paritygate.pipeline._support.errors import ToolError
+from paritygate.pipeline.backends.onnx.sessions import open_onnx, open_rounded
+from paritygate.pipeline.devices.blobs import Blob
+from paritygate.pipeline.diagnosis.case import Case
+from paritygate.pipeline.diagnosis.evidence import Finding
+from paritygate.pipeline.gate.runs import errors_by_sample
+from paritygate.pipeline.passes.node_names import module_of
+from paritygate.schemas.verdict import Cause
+
+BROKEN = 0.02  # of a tensor's size; rounding alone gives a fortieth of that
+_MAY_SQUARE = FP16_MAX**0.5
+
+
+@dataclass(frozen=True)
+class _Place:
+    layer: str
+    node: str | None
+    inputs: Sequence[Array]  # in fp32, with the constants where they are known
+    output: Array
+    got: float  # its relative error
+
+
+def test(case: Case) -> Iterator[Finding]:
+    if not (lab := case.lab) or not (trials := lab.fp16):
+        return
+    graph, index = trials.graph(), case.chosen[0]
+    sample = lab.samples[index]
+    with (
+        open_onnx(graph, lab.interface, lab.workspace) as plain,
+        open_rounded(graph, lab.interface, lab.workspace) as half,
+    ):
+        blobs, (rounded, outputs) = plain.trace(sample)[0], half.trace(sample)
+        error, place = errors_by_sample([case.reference], [outputs], [index])[index], None
+        if error > max(case.scales.noise(), 0.25 * min(case.errors[case.positions[0]], 1)):
+            place = _on_the_screen(
+                blobs, rounded, [port.runtime_name for port in lab.interface.outputs], plain.child.call("constants")
+            )
+    cause = place and _cause(place, case.reference.labels[index], trials.fix)
+    if trials.layer_errors and (not cause or cause.kind == "quantization"):
+        layers = []
+        with suppress(ToolError):  # what the screen has found still stands
+            layers = trials.layer_errors(sample)
+        worst = min(max((one.error for one in layers), default=0), 1)
+        if first := next((one for one in layers if one.error >= worst / 2 > 0), None):
+            place = _Place(first.layer, _node_of(first.output, blobs), first.inputs, first.output, first.error)
+            cause = _cause(place, case.reference.labels[index], trials.fix, inside=True)
+    if cause and (trials.is_the_only_suspect or cause.kind != "quantization"):
+        yield Finding(cause)
+    elif trials.is_the_only_suspect:
+        message = "It is right in fp32 arithmetic. In fp16 no one layer breaks, but their rounding adds up."
+        yield Finding(Cause(kind="quantization", message=message, fix=trials.fix))
+
+
+def _on_the_screen(
+    blobs: list[Blob], rounded: list[Blob], outputs: list[str], constants: dict[str, list[Array]]
+) -> _Place | None:
+    """Goes back from the worst output for as long as an input is broken too. So a harmless overflow is not blamed."""
+    floats, got = (
+        {one.name: one for one in blobs if one.value.dtype == np.float32},
+        {one.name: one.value for one in rounded},
+    )
+    errors = {name: relative_error(one.value, in_fp16(got[name])) for name, one in floats.items() if name in got}
+    blob, names = None, outputs
+    while broken := [name for name in names if errors.get(name, 0) > BROKEN]:
+        blob = floats[max(broken, key=errors.__getitem__)]
+        names = list(blob.inputs or ())
+    if blob is None:
+        return None
+    inputs = [floats[name].value for name in names if name in floats] + constants.get(blob.layer, [])
+    return _Place(blob.layer, None if blob.type == "Input" else blob.layer, inputs, blob.value, errors[blob.name])
+
+
+def _node_of(value: Array, blobs: list[Blob]) -> str | None:
+    alike = (one for one in blobs if one.value.size == value.size and one.value.dtype == value.dtype)
+    return next((one.layer for one in alike if relative_error(one.value, value) < BROKEN / 4), None)
+
+
+def _cause(place: _Place, sample: str, fix: str, inside: bool = False) -> Cause:
+    """`inside` says that the screen found no fault in the layer, which points to the sums within it."""
+    tensors = [one for one in (*place.inputs, place.output) if one.dtype == np.float32]
+    peak = max(map(finite_peak, tensors), default=0)
+    least = min((float(np.abs(one[one != 0]).min(initial=1)) for one in tensors), default=1)
+    quietest = min(filter(None, map(finite_peak, tensors)), default=1)
+    effect = f"is off by {place.got:.0%}" if np.isfinite(place.got) else "gives NaN or infinity"
+    if peak > FP16_MAX:
+        kind, why = "fp16_overflow", f"Its values reach {peak:.3g}, and fp16 ends at {FP16_MAX}."
+    elif inside and peak > _MAY_SQUARE / 16 and place.got > 10 * BROKEN:
+        kind, why = "fp16_overflow", f"Its values reach {peak:.3g}, and its sums pass what fp16 can hold."
+    elif quietest < FP16_SMALLEST_NORMAL ** (0.5 if inside else 1) or (
+        least < FP16_SMALLEST_NORMAL and not (inside and np.isfinite(place.got))
+    ):
+        kind, why = (
+            "fp16_underflow",
+            f"Its values go down to {least:.3g}, and fp16 loses digits below {FP16_SMALLEST_NORMAL:.2g}.",
+        )
+    else:
+        kind, why = (
+            "quantization",
+            f"Its values reach {peak:.3g}, and fp16's eleven bits are too few for what it does with them.",
+        )
+    message = f"In fp16, {place.layer} {effect} on {sample}. {why}"
+    return Cause(kind=kind, message=message, fix=fix, layer=place.layer, node=place.node, module=module_of(place.node))

@@ -1,0 +1,50 @@
+"""The limits for a build as an Arm CPU computes it, and for a run of only its hardest samples."""
+
+import math
+
+from paritygate.pipeline.gate.limits import limits_of, merged_limits, stated_limits
+from paritygate.schemas.limits import Limits, OutputLimits
+
+KEY = "fp16_arithmetic"
+_OF_THE_SET = ("max_error", "max_slice_error", "max_variation_error")
+
+
+def arm_limits(precision: str, own: Limits | None = None, stated: Limits | None = None) -> Limits:
+    """`own` holds for the build on this computer, and `stated` is what the user has set for fp16 arithmetic.
+
+    The arithmetic only adds noise to the build's own, so what is allowed on this computer is allowed there too.
+    """
+    allowed = [merged_limits(precision), *filter(None, [own])]
+    if precision == "fp16":
+        return stated_limits(_loosest(merged_limits(KEY), *allowed), stated)
+    return _loosest(merged_limits(KEY, stated), *allowed)
+
+
+def for_the_hardest(limits: Limits, count: int, total: int) -> Limits:
+    """The limits for the `count` hardest of `total` samples.
+
+    A limit on one sample stays. One on the whole set grows by what the other samples could make up for, though never
+    past the limit on one sample.
+    """
+
+    def widened(own: dict[str, float]) -> dict[str, float]:
+        worst = own["max_sample_error"] / own["max_error"] if own["max_error"] else 1.0
+        factor = min(math.sqrt(total / count), max(worst, 1.0))
+        agreement = max(1 - (1 - own["min_agreement"]) * total / count, 0.0)
+        changed = {name: own[name] * factor for name in _OF_THE_SET} | {"min_agreement": agreement}
+        return {name: float(f"{value:.3g}") for name, value in changed.items()}
+
+    if count >= total:
+        return limits
+    outputs = {name: own.model_copy(update=widened(limits_of(limits, name))) for name, own in limits.outputs.items()}
+    return limits.model_copy(update={**widened(limits_of(limits, "")), "outputs": outputs})
+
+
+def _loosest(*levels: Limits) -> Limits:
+    def of(output: str) -> dict[str, float]:
+        held = [limits_of(level, output) for level in levels]
+        names = [name for name in OutputLimits.model_fields if any(name in one for one in held)]
+        return {name: (min if name[:3] == "min" else max)(one[name] for one in held if name in one) for name in names}
+
+    outputs = {name: of(name) for level in levels for name in level.outputs}
+    return Limits.model_validate({**of(""), "outputs": outputs})

@@ -1,0 +1,28 @@
+"""Holding a real device's latency and memory to their limits."""
+
+from paritygate.schemas.bundle import Runtime
+from paritygate.schemas.limits import Limits
+from paritygate.schemas.verdict import Cause, Check, Measured, Run
+
+
+def hold_to_limits(run: Run, measured: Measured, limits: Limits) -> list[Cause]:
+    """Puts the figures and their checks into the run. It fails the run, and returns a cause, for each that is past."""
+    run.measured, causes = measured, []
+    for kind, name, value, limit, said in (
+        ("latency", "max_latency_ms", measured.p95_ms, limits.max_latency_ms, "The 95th percentile is {:g} ms"),
+        ("memory", "max_memory_mb", measured.peak_memory_mb, limits.max_memory_mb, "run.py takes {:g} MB"),
+    ):
+        if limit is None:
+            continue
+        measured.checks.append(Check(name=name, value=value, limit=limit, passed=value <= limit))
+        if value > limit:
+            run.passed, message = False, f"{said.format(value)} on the device, limit {name}: {limit:g}."
+            causes.append(Cause(kind=kind, message=message, fix="Try a lower precision, or a smaller input or model."))
+    return causes
+
+
+def version_warnings(run: Run, gated: Runtime) -> list[str]:
+    """A warning if the device has another version of the runtime than the bundle states."""
+    if not run.measured or gated.version in (found := run.measured.runtime_version):
+        return []
+    return [f"The device's runtime is {found}, and the bundle states {gated.package} {gated.version}."]

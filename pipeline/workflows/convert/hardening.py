@@ -1,0 +1,147 @@
+"""Making a build right in a phone's fp16 arithmetic: screen it, emulate it, repair what breaks, and try again."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from paritygate.pipeline._support.arrays import read_samples, select
+from paritygate.pipeline._support.errors import ToolError, Unavailable
+from paritygate.pipeline._support.process.workspace import Workspace
+from paritygate.pipeline._support.progress import say, working
+from paritygate.pipeline.devices.arm64 import Arm64
+from paritygate.pipeline.gate.arm_limits import arm_limits, for_the_hardest
+from paritygate.pipeline.gate.runs import errors_by_sample, judge_run
+from paritygate.pipeline.workflows.convert.routes import FloatBuild, RouteSearch
+from paritygate.pipeline.workflows.phone import fewest_layers
+from paritygate.pipeline.workflows.phone.choosing import hardest_first
+from paritygate.pipeline.workflows.phone.emulating import emulate, too_slow
+from paritygate.pipeline.workflows.recording import record
+from paritygate.pipeline.workflows.results import Converted, Graphs
+from paritygate.schemas.records import Conversion, Emulation
+
+JUDGED_SAMPLES = 8  # of the screen's, the hardest; the gate then judges them all
+MAX_REPAIRS = 3  # that the emulator calls for; each costs another run on it
+WHEN_IN_DOUBT = 4  # budgets, where the screen fails and the emulator may show that to be a false alarm
+
+
+class Hardening:
+    """`finish` makes the target's files from a float build. Each repair calls it again.
+
+    It goes by the default limits, so that changing a threshold does not mean converting again.
+    """
+
+    def __init__(
+        self,
+        search: RouteSearch,
+        finish: Callable[[FloatBuild], Conversion],
+        graphs: Graphs,
+        result: Converted,
+        workspace: Workspace,
+    ) -> None:
+        self._search, self._finish, self._graphs, self._result = search, finish, graphs, result
+        self._workspace, self._samples, self._device = workspace, graphs.model.samples, Arm64()
+        self._references = graphs.model.references(result.job.detections, result.job.size)
+        self._limits, self._fitted = arm_limits(result.job.precision), False
+
+    def run(self, built: FloatBuild, conversion: Conversion) -> Conversion:
+        """The record of the last build, with what the screen and the emulator gave for it, right or wrong."""
+        self._built, self._conversion = built, conversion
+        if not built.right or built.causes:  # the gate has that to explain first
+            self._screen()
+            return conversion
+        if self._screen() or not self._screen_passed:
+            self._adopt(self._repaired_by_screen())
+        for _ in range(MAX_REPAIRS):
+            if (wrong := self._emulate()) is None or not self._adopt(self._repaired_by_emulator(wrong)):
+                return self._conversion
+        self._emulate()
+        return self._conversion
+
+    def _adopt(self, built: FloatBuild | None) -> bool:
+        if built is None:
+            return False
+        self._built, self._conversion = built, self._finish(built)
+        self._screen()
+        return True
+
+    def _screen(self) -> bool:
+        """Records the screen's outputs and ranks the samples. It returns whether a value overflowed."""
+        result, conversion, indices = self._result, self._conversion, self._conversion.gate_samples
+        backend, source = result.backend, self._built.source
+        with backend.open_screen(source, result.files, conversion.interface, self._workspace) as session:
+            conversion.screen = record(session, self._samples, indices, result.simulated, "Screening in fp16")
+            overflowed: bool = session.child.call("overflowed")
+        outputs = read_samples(result.simulated)
+        errors = errors_by_sample(self._references, outputs, indices)
+        self._ranked = hardest_first(errors, self._graphs.ranges.samples)
+        worst = sorted(range(len(indices)), key=lambda at: -errors[indices[at]])[:JUDGED_SAMPLES]
+        run = judge_run(self._references, select(outputs, worst), select(indices, worst), self._limits)
+        self._screen_passed = run.passed
+        return overflowed
+
+    def _emulate(self) -> int | None:
+        """Records the emulator's outputs. If they are wrong, it returns the worst sample."""
+        result, conversion, strains = self._result, self._conversion, self._graphs.ranges.samples
+        if not result.job.emulate:
+            return None
+        try:
+            if reason := too_slow(self._device, strains[self._ranked[0]]):
+                raise Unavailable(reason)
+            model, budgets = result.runnable(conversion.interface), 1 if self._screen_passed else WHEN_IN_DOUBT
+            conversion.emulation = emulate(
+                self._device, model, self._samples, self._ranked, strains, result.emulated, self._workspace, budgets
+            )
+        except Unavailable as error:
+            conversion.emulation = Emulation(skipped=error.reason)
+        if not (recording := conversion.emulation.recording):
+            return None
+        outputs, indices = read_samples(result.emulated), recording.samples
+        limits = for_the_hardest(self._limits, len(indices), len(self._ranked))
+        if judge_run(self._references, outputs, indices, limits).passed:
+            return None
+        errors = errors_by_sample(self._references, outputs, indices)
+        return max(errors, key=errors.__getitem__)
+
+    def _repaired_by_screen(self) -> FloatBuild | None:
+        backend, built = self._result.backend, self._built
+        if not backend.has_layer_switch:
+            return self._fitted_into_fp16()
+        if not self._may_switch_layers:
+            return None
+        files, kept = backend.model_files(built.folder), set(self._conversion.kept_in_fp32)
+        with (
+            working("Looking for the layers that fp16 breaks"),
+            backend.open_screen(built.source, files, built.build.interface, self._workspace) as screen,
+        ):
+            indices = self._conversion.gate_samples
+            return self._keeping(fewest_layers.by_screen(screen, self._samples.stored, indices, self._references, kept))
+
+    def _repaired_by_emulator(self, worst: int) -> FloatBuild | None:
+        result, conversion = self._result, self._conversion
+        if not result.backend.has_layer_switch:
+            return self._fitted_into_fp16()
+        if not self._may_switch_layers:
+            return None
+        model, sample = result.runnable(conversion.interface), self._samples.stored[worst]
+        try:
+            with working(f"Comparing each layer on {self._device.describe()}"):
+                layers = result.backend.layer_errors(model, sample, self._device, self._workspace)
+        except ToolError as error:
+            say(f"  The layers could not be compared: {error.reason}")
+            return None
+        return self._keeping(fewest_layers.by_own_error(layers, set(conversion.kept_in_fp32)))
+
+    @property
+    def _may_switch_layers(self) -> bool:
+        return "fp32_layers" not in self._result.job.skip_repairs
+
+    def _keeping(self, layers: set[str]) -> FloatBuild | None:
+        if layers <= set(self._conversion.kept_in_fp32):
+            return None
+        return replace(self._built, source=replace(self._built.source, in_fp32=layers))
+
+    def _fitted_into_fp16(self) -> FloatBuild | None:
+        if self._fitted:
+            return None
+        self._fitted, before = True, self._built
+        built = self._search.fitted_into_fp16(before.source.route, before.left_out)
+        return replace(built, left_out=before.left_out | built.left_out) if isinstance(built, FloatBuild) else None

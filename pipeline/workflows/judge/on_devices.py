@@ -1,0 +1,139 @@
+"""A target's passes on the screen, on an Arm CPU, and on the devices that it lists."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from paritygate.pipeline._support.arrays import Arrays, read_samples, select
+from paritygate.pipeline._support.errors import ToolError, Unavailable
+from paritygate.pipeline.data.ports import as_application
+from paritygate.pipeline.devices.arm64 import Arm64
+from paritygate.pipeline.devices.base import Device
+from paritygate.pipeline.devices.registry import device_named
+from paritygate.pipeline.gate.arm_limits import for_the_hardest
+from paritygate.pipeline.gate.costs import hold_to_limits, version_warnings
+from paritygate.pipeline.gate.runs import errors_by_sample, judge_run
+from paritygate.pipeline.workflows.judge.trial import Pass, Trial
+from paritygate.pipeline.workflows.phone.choosing import hardest_first
+from paritygate.pipeline.workflows.phone.emulating import emulate
+from paritygate.pipeline.workflows.recording import record
+from paritygate.pipeline.workflows.results import Converted, Graphs
+from paritygate.schemas.jobs import TargetGateJob
+from paritygate.schemas.limits import Limits
+from paritygate.schemas.records import Emulation, Recording
+from paritygate.schemas.verdict import Cause, Run
+
+SCREEN = "screen"
+
+
+@dataclass
+class DevicePasses:
+    """Adds passes to the trial, and collects what the verdict is to say of them."""
+
+    job: TargetGateJob
+    graphs: Graphs
+    converted: Converted
+    trial: Trial
+    causes: list[Cause] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def judge(self, screened: Sequence[Arrays] | None) -> None:
+        """`screened` holds the screen's outputs for every gated sample, if the target has a screen."""
+        conversion, listed = self.converted.record, dict.fromkeys(self.job.devices)
+        self._screened, self._indices, emulation = screened, conversion.gate_samples, conversion.emulation
+        self._model = self.converted.runnable(as_application(conversion.interface, self.job.app))
+        if emulation and not emulation.skipped:
+            listed.pop(Arm64.kind, None)
+            self._add_emulation(Arm64(), emulation, self.converted.emulated)
+        elif emulation and Arm64.kind not in listed:
+            self.warnings.append(
+                f"It was screened for fp16, but has not run on an Arm CPU: {emulation.skipped}. "
+                "Add arm64 to the target's devices to require that."
+            )
+        for device in map(device_named, listed):
+            self._emulate(device) if isinstance(device, Arm64) else self._run(device)
+        if screened is not None:
+            self._add_screen(screened)
+
+    def _emulate(self, device: Arm64) -> None:
+        trial, strains, path = self.trial, self.graphs.ranges.samples, self._path()
+        errors = errors_by_sample(trial.references, self._screened or trial.passes[0].outputs, self._indices)
+        ranked = hardest_first(errors, strains)
+        try:
+            emulation = emulate(device, self._model, trial.model.samples, ranked, strains, path, trial.workspace)
+        except Unavailable as error:
+            fix = f"Make it available, or take {device.name} out of its devices."
+            raise Unavailable(
+                f"{self.job.target} must run on {device.name}, but {error.reason}.\n  Fix: {fix}"
+            ) from None
+        self._add_emulation(device, emulation, path)
+
+    def _add_emulation(self, device: Arm64, emulation: Emulation, path: Path) -> None:
+        if not (recording := emulation.recording):
+            return self._add_crash(device, str(emulation.crash), on_arm=True)
+        count, total = len(recording.samples), len(self._indices)
+        self._add(device, recording, path, for_the_hardest(self.job.arm_limits or self.job.limits, count, total), True)
+        which = f"the hardest {count} of {total}" if count < total else f"all {total}"
+        self.notes.append(f"The shipped file ran through run.py on {device.describe()}, for {which} samples.")
+
+    def _run(self, device: Device) -> None:
+        trial, path = self.trial, self._path()
+        try:
+            with device.open(self._model, trial.workspace) as session:
+                recording = record(session, trial.model.samples, self._indices, path, f"Running on {device.name}")
+                measured = session.measured()
+        except Unavailable:
+            raise
+        except ToolError as error:
+            return self._add_crash(device, error.reason)
+        limits = self.job.arm_limits if session.on_arm and self.job.arm_limits else self.job.limits
+        run = self._add(device, recording, path, limits, session.on_arm)
+        if measured:
+            self.causes += hold_to_limits(run, measured, self.job.limits)
+            self.warnings += version_warnings(run, self.converted.runtime)
+
+    def _path(self) -> Path:
+        return self.trial.workspace.scratch / f"{len(self.trial.passes)}.bin"
+
+    def _add(self, device: Device, recording: Recording, path: Path, limits: Limits, on_arm: bool) -> Run:
+        trial = self.trial
+        reopen = partial(device.open, self._model, trial.workspace)
+        one = trial.add(device.name, recording, read_samples(path), limits, trial.precision, reopen)
+        one.arm = device if on_arm and self.job.arm_limits else None
+        return one.run
+
+    def _add_crash(self, device: Device, reason: str, on_arm: bool = False) -> None:
+        run = Run(name=device.name, passed=False, ran_on=device.kind, problems=["it did not run to the end"])
+        self.trial.passes.append(Pass(run, [], [], self.job.limits, self.trial.precision, None))
+        fix = f"See {self.trial.workspace.log}, and check the connection, the free memory and the runtime's version."
+        if on_arm:
+            fix = "Set `arithmetic: fp32` on the target, which avoids the runtime's fp16 code, or try another route."
+        self.causes.append(Cause(kind="crash", message=f"On {device.describe()}: {reason}.", fix=fix))
+
+    def _add_screen(self, outputs: Sequence[Arrays]) -> None:
+        """The screen decides only where no Arm CPU has run, and only if that CPU does not contradict it."""
+        trial, limits, screen = self.trial, self.job.arm_limits, self.converted.record.screen
+        assert limits and screen
+        on_arm = [one for one in trial.passes if one.arm and one.arm.name != f"{Arm64.kind}:{one.arm.address}"]
+        if trial.add(SCREEN, screen, outputs, limits, trial.precision, None).run.passed or not on_arm:
+            return
+        ran = {index for one in on_arm for index in one.indices}
+        sides = [[at for at, index in enumerate(self._indices) if (index in ran) == seen] for seen in (True, False)]
+        there, elsewhere = (
+            not places
+            or judge_run(
+                trial.references,
+                select(outputs, places),
+                select(self._indices, places),
+                for_the_hardest(limits, len(places), len(outputs)),
+            ).passed
+            for places in sides
+        )
+        if not all(one.run.passed for one in on_arm):
+            trial.passes.pop()  # it would only say the same again
+        elif elsewhere or not there:
+            trial.passes.pop()
+            said = "The fp16 screen fails it, but an Arm CPU is right on the screen's worst samples, and overrules it."
+            (self.notes if elsewhere else self.warnings).append(said)

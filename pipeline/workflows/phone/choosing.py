@@ -1,0 +1,29 @@
+"""Choosing the samples that the emulator runs. The budget is in multiply-adds, so any computer chooses the same."""
+
+import itertools
+from collections.abc import Mapping
+
+from paritygate.schemas.records import Strain
+
+BUDGET = 1.8e9  # about a minute of one core
+MANY_MINUTES = 6 * BUDGET  # a sample that takes longer is run only on request
+LEAST_WORK = BUDGET / 200  # of any sample, however small the model
+
+
+def hardest_first(errors: Mapping[int, float], strains: Mapping[int, Strain]) -> list[int]:
+    """The samples of `errors`, taken in turn by the screen's error, by nearness to overflow, and to underflow.
+
+    The last two find what the screen cannot: sums inside a layer.
+    """
+    rankings = (
+        sorted(errors, key=lambda index: (-errors[index], -strains[index].loudest)),
+        sorted(errors, key=lambda index: -strains[index].loudest),
+        sorted(errors, key=lambda index: strains[index].quietest),
+    )
+    return list(dict.fromkeys(itertools.chain(*zip(*rankings, strict=True))))
+
+
+def within_budget(ranked: list[int], strains: Mapping[int, Strain], budgets: int = 1) -> list[int]:
+    """As many of the first samples as that many budgets hold, and at least one."""
+    spent = itertools.accumulate(max(strains[index].work, LEAST_WORK) for index in ranked)
+    return ranked[: max(sum(total <= budgets * BUDGET for total in spent), 1)]

@@ -1,0 +1,205 @@
+"""Small models that are right in fp32 and that fp16 breaks, each with its samples."""
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn import functional as F
+
+HAZARDS = {}
+LOWEST = torch.finfo(torch.float32).min
+
+
+class Hazard(nn.Module):
+    def __init__(self, name):
+        super().__init__()
+        torch.manual_seed(1)
+        self.name = name
+        self.first, self.second, self.last = nn.Conv2d(3, 16, 3, 2, 1), nn.Conv2d(16, 16, 3, 1, 1), nn.Conv2d(16, 4, 1)
+        self.q, self.k, self.v, self.out = (nn.Linear(32, 32) for _ in range(4))
+        self.words, self.norm, self.groups = nn.Embedding(6000, 32), nn.LayerNorm(32), nn.GroupNorm(2, 16)
+        self.wide = nn.Linear(8192, 8)
+
+    def scores(self, x):
+        return self.q(x) @ self.k(x).transpose(1, 2) / 6
+
+    def forward(self, *inputs):
+        return HAZARDS[self.name][0](self, *inputs)
+
+
+def samples_of(name, count=12):
+    random = np.random.default_rng(0)
+    return [tuple(torch.as_tensor(draw(random, at)) for draw in HAZARDS[name][1]) for at in range(count)]
+
+
+def hazard(*inputs):
+    return lambda forward: HAZARDS.setdefault(forward.__name__, (forward, inputs))[0]
+
+
+def normal(*shape, scale=1.0, mean=0.0):
+    return lambda random, at: random.normal(mean, scale, shape).astype("f")
+
+
+def left_padded(random, at):
+    return (np.arange(8) >= at % 3).astype("f")[None]
+
+
+def ids(random, at):
+    return random.integers(1, 6000, (1, 8))
+
+
+PICTURE, LARGE_PICTURE, TOKENS = normal(1, 3, 16, 16), normal(1, 3, 192, 192), normal(1, 8, 32)
+
+
+@hazard(TOKENS)
+def rms_norm(net, x):
+    y = net.q(x) * 900
+    return net.out(y * torch.rsqrt(y.pow(2).mean(-1, keepdim=True) + 1e-6))
+
+
+@hazard(PICTURE)
+def loud_convolution(net, x):
+    return net.last(net.second(net.first(x).relu() * 3e5).relu() * 4e-6)
+
+
+@hazard(lambda random, at: random.normal(0, 10 ** (at % 12 / 4 - 4), (1, 8, 32)).astype("f"))
+def log_power(net, x):
+    return net.out(torch.log(F.linear(x, net.q.weight).pow(2).mean(1) + 1e-10))
+
+
+@hazard(ids)
+def ids_used_twice(net, tokens):
+    return net.words(tokens) * F.embedding(tokens, net.words.weight.flip(1))
+
+
+@hazard(ids)
+def sliced_ids(net, tokens):
+    return net.out(net.words(tokens[:, 1:]))
+
+
+@hazard(TOKENS, left_padded)
+def lowest_mask(net, x, mask):
+    return (net.scores(x) + (1 - torch.ones(8, 8).tril() * mask[:, None]) * LOWEST).softmax(-1) @ net.v(x)
+
+
+@hazard(TOKENS, left_padded)
+def filled_mask(net, x, mask):
+    return net.scores(x).masked_fill(torch.ones(8, 8).tril() * mask[:, None] == 0, -1e9).softmax(-1) @ net.v(x)
+
+
+@hazard(TOKENS, left_padded)
+def old_mask(net, x, mask):
+    return (net.scores(x) + (1 - torch.ones(8, 8).tril() * mask[:, None]) * -1e4).softmax(-1) @ net.v(x)
+
+
+@hazard(TOKENS, left_padded)
+def infinite_mask(net, x, mask):
+    keep = (torch.ones(8, 8).tril() * mask[:, None])[:, None] > 0
+    return F.scaled_dot_product_attention(*(f(x)[:, None] for f in (net.q, net.k, net.v)), attn_mask=keep)
+
+
+@hazard(TOKENS)
+def late_scaling(net, x):
+    return ((net.q(x) * 200) @ (net.k(x) * 200).transpose(1, 2) / 2e5).softmax(-1) @ net.v(x)
+
+
+@hazard(TOKENS)
+def written_softmax(net, x):
+    powers = torch.exp(net.q(x) * 10)
+    return net.out(powers / powers.sum(-1, keepdim=True))
+
+
+@hazard(TOKENS)
+def log_sum_exp(net, x):
+    return torch.log(torch.exp(net.q(x) * 12).sum(-1))
+
+
+@hazard(TOKENS)
+def written_softplus(net, x):
+    return net.out(torch.log(1 + torch.exp(net.q(x) * 14)))
+
+
+@hazard(TOKENS)
+def log_of_softmax(net, x):
+    return (net.q(x) * 12).softmax(-1).log()
+
+
+@hazard(TOKENS)
+def loud_layer_norm(net, x):
+    return net.out(net.norm(net.q(x) * 3000))
+
+
+@hazard(PICTURE)
+def loud_group_norm(net, x):
+    return net.last(net.groups(net.first(x) * 2000))
+
+
+@hazard(LARGE_PICTURE)
+def loud_instance_norm(net, x):
+    return net.last(F.instance_norm(net.first(x) * 300))
+
+
+@hazard(TOKENS)
+def loud_unit_vector(net, x):
+    return F.normalize(net.q(x) * 400, dim=-1)
+
+
+@hazard(TOKENS)
+def quiet_unit_vector(net, x):
+    return F.normalize(net.q(x) * 1e-4, dim=-1)
+
+
+@hazard(TOKENS, left_padded)
+def zero_vector(net, x, mask):
+    return net.out(F.normalize(net.q(x) * mask[..., None], dim=-1))
+
+
+@hazard(lambda random, at: random.normal(random.normal(size=(1, 3, 1, 1)), 1, (1, 3, 192, 192)).astype("f"))
+def wide_average(net, x):
+    return net.last(F.adaptive_avg_pool2d(net.first(x).relu() * 40, 1))
+
+
+@hazard(lambda random, at: random.normal(random.normal(size=(1, 3, 1, 1)), 1, (1, 3, 192, 192)).astype("f"))
+def wide_sum(net, x):
+    return net.first(x).sigmoid().sum((2, 3)) / 9216
+
+
+@hazard(lambda random, at: random.uniform(0, 30 + 6 * (at % 12), (1, 8192)).astype("f"))
+def long_row(net, x):
+    return F.linear(x, net.wide.weight.abs() * 50) / 1e5
+
+
+@hazard(normal(1, 8, 32, scale=12000))
+def raw_audio(net, x):
+    return net.out(torch.log1p((x * x).mean(1)))
+
+
+@hazard(TOKENS)
+def faint_weights(net, x):
+    return net.out(F.linear(x * 1e4, net.q.weight * 1e-7).relu() * 1e3)
+
+
+@hazard(TOKENS)
+def cubic_gelu(net, x):
+    y = net.q(x) * 60
+    return net.out(0.5 * y * (1 + torch.tanh(0.79788 * (y + 0.044715 * y * y * y))))
+
+
+@hazard(PICTURE)
+def gram_matrix(net, x):
+    y = (net.first(x) * 150).flatten(2)
+    return y @ y.transpose(1, 2) / 1e6
+
+
+@hazard(normal(1, 8, 32, mean=40))
+def cancelling_variance(net, x):
+    return net.out((x * x).mean(1) - x.mean(1) ** 2)
+
+
+@hazard(lambda random, at: random.uniform(0, 5000, (1, 1)).astype("f"))
+def sine_of_time(net, time):
+    return net.out(torch.sin(time * torch.logspace(0, -3, 32)))
+
+
+@hazard(TOKENS)
+def loud_output(net, x):
+    return net.q(x) * 2e5
