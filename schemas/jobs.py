@@ -1,6 +1,6 @@
 """The settings of each step, with the versions of its tools. Private. In a project a stage reruns when they change."""
 
-from typing import Any
+from typing import Any, Literal
 
 from paritygate.schemas._base import Schema
 from paritygate.schemas.limits import Limits
@@ -84,7 +84,7 @@ class ConvertJob(Job):
     backend: str
     precision: Precision
     arithmetic: Arithmetic
-    emulate: bool = False
+    emulate: Literal["never", "by default", "on request"] = "never"
     platform: str | None
     size: Size | None
     route: str

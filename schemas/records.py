@@ -98,7 +98,7 @@ class Conversion(Schema):
 class Strain(Schema):
     """What one sample asks of a phone."""
 
-    loudest: float  # the largest magnitude in any tensor that differs between samples
+    loudest: float  # the largest magnitude that differs between samples, inside fast convolutions too
     quietest: float  # the smallest share that a tensor's largest magnitude has of its usual one
     work: float  # in multiply-adds, with what other operators cost an emulator counted as such
 

@@ -203,3 +203,20 @@ def sine_of_time(net, time):
 @hazard(TOKENS)
 def loud_output(net, x):
     return net.q(x) * 2e5
+
+
+@hazard(lambda random, at: random.uniform(0, 1 + at % 12 / 6, (1, 8192, 2, 2)).astype("f"))
+def long_convolution(net, x):
+    return F.conv2d(x, net.wide.weight[..., None, None] + 0.25)
+
+
+@hazard(TOKENS)
+def written_layer_norm(net, x):
+    y = net.q(x) * 900
+    y = y - y.mean(-1, keepdim=True)
+    return net.out(y / torch.sqrt(y.pow(2).mean(-1, keepdim=True) + 1e-6) * net.norm.weight + net.q.bias)
+
+
+@hazard(normal(1, 3, 48, 48))
+def winograd(net, x):
+    return net.last(net.second(net.first(x) * 3500) * 1e-3)

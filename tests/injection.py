@@ -3,6 +3,7 @@
 import contextlib
 from functools import partial
 
+from paritygate.pipeline.backends.base import usual_arithmetic
 from paritygate.pipeline.backends.onnx.sessions import open_onnx
 from paritygate.pipeline.project.settings.load import load_params
 from paritygate.pipeline.project.stored import stored_graphs
@@ -11,6 +12,7 @@ from paritygate.pipeline.workflows.convert.target import rebuild
 from paritygate.pipeline.workflows.jobs import gate_job
 from paritygate.pipeline.workflows.judge.trial import Trial
 from paritygate.schemas.jobs import ConvertJob
+from paritygate.schemas.records import Conversion
 from tests import faults
 
 
@@ -27,8 +29,10 @@ def diagnosed(project, fault, backend, precision):
         else:
             stack.enter_context(faults.miscompile(fault))
             job = {"model": name, "tools": {}, "target": "t", "backend": backend, "precision": precision, "app": {}}
+            job["arithmetic"] = usual_arithmetic(precision)
             job |= {"platform": "rk3588", "size": None, "route": "simplified", "options": {}, "quantize": {}}
-            reopen = partial(rebuild, ConvertJob.model_validate(job), graphs, "simplified", precision, workspace)
+            done = Conversion.model_construct(route="simplified", repairs=[], options={})
+            reopen = partial(rebuild, ConvertJob.model_validate(job), graphs, done, precision, workspace)
         trial = Trial(backend, precision, model, model.references(gate.kinds), workspace)
         with trial.run("model", reopen, model.samples.gated(), gate.limits) as session:
             trial.passes[0].reopen = lambda: session

@@ -131,6 +131,8 @@ class Project:
         return self.create(network, chosen, inputs, calibration="tokens.npz", outputs={"text": {"kind": "embedding"}})
 
     def write_params(self, params):
+        """The emulator adds seconds to each target, so only the tests of it switch it on."""
+        params = params | {"tools": {"emulate": False} | params.get("tools", {})}
         writer = YAML(typ="safe")
         writer.sort_base_mapping_type_on_output = False
         writer.dump(json.loads(json.dumps(params)), self / "params.yaml")

@@ -12,6 +12,8 @@ Array = NDArray[Any]
 Arrays = dict[str, Array]
 T = TypeVar("T")
 FP16_MAX = 65504
+FP16_CROWDED = 0.6 * FP16_MAX  # a value above this leaves no room for inputs that the samples do not show
+WINOGRAD_GROWTH = 40  # how much larger values get inside a fast 3 × 3 convolution, which Arm runtimes compute in fp16
 FP16_SMALLEST_NORMAL = 2.0**-14  # below it digits are lost, and at 2**-25 the last
 _FOOTER_BYTES = 8
 

@@ -158,7 +158,7 @@ class Backend(ABC):
     def open_screen(self, source: Source, files: Sequence[Path], interface: Interface, workspace: Workspace) -> Session:
         """A build, or the graph that it was made from, on this computer with each tensor rounded to fp16.
 
-        Its worker's `overflowed` says whether any run so far has had a value past fp16's range.
+        Its worker's `is_crowded` says whether any run so far has had a value near or past the end of fp16's range.
         """
         from paritygate.pipeline.backends.onnx.sessions import open_rounded
 

@@ -7,6 +7,7 @@ from paritygate.schemas.limits import Limits, OutputLimits
 
 KEY = "fp16_arithmetic"
 _OF_THE_SET = ("max_error", "max_slice_error", "max_variation_error")
+_DEAD = 0.95  # an output or a slice that ignores the input scores 1
 
 
 def arm_limits(precision: str, own: Limits | None = None, stated: Limits | None = None) -> Limits:
@@ -24,14 +25,16 @@ def for_the_hardest(limits: Limits, count: int, total: int) -> Limits:
     """The limits for the `count` hardest of `total` samples.
 
     A limit on one sample stays. One on the whole set grows by what the other samples could make up for, though never
-    past the limit on one sample.
+    past the limit on one sample, nor so far that a dead output would pass.
     """
 
     def widened(own: dict[str, float]) -> dict[str, float]:
         worst = own["max_sample_error"] / own["max_error"] if own["max_error"] else 1.0
         factor = min(math.sqrt(total / count), max(worst, 1.0))
         agreement = max(1 - (1 - own["min_agreement"]) * total / count, 0.0)
-        changed = {name: own[name] * factor for name in _OF_THE_SET} | {"min_agreement": agreement}
+        changed = {name: min(own[name] * factor, max(own[name], _DEAD)) for name in _OF_THE_SET} | {
+            "min_agreement": agreement
+        }
         return {name: float(f"{value:.3g}") for name, value in changed.items()}
 
     if count >= total:

@@ -32,9 +32,9 @@ _DEFAULTS = {
     },
     "fp16_arithmetic": {
         "min_cosine": 0.99,
-        "max_error": 0.1,
-        "max_sample_error": 0.2,
-        "max_slice_error": 0.4,
+        "max_error": 0.15,
+        "max_sample_error": 0.3,
+        "max_slice_error": 0.7,
         "max_variation_error": 0.5,
         "max_systematic_error": 0.05,
         "min_agreement": 0.9,

@@ -88,6 +88,13 @@ def data_operands(node: ir.Node) -> list[tuple[int, ir.Value]]:
     return [(at, value) for at, value in enumerate(node.inputs[:count]) if value and is_float(value)]
 
 
+def may_use_winograd(node: ir.Node) -> bool:
+    """Whether it is a convolution that runtimes compute with fewer products, and larger values on the way."""
+    weights = constant_input(node, 1) if node.op_type == "Conv" else None
+    is_dense = weights is not None and weights.shape[2:] == (3, 3) and weights.shape[1] >= 8
+    return is_dense and set(attribute(node, "strides", [1])) == {1}
+
+
 def is_float(value: ir.Value) -> bool:
     fixed = constant(value) if value.dtype is None else None
     return value.dtype == ir.DataType.FLOAT if fixed is None else fixed.dtype == np.float32

@@ -104,7 +104,13 @@ def _convert(params: Params, name: str) -> jobs.ConvertJob:
         tools=_tools() | backend.tool_versions(params.tools),
         target=name,
         arithmetic=backend.arithmetic_of(target),
-        emulate=_on_a_phone(target) and (params.tools.emulate or Arm64.kind in target.devices),
+        emulate="never"
+        if not _on_a_phone(target)
+        else "on request"
+        if Arm64.kind in target.devices
+        else "by default"
+        if params.tools.emulate
+        else "never",
         size=backend.size_of(target, model.sizes),
         quantize=target.quantize or Quantize(),
         app=backend.app_in_build(target),

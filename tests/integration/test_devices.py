@@ -16,7 +16,7 @@ def runnable(released, name):
     target = released.manifest().targets[name]
     files = [released / "artifacts/net/release" / file for file in target.files]
     ports = Interface(inputs=target.inputs, outputs=target.outputs)
-    return backend_named(name).runnable(files, ports, target.precision, target.platform)
+    return backend_named(name).runnable(files, ports, target.runtime, target.platform)
 
 
 @pytest.fixture
@@ -30,15 +30,14 @@ def test_every_backends_devices_exist_and_describe_themselves():
     assert device_named("board:A1").describe() == "the board A1"
 
 
-def test_the_cpu_gives_outputs_and_times_and_shares_a_long_run_out(released, workspace, monkeypatch):
+def test_the_cpu_shares_a_long_run_out(released, workspace, monkeypatch):
     monkeypatch.setenv("PARITYGATE_THREADS", "3")
     samples, model = Samples(released / "artifacts/net/calibrate/output").stored, runnable(released, "mnn")
-    ran = device_named("cpu").run(model, samples, workspace)
-    assert len(ran.seconds) == len(samples) == 32 and min(ran.seconds) > 0
     with device_named("cpu").open(model, workspace) as session:
+        one_by_one = [session.run(sample) for sample in samples]
         shared = list(session.run_all(samples, range(32), "Running"))
         assert len(session.copies) == 2
-    np.testing.assert_equal(shared, ran.outputs)
+    np.testing.assert_equal(shared, one_by_one)
 
 
 def test_the_simulator_runs_no_file(released, workspace):

@@ -112,13 +112,15 @@ def test_audit_pairs_integer_inputs(project):
         assert audited(project, f"artifacts/net/release/{file}").passed
 
 
-def test_values_beyond_fp16_are_warned_of_where_the_host_hides_them(project):
+def test_an_output_beyond_fp16_is_blocked_where_the_host_hides_it_and_audit_warns(project):
     project.create("Squaring", targets("mnn", "rknn")).export()
-    assert re.search(r"Activations pass fp16's 65504 in /Mul", project.target("mnn").warnings[0])
-    with pytest.raises(GateError):
-        project.target("rknn")
-    cause = project.verdict("rknn").causes[0]
-    assert (cause.kind, cause.node) == ("non_finite", "/Mul")
+    for name in "mnn", "rknn":
+        with pytest.raises(GateError):
+            project.target(name)
+        cause = project.verdict(name).causes[0]
+        assert (cause.kind, cause.node) == ("fp16_overflow", "/Mul")
+    theirs = audited(project, "artifacts/net/targets/mnn/output/model.mnn")
+    assert re.search(r"Activations pass fp16's 65504 in /Mul", theirs.warnings[0])
 
 
 def test_a_fault_that_exposing_hides_is_said_so(exported, monkeypatch):

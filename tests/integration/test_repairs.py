@@ -10,6 +10,7 @@ import paritygate
 from paritygate.pipeline._support.errors import GateError, UserError
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline.backends import backend_named
+from paritygate.pipeline.backends.base import usual_arithmetic
 from paritygate.pipeline.passes.graphs import save_graph
 from paritygate.pipeline.passes.running import GraphRunner
 from paritygate.schemas.params import Tools
@@ -30,7 +31,9 @@ def released_model(result, tmp_path):
         [result.release / name for name in target.files],
         Interface(inputs=target.inputs, outputs=target.outputs),
     )
-    return backend_named(target.backend).open(files, ports, target.precision, Workspace(tmp_path, log, Tools()))
+    return backend_named(target.backend).open(
+        files, ports, usual_arithmetic(target.precision), Workspace(tmp_path, log, Tools())
+    )
 
 
 @pytest.mark.parametrize(("key", "backend"), [one for one in ON_THE_HOST if one[0].startswith(DELICATE)])

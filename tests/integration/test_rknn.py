@@ -17,15 +17,15 @@ def test_the_environment_survives_an_interruption_and_two_runs(tmp_path, monkeyp
     monkeypatch.setattr(environment, "REQUIREMENTS", tmp_path / "pins.txt")
     monkeypatch.setenv("PARITYGATE_CACHE", str(tmp_path))
     monkeypatch.delenv("PARITYGATE_RKNN_PYTHON", raising=False)
-    real, calls = environment._uv, []
+    real, calls = environment.uv, []
 
     def uv(*arguments):
         calls.append(arguments[0])
         if len(calls) == 2:
             raise KeyboardInterrupt
-        real(*arguments)
+        return real(*arguments)
 
-    monkeypatch.setattr(environment, "_uv", uv)
+    monkeypatch.setattr(environment, "uv", uv)
     with pytest.raises(KeyboardInterrupt):
         environment.rknn_python(Tools())
     with ThreadPoolExecutor(2) as pool:

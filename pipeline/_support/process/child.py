@@ -41,7 +41,6 @@ class Child:
         cwd: Path | None = None,
     ) -> None:
         self.tool, self.workspace = tool, workspace
-        self.seconds = 0.0  # that the latest call took in the child
         self._connection, theirs = Pipe()
         self._log_start = workspace.log.stat().st_size
         call, folder = [serve.__name__, module], cwd or workspace.scratch
@@ -69,7 +68,7 @@ class Child:
             self.close()
             raise timed_out(self.tool, self.workspace)
         try:
-            outcome, value, self.seconds = pickle.loads(self._connection.recv_bytes())
+            outcome, value = pickle.loads(self._connection.recv_bytes())
         except (EOFError, ConnectionError):
             raise ended(self.tool, self._process.wait(), self.workspace) from None
         if outcome == "user":

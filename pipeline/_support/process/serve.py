@@ -4,7 +4,6 @@ import ctypes
 import importlib
 import pickle
 import re
-import time
 import traceback
 from multiprocessing.connection import Connection
 from typing import Any
@@ -29,7 +28,6 @@ def main(module: str, descriptor: str) -> None:
         except EOFError:
             return
         reply: tuple[str, Any]
-        start = time.perf_counter()
         try:
             if failure:
                 raise failure
@@ -45,6 +43,5 @@ def main(module: str, descriptor: str) -> None:
             # A runner raises ConnectionError where its device is not there.
             absent = error is failure or isinstance(error, ConnectionError | ImportError)
             reply = "absent" if absent else "tool", " ".join(text.split())[:MAX_REASON]
-        seconds = time.perf_counter() - start
         ctypes.CDLL(None).fflush(None)  # the parent reads what native code has printed
-        connection.send_bytes(pickle.dumps((*reply, seconds), PICKLE_PROTOCOL))
+        connection.send_bytes(pickle.dumps(reply, PICKLE_PROTOCOL))

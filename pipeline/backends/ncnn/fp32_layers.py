@@ -4,7 +4,14 @@ from collections.abc import Collection
 
 import numpy as np
 
-from paritygate.pipeline._support.arrays import FP16_MAX, FP16_SMALLEST_NORMAL, finite_peak, in_fp16, relative_error
+from paritygate.pipeline._support.arrays import (
+    FP16_MAX,
+    FP16_SMALLEST_NORMAL,
+    Array,
+    finite_peak,
+    in_fp16,
+    relative_error,
+)
 from paritygate.pipeline.backends.ncnn.formats import Layer
 from paritygate.schemas.ports import Interface
 
@@ -13,6 +20,7 @@ FEATURE_MASK = "31"
 _NO_FP16, _NO_VULKAN = 7, 16  # on a GPU the layer goes to the CPU, since ncnn casts nothing between GPU layers
 _OPERATION, _SCALAR, _SCALING = "0", "2", ("2", "3", "8")  # BinaryOp's settings; Mul, Div and RDiv
 _WEIGHTS_LOST = 0.002  # rounding an ordinary weight loses a tenth of this
+_SURELY_LOUD = 0.01
 # ncnn 20261020 has no fp16 code on Arm for these, so they get and give fp32.
 ALWAYS_FP32 = {
     *(
@@ -61,8 +69,14 @@ def with_faint_weights(layers: list[Layer]) -> set[str]:
         layer.name
         for layer in layers
         for one in layer.weights[:1]
-        if one.values.dtype == np.float32 and relative_error(one.values, in_fp16(one.values)) > _WEIGHTS_LOST
+        if one.values.dtype == np.float32 and not survives_fp16(one.values)
     }
+
+
+def survives_fp16(weights: Array) -> bool:
+    """False for weights that are too large for it, or nearly all too small."""
+    peak = finite_peak(weights)
+    return peak <= FP16_MAX and (peak > _SURELY_LOUD or relative_error(weights, in_fp16(weights)) <= _WEIGHTS_LOST)
 
 
 def _has_unfit_scalar(layer: Layer) -> bool:

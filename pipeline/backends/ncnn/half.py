@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from paritygate.pipeline._support.arrays import FP16_MAX
 from paritygate.pipeline.backends.ncnn.formats import Layer
-from paritygate.pipeline.backends.ncnn.fp32_layers import is_kept
+from paritygate.pipeline.backends.ncnn.fp32_layers import is_kept, survives_fp16
 
 NAME = "round_fp16_weights"
 
@@ -13,6 +12,6 @@ def round_weights(layers: list[Layer]) -> None:
     """Stores each weight as fp16, in place, but for those of layers that are kept in fp32."""
     for layer in (layer for layer in layers if not is_kept(layer)):
         for weight in layer.weights:
-            # A weight beyond fp16's range, such as a mask's constant, stays float32: the format allows a mix.
-            if weight.tagged and weight.values.dtype == np.float32 and np.abs(weight.values).max(initial=0) <= FP16_MAX:
+            # Weights that fp16 cannot hold, such as a mask's constant, stay float32: the format allows a mix.
+            if weight.tagged and weight.values.dtype == np.float32 and survives_fp16(weight.values):
                 weight.values = weight.values.astype(np.float16)

@@ -10,26 +10,32 @@ from typing import Any
 import ncnn
 import numpy as np
 
-from paritygate.pipeline._support.arrays import FP16_MAX, FP16_SMALLEST_NORMAL, Arrays, finite_peak
+from paritygate.pipeline._support.arrays import FP16_CROWDED, FP16_SMALLEST_NORMAL, WINOGRAD_GROWTH, Arrays, finite_peak
 from paritygate.pipeline.backends.ncnn import fp32_layers, worker
-from paritygate.pipeline.backends.ncnn.formats import read_param, read_weights
+from paritygate.pipeline.backends.ncnn.formats import Layer, read_param, read_weights
 
-HEADROOM = 4  # inputs that the samples do not show may go this much further, either way
+HEADROOM = 2  # once a model needs any layer in fp32, those within this of fp16's ends join it
 
 
 class Worker(worker.Worker):
     def load(self, spec: dict[str, Any], device: str, threads: int) -> dict[str, Any]:
         super().load(spec, device, threads)
+        self._casting = ncnn.Option()
+        self._casting.num_threads = 1  # a row is one piece of work, and other threads would only wait
         self._layers = read_param(Path(spec["files"][0]))
         self._users = {blob: layer for layer in self._layers for blob in layer.inputs}
-        self._overflowed, self._at_risk = False, set[str]()
+        self._is_crowded, self._at_risk = False, set[str]()
+        self._fast = {layer.name for layer in self._layers if _may_use_winograd(layer)}
         self.keep_in_fp32([layer.name for layer in self._layers if fp32_layers.is_kept(layer)])
         return {}
 
     def keep_in_fp32(self, names: Collection[str]) -> None:
         """From now on, `run` takes these layers to be in fp32, and all others that can be in fp16."""
         half = {one.name for one in self._layers if one.name not in names and one.type not in fp32_layers.ALWAYS_FP32}
-        self._rounded = {blob for one in self._layers if one.name in half for blob in [*one.inputs, *one.outputs]}
+        self._half, self._rounded = (
+            half,
+            {blob for one in self._layers if one.name in half for blob in [*one.inputs, *one.outputs]},
+        )
 
     def run(self, inputs: Arrays) -> Arrays:
         extractor = self.model.extractor(inputs)
@@ -39,10 +45,12 @@ class Worker(worker.Worker):
                 if failed or mat.empty():
                     continue
                 peak = finite_peak(mat.numpy(batch_index=0))
-                if peak > FP16_MAX / HEADROOM or 0 < peak < FP16_SMALLEST_NORMAL * HEADROOM:
-                    self._at_risk.update([layer.name, self._users.get(blob, layer).name])
+                for side in layer.name, self._users.get(blob, layer).name:
+                    inside = peak * (WINOGRAD_GROWTH if side in self._fast else 1)
+                    self._is_crowded |= side in self._half and inside > FP16_CROWDED
+                    if inside > FP16_CROWDED / HEADROOM or 0 < peak < FP16_SMALLEST_NORMAL * HEADROOM:
+                        self._at_risk.add(side)
                 if blob in self._rounded:
-                    self._overflowed |= peak > FP16_MAX
                     extractor.input(blob, self._in_fp16(mat))
         return self.model.outputs(extractor)
 
@@ -50,13 +58,13 @@ class Worker(worker.Worker):
         """With ncnn's own cast, which is ten times as fast as numpy's."""
         values = mat.numpy(batch_index=0)
         flat = ncnn.Mat(row := np.ascontiguousarray(values).ravel())
-        half = ncnn.cast_float32_to_float16(flat, self.model.net.opt)
-        whole = ncnn.cast_float16_to_float32(half, self.model.net.opt)
+        half = ncnn.cast_float32_to_float16(flat, self._casting)
+        whole = ncnn.cast_float16_to_float32(half, self._casting)
         row[:] = np.asarray(whole)
         return ncnn.Mat(row.reshape(values.shape), batch_index=0).clone()
 
-    def overflowed(self) -> bool:
-        return self._overflowed
+    def is_crowded(self) -> bool:
+        return self._is_crowded
 
     def layers(self) -> list[tuple[str, bool]]:
         """Each layer's name, and whether it has weights."""
@@ -68,3 +76,10 @@ class Worker(worker.Worker):
     def at_risk(self) -> set[str]:
         """The layers on either side of each blob that has come near an end of fp16's range, or with faint weights."""
         return self._at_risk
+
+
+def _may_use_winograd(layer: Layer) -> bool:
+    outputs, width, stride, weights = (
+        (int(layer.settings.get(key, 1)) for key in "0136") if layer.type == "Convolution" else (1, 1, 1, 1)
+    )
+    return (width, stride) == (3, 1) and weights >= 8 * 9 * outputs

@@ -1,11 +1,13 @@
 """How large a graph's tensors get on each sample, and how much work the sample is. A desktop CPU shows neither."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import onnx_ir as ir
 
-from paritygate.pipeline._support.arrays import FP16_MAX, Array, finite_peak
+from paritygate.pipeline._support.arrays import FP16_MAX, WINOGRAD_GROWTH, Array, finite_peak
 from paritygate.pipeline.backends.onnx.work import work_per_value
-from paritygate.pipeline.passes.graphs import constant
+from paritygate.pipeline.passes.graphs import constant, may_use_winograd
 from paritygate.pipeline.passes.node_names import ACTIVATIONS, MOVES
 from paritygate.schemas.records import Ranges, Strain
 
@@ -28,12 +30,13 @@ class RangeScan:
             for node in self._graph
             if node.op_type not in _NO_NEW_VALUES and node.outputs[0].dtype == ir.DataType.FLOAT
         ]
-        self._extremes = [
-            self._tap(kind, node.outputs[0], keepdims=0) for node in self._nodes for kind in ("ReduceMin", "ReduceMax")
-        ]
+        fast = list(filter(may_use_winograd, self._nodes))
+        watched = [node.outputs[0] for node in self._nodes] + [node.inputs[0] for node in fast]
+        self._growth = np.array([WINOGRAD_GROWTH if node in fast else 1 for node in self._nodes + fast])
+        self._extremes = [self._tap(kind, one, keepdims=0) for one in watched for kind in ("ReduceMin", "ReduceMax")]
         self._sizes = [self._tap("Size", node.outputs[0]) for node in self._nodes]
         self._rows = {node: self._tap("Shape", node.inputs[0]) for node in self._nodes if node.op_type == "MatMul"}
-        self._peaks: list[Array] = []  # by run, then by node
+        self._peaks: list[Array] = []  # by run, then by watched value
         self._work: list[float] = []
 
     def _tap(self, kind: str, value: ir.Value | None, **attributes: int) -> str:
@@ -45,18 +48,19 @@ class RangeScan:
     def add(self, values: dict[str, Array]) -> None:
         """Takes the outputs of one run."""
         extremes = np.nan_to_num([values[name] for name in self._extremes], posinf=0, neginf=0)  # fp16 has infinity too
-        self._peaks.append(np.abs(extremes).reshape(-1, 2).max(1, initial=0))
+        self._peaks.append(np.abs(extremes).reshape(-1, 2).max(1, initial=0).astype(float))
         if not self._work:
             self._costs = [work_per_value(node) for node in self._nodes]
         rows = [values[self._rows[node]][-1] if node in self._rows else 0 for node in self._nodes]
         self._work.append(float(np.dot([values[name] for name in self._sizes], np.add(self._costs, rows))))
 
-    def ranges(self, indices: list[int]) -> Ranges:
+    def ranges(self, indices: Iterable[int]) -> Ranges:
         """What the runs so far have shown. `indices` are their samples."""
         peaks = np.array(self._peaks)
-        largest = zip(self._nodes, peaks.max(0).tolist(), strict=True)
-        varying = peaks[:, (peaks.min(0) < peaks.max(0)) & (peaks.min(0) > 0)]
-        loudest, quietest = varying.max(1, initial=0), (varying / varying.mean(0)).min(1, initial=1)
+        largest, varies = zip(self._nodes, peaks.max(0).tolist(), strict=False), peaks.min(0) < peaks.max(0)
+        loudest = (peaks * self._growth)[:, varies].max(1, initial=0)
+        never_zero = peaks[:, varies & (peaks.min(0) > 0)]
+        quietest = (never_zero / never_zero.mean(0)).min(1, initial=1)
         strains = [Strain(loudest=a, quietest=b, work=c) for a, b, c in zip(loudest, quietest, self._work, strict=True)]
         return Ranges(
             constants=self._constants,

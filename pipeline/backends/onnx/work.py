@@ -4,7 +4,7 @@ import math
 
 import onnx_ir as ir
 
-from paritygate.pipeline.passes.graphs import attribute, constant_input
+from paritygate.pipeline.passes.graphs import attribute, constant_input, may_use_winograd
 
 ANY_VALUE = 20  # rounding and storing it, and the activation that mostly follows
 WINOGRAD = 1 / 3  # of the multiply-adds are left in a 3 × 3 convolution with stride 1
@@ -17,8 +17,7 @@ def work_per_value(node: ir.Node) -> float:
         return ANY_VALUE
     strides = math.prod(attribute(node, "strides", [1]))
     if node.op_type == "Conv":
-        is_winograd = weights.shape[2:] == (3, 3) and strides == 1 and weights.shape[1] >= 16
-        return ANY_VALUE + weights[0].size * (WINOGRAD if is_winograd else 1)
+        return ANY_VALUE + weights[0].size * (WINOGRAD if may_use_winograd(node) else 1)
     if node.op_type == "ConvTranspose":
         return ANY_VALUE + weights[:, 0].size / attribute(node, "group", 1) / strides
     if node.op_type == "Gemm":

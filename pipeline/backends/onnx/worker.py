@@ -1,5 +1,7 @@
 """Runs ONNX Runtime, in a child process."""
 
+import itertools
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
@@ -7,7 +9,7 @@ import numpy as np
 import onnx_ir as ir
 import onnxruntime
 
-from paritygate.pipeline._support.arrays import Array, Arrays, finite_peak, in_fp16
+from paritygate.pipeline._support.arrays import FP16_CROWDED, Array, Arrays, finite_peak, in_fp16
 from paritygate.pipeline.backends.onnx.ranges import RangeScan
 from paritygate.pipeline.backends.onnx.rounding import round_to_fp16
 from paritygate.pipeline.data.images import to_tensor
@@ -62,12 +64,13 @@ class Worker:
         inputs = {one.name: (one.shape, types.get(one.type, one.type[7:-1])) for one in self._session.get_inputs()}
         return inputs, [one.name for one in self._session.get_outputs()]
 
-    def ranges(self, indices: list[int]) -> Ranges:
+    def ranges(self, indices: Iterable[int]) -> Ranges:
         assert self._scan
         return self._scan.ranges(indices)
 
-    def overflowed(self) -> bool:
-        return bool(self.ranges([]).activations)
+    def is_crowded(self) -> bool:
+        ranges = self.ranges(itertools.count())
+        return bool(ranges.activations) or any(one.loudest > FP16_CROWDED for one in ranges.samples.values())
 
     def constants(self) -> dict[str, list[Array]]:
         """By node, the largest magnitude of each float constant that it reads, as an array of one value."""

@@ -24,7 +24,8 @@ from paritygate.pipeline.passes.node_names import module_of
 from paritygate.schemas.verdict import Cause
 
 BROKEN = 0.02  # of a tensor's size; rounding alone gives a fortieth of that
-_MAY_SQUARE = FP16_MAX**0.5
+_RUINED = 0.5  # as by an infinity within the layer, even if it is divided by afterwards
+_MAY_ADD_UP = 16  # values from which a sum of squares, or a long one, can pass fp16's range
 
 
 @dataclass(frozen=True)
@@ -52,14 +53,15 @@ def test(case: Case) -> Iterator[Finding]:
                 blobs, rounded, [port.runtime_name for port in lab.interface.outputs], plain.child.call("constants")
             )
     cause = place and _cause(place, case.reference.labels[index], trials.fix)
-    if trials.layer_errors and (not cause or cause.kind == "quantization"):
+    if trials.layer_errors and not cause:
         layers = []
         with suppress(ToolError):  # what the screen has found still stands
             layers = trials.layer_errors(sample)
         worst = min(max((one.error for one in layers), default=0), 1)
-        if first := next((one for one in layers if one.error >= worst / 2 > 0), None):
+        if first := next((one for one in layers if one.error >= worst / 2 > BROKEN / 2), None):
             place = _Place(first.layer, _node_of(first.output, blobs), first.inputs, first.output, first.error)
-            cause = _cause(place, case.reference.labels[index], trials.fix, inside=True)
+            yield Finding(_cause(place, case.reference.labels[index], trials.fix, inside=True))
+            return
     if cause and (trials.is_the_only_suspect or cause.kind != "quantization"):
         yield Finding(cause)
     elif trials.is_the_only_suspect:
@@ -100,7 +102,7 @@ def _cause(place: _Place, sample: str, fix: str, inside: bool = False) -> Cause:
     effect = f"is off by {place.got:.0%}" if np.isfinite(place.got) else "gives NaN or infinity"
     if peak > FP16_MAX:
         kind, why = "fp16_overflow", f"Its values reach {peak:.3g}, and fp16 ends at {FP16_MAX}."
-    elif inside and peak > _MAY_SQUARE / 16 and place.got > 10 * BROKEN:
+    elif inside and peak > _MAY_ADD_UP and place.got > _RUINED:
         kind, why = "fp16_overflow", f"Its values reach {peak:.3g}, and its sums pass what fp16 can hold."
     elif quietest < FP16_SMALLEST_NORMAL ** (0.5 if inside else 1) or (
         least < FP16_SMALLEST_NORMAL and not (inside and np.isfinite(place.got))

@@ -79,8 +79,8 @@ def _choose(model: ir.Model, found: Mapping[ir.Value, Magnitudes]) -> tuple[dict
                 program.prefer({(node, position): 1}, _SCALED_CONSTANT)
             else:
                 program.require({(node, position): 1})
-        if node.inputs and node.inputs[0] in found:
-            program.wish((node, 0), wishes.inside(node, found))
+        for place, own in wishes.inside(node, found).items() if node.inputs and node.inputs[0] else ():
+            program.wish(node.outputs[0] if place == OUT else (node, place), own)
     for node, position in wishes.sensitive_operands(model):
         value, key = operand(node, position), (node, position)
         if value not in found:

@@ -6,15 +6,20 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
-from paritygate.pipeline._support.arrays import FP16_MAX, FP16_SMALLEST_NORMAL, finite_peak
-from paritygate.pipeline.passes.graphs import constant, data_operands, operand
+from paritygate.pipeline._support.arrays import (
+    FP16_CROWDED,
+    FP16_MAX,
+    FP16_SMALLEST_NORMAL,
+    WINOGRAD_GROWTH,
+    finite_peak,
+)
+from paritygate.pipeline.passes.graphs import constant, data_operands, may_use_winograd, operand
 from paritygate.pipeline.passes.node_names import MOVES
 from paritygate.pipeline.passes.scales.measuring import Magnitudes
-from paritygate.pipeline.passes.scales.operators import NORMS, PRODUCTS, power_of
+from paritygate.pipeline.passes.scales.operators import NORMS, OUT, PRODUCTS, power_of
 
 HEADROOM = 16  # for inputs that the samples do not show, wherever a tensor has to be scaled at all
-FITS = 0.8 * FP16_MAX  # a tensor that stays below this is left as it is
-QUIET = 2.0**-9  # and so is one whose largest value is above this in every sample
+QUIET = 2.0**-9  # a tensor whose largest value is above this in every sample keeps its digits
 # What it costs to miss a wish by a factor of two, where the added operators cost about 1.
 OVERFLOW, UNDERFLOW, MARGIN = 1000.0, 50.0, 4.0
 _GUARDS = ("Add", "Max", "Clip")
@@ -30,10 +35,9 @@ class Wish:
 
 def below_the_top(largest: float) -> Iterator[Wish]:
     if largest:
-        yield Wish(math.log2(FITS / largest), True, OVERFLOW)
-    if largest:
+        yield Wish(math.log2(FP16_CROWDED / largest), True, OVERFLOW)
         roomy = math.log2(FP16_MAX / HEADROOM / largest)
-        yield Wish(roomy if largest > FITS else max(roomy, 0), True, MARGIN)
+        yield Wish(roomy if largest > FP16_CROWDED else max(roomy, 0), True, MARGIN)
 
 
 def above_the_bottom(size: float, least: float) -> Iterator[Wish]:
@@ -57,17 +61,19 @@ def of_constant(node: ir.Node, position: int) -> list[Wish]:
     return [*below_the_top(peak), *(above_the_bottom(peak, QUIET) if is_factor else ())]
 
 
-def inside(node: ir.Node, found: Mapping[ir.Value, Magnitudes]) -> list[Wish]:
-    """For the node's first input, on account of the sums and squares that the operator holds on the way."""
+def inside(node: ir.Node, found: Mapping[ir.Value, Magnitudes]) -> dict[int, list[Wish]]:
+    """For the node's first input and for `OUT`, on account of the sums that the operator holds on the way."""
     given, made = found.get(operand(node, 0)), found.get(node.outputs[0])
     if not given or not made or not made.size:
-        return []
+        return {}
+    if may_use_winograd(node):
+        return {at: list(below_the_top(WINOGRAD_GROWTH * one.largest)) for at, one in ((0, given), (OUT, made))}
     if node.op_type in _AVERAGES:
-        return list(below_the_top(made.largest * given.size / made.size))
+        return {0: list(below_the_top(made.largest * given.size / made.size))}
     if node.op_type in NORMS | {"ReduceL2", "LpNormalization"}:
         squares = [*below_the_top(4 * given.largest**2), *above_the_bottom(given.quietest**2, QUIET)]
-        return [Wish(one.exponent / 2, one.at_most, one.cost) for one in squares]
-    return []
+        return {0: [Wish(one.exponent / 2, one.at_most, one.cost) for one in squares]}
+    return {}
 
 
 def sensitive_operands(model: ir.Model) -> Iterator[tuple[ir.Node, int]]:

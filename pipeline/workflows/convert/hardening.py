@@ -1,25 +1,29 @@
 """Making a build right in a phone's fp16 arithmetic: screen it, emulate it, repair what breaks, and try again."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
 from paritygate.pipeline._support.arrays import read_samples, select
-from paritygate.pipeline._support.errors import ToolError, Unavailable
+from paritygate.pipeline._support.errors import ToolError
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline._support.progress import say, working
 from paritygate.pipeline.devices.arm64 import Arm64
 from paritygate.pipeline.gate.arm_limits import arm_limits, for_the_hardest
+from paritygate.pipeline.gate.limits import merged_limits
 from paritygate.pipeline.gate.runs import errors_by_sample, judge_run
 from paritygate.pipeline.workflows.convert.routes import FloatBuild, RouteSearch
 from paritygate.pipeline.workflows.phone import fewest_layers
 from paritygate.pipeline.workflows.phone.choosing import hardest_first
-from paritygate.pipeline.workflows.phone.emulating import emulate, too_slow
+from paritygate.pipeline.workflows.phone.emulating import Emulator
 from paritygate.pipeline.workflows.recording import record
 from paritygate.pipeline.workflows.results import Converted, Graphs
-from paritygate.schemas.records import Conversion, Emulation
+from paritygate.schemas.records import Conversion
 
 JUDGED_SAMPLES = 8  # of the screen's, the hardest; the gate then judges them all
 MAX_REPAIRS = 3  # that the emulator calls for; each costs another run on it
+# Within the limits, an error is still worth a repair if it is far more than rounding explains. Sound builds reach 12.
+NOTICEABLE, BEYOND_THE_SCREEN = 0.03, 25
 WHEN_IN_DOUBT = 4  # budgets, where the screen fails and the emulator may show that to be a false alarm
 
 
@@ -40,14 +44,13 @@ class Hardening:
         self._search, self._finish, self._graphs, self._result = search, finish, graphs, result
         self._workspace, self._samples, self._device = workspace, graphs.model.samples, Arm64()
         self._references = graphs.model.references(result.job.detections, result.job.size)
-        self._limits, self._fitted = arm_limits(result.job.precision), False
+        self._limits, self._fitted, self._screen_error = arm_limits(result.job.precision), False, math.inf
 
     def run(self, built: FloatBuild, conversion: Conversion) -> Conversion:
         """The record of the last build, with what the screen and the emulator gave for it, right or wrong."""
         self._built, self._conversion = built, conversion
-        if not built.right or built.causes:  # the gate has that to explain first
-            self._screen()
-            return conversion
+        if self._result.job.arithmetic == "fp32":
+            return self._with_constants_that_fit()
         if self._screen() or not self._screen_passed:
             self._adopt(self._repaired_by_screen())
         for _ in range(MAX_REPAIRS):
@@ -55,6 +58,16 @@ class Hardening:
                 return self._conversion
         self._emulate()
         return self._conversion
+
+    def _with_constants_that_fit(self) -> Conversion:
+        """In fp32 arithmetic only the file's constants are fp16, and this computer shows what that does."""
+        result, indices = self._result, self._samples.few(self._conversion.gate_samples, JUDGED_SAMPLES)
+        if result.backend.has_layer_switch:
+            return self._conversion
+        with result.backend.open(result.files, self._conversion.interface, "fp32", self._workspace) as session:
+            outputs = [session.run(sample) for sample in select(self._samples.stored, indices)]
+        is_right = judge_run(self._references, outputs, indices, merged_limits(result.job.precision)).passed
+        return self._conversion if is_right or not (built := self._fitted_into_fp16()) else self._finish(built)
 
     def _adopt(self, built: FloatBuild | None) -> bool:
         if built is None:
@@ -64,42 +77,46 @@ class Hardening:
         return True
 
     def _screen(self) -> bool:
-        """Records the screen's outputs and ranks the samples. It returns whether a value overflowed."""
+        """Records the screen's outputs and ranks the samples. It returns whether a value came near overflow."""
         result, conversion, indices = self._result, self._conversion, self._conversion.gate_samples
-        backend, source = result.backend, self._built.source
-        with backend.open_screen(source, result.files, conversion.interface, self._workspace) as session:
-            conversion.screen = record(session, self._samples, indices, result.simulated, "Screening in fp16")
-            overflowed: bool = session.child.call("overflowed")
+        source, strains = self._built.source, self._graphs.ranges.samples
+        try:
+            with result.backend.open_screen(source, result.files, conversion.interface, self._workspace) as session:
+                conversion.screen = record(session, self._samples, indices, result.simulated, "Screening in fp16")
+                is_crowded: bool = session.child.call("is_crowded")
+        except ToolError as error:  # that says nothing of the model, and the emulator may still run it
+            conversion.screen, self._screen_passed = None, True
+            conversion.warnings.append(
+                f"The fp16 screen could not run: {self._search.outcome_of(error, source.route)}."
+            )
+            self._ranked = hardest_first(dict.fromkeys(indices, 0.0), strains)
+            return False
         outputs = read_samples(result.simulated)
         errors = errors_by_sample(self._references, outputs, indices)
-        self._ranked = hardest_first(errors, self._graphs.ranges.samples)
         worst = sorted(range(len(indices)), key=lambda at: -errors[indices[at]])[:JUDGED_SAMPLES]
         run = judge_run(self._references, select(outputs, worst), select(indices, worst), self._limits)
-        self._screen_passed = run.passed
-        return overflowed
+        self._ranked, self._screen_passed = hardest_first(errors, strains), run.passed
+        self._screen_error = max(errors.values())
+        return is_crowded
 
     def _emulate(self) -> int | None:
         """Records the emulator's outputs. If they are wrong, it returns the worst sample."""
-        result, conversion, strains = self._result, self._conversion, self._graphs.ranges.samples
-        if not result.job.emulate:
+        result, budgets = self._result, 1 if self._screen_passed else WHEN_IN_DOUBT
+        if result.job.emulate == "never":
             return None
-        try:
-            if reason := too_slow(self._device, strains[self._ranked[0]]):
-                raise Unavailable(reason)
-            model, budgets = result.runnable(conversion.interface), 1 if self._screen_passed else WHEN_IN_DOUBT
-            conversion.emulation = emulate(
-                self._device, model, self._samples, self._ranked, strains, result.emulated, self._workspace, budgets
-            )
-        except Unavailable as error:
-            conversion.emulation = Emulation(skipped=error.reason)
-        if not (recording := conversion.emulation.recording):
+        emulator = Emulator(self._device, self._graphs, self._workspace, result.job.emulate == "on request")
+        emulation = emulator.run(result.runnable(self._conversion.interface), self._ranked, result.emulated, budgets)
+        self._conversion.emulation = emulation
+        if not emulation.recording:
             return None
-        outputs, indices = read_samples(result.emulated), recording.samples
+        outputs, indices = read_samples(result.emulated), emulation.recording.samples
         limits = for_the_hardest(self._limits, len(indices), len(self._ranked))
-        if judge_run(self._references, outputs, indices, limits).passed:
-            return None
         errors = errors_by_sample(self._references, outputs, indices)
-        return max(errors, key=errors.__getitem__)
+        worst = max(errors, key=errors.__getitem__)
+        stands_out = result.job.precision == "fp16" and errors[worst] > max(
+            NOTICEABLE, BEYOND_THE_SCREEN * self._screen_error
+        )
+        return worst if stands_out or not judge_run(self._references, outputs, indices, limits).passed else None
 
     def _repaired_by_screen(self) -> FloatBuild | None:
         backend, built = self._result.backend, self._built

@@ -47,9 +47,8 @@ def convert_target(job: ConvertJob, graphs: Graphs, folder: Path, handover: Path
                 break
         else:
             raise
-    if result.backend.runs_on_arm and job.arithmetic == "fp16":
-        hardening = Hardening(search, finish, graphs, result, workspace)
-        conversion = hardening.run(chosen, conversion)
+    if result.backend.runs_on_arm and job.precision != "fp32" and chosen.right and not chosen.causes:
+        conversion = Hardening(search, finish, graphs, result, workspace).run(chosen, conversion)
     conversion.attempts = search.attempts
     write_json(folder / RECORD, conversion)
     if result.simulated.exists() and result.simulated.stat().st_size > KEPT_RECORDING_BYTES:

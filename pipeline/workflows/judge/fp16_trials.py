@@ -30,8 +30,6 @@ def fp16_trials(
 
     if failed.arm or failed.run.name == SCREEN:
         fix = fp32_arithmetic_fix(job.target, backend.runtime_options("fp32"))
-        if is_fitted and graphs.ranges.constants:  # unscaled, they would be clipped in an fp16 file
-            fix = f"Set `precision: fp32` on targets.{job.target}."
         if skipped := [name for name in job.skip_repairs if name.startswith(("fp16_", "fp32_", "whole_"))]:
             fix += f" Or take {', '.join(skipped)} out of skip_repairs."
         model = converted.runnable(done.interface)

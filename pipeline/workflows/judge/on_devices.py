@@ -1,6 +1,6 @@
 """A target's passes on the screen, on an Arm CPU, and on the devices that it lists."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -16,7 +16,7 @@ from paritygate.pipeline.gate.costs import hold_to_limits, version_warnings
 from paritygate.pipeline.gate.runs import errors_by_sample, judge_run
 from paritygate.pipeline.workflows.judge.trial import Pass, Trial
 from paritygate.pipeline.workflows.phone.choosing import hardest_first
-from paritygate.pipeline.workflows.phone.emulating import emulate
+from paritygate.pipeline.workflows.phone.emulating import Emulator
 from paritygate.pipeline.workflows.recording import record
 from paritygate.pipeline.workflows.results import Converted, Graphs
 from paritygate.schemas.jobs import TargetGateJob
@@ -39,36 +39,34 @@ class DevicePasses:
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
-    def judge(self, screened: Sequence[Arrays] | None) -> None:
-        """`screened` holds the screen's outputs for every gated sample, if the target has a screen."""
-        conversion, listed = self.converted.record, dict.fromkeys(self.job.devices)
-        self._screened, self._indices, emulation = screened, conversion.gate_samples, conversion.emulation
+    def judge(self, screened: Callable[[], Sequence[Arrays]] | None) -> None:
+        """`screened` gives the screen's outputs for every gated sample. A target that has failed gets no screen."""
+        conversion, listed, is_sound = self.converted.record, self.job.devices, not self.trial.failed()
+        self._screened, self._indices = screened() if screened and is_sound else None, conversion.gate_samples
         self._model = self.converted.runnable(as_application(conversion.interface, self.job.app))
-        if emulation and not emulation.skipped:
-            listed.pop(Arm64.kind, None)
-            self._add_emulation(Arm64(), emulation, self.converted.emulated)
-        elif emulation and Arm64.kind not in listed:
+        by_default = [Arm64.kind] if is_sound and self.converted.job.emulate != "never" else []
+        for device in map(device_named, dict.fromkeys([*by_default, *listed])):
+            self._emulate(device, device.name in listed) if isinstance(device, Arm64) else self._run(device)
+        if self._screened is not None:
+            self._add_screen(self._screened)
+
+    def _emulate(self, device: Arm64, is_required: bool) -> None:
+        """The conversion has mostly run the default core already, to prove its repairs."""
+        trial, emulation, path = self.trial, self.converted.record.emulation, self.converted.emulated
+        if device.address or not emulation or (emulation.skipped and is_required):
+            errors = errors_by_sample(trial.references, self._screened or trial.passes[0].outputs, self._indices)
+            emulator, path = Emulator(device, self.graphs, trial.workspace, is_required), self._path()
+            emulation = emulator.run(self._model, hardest_first(errors, self.graphs.ranges.samples), path)
+        if not emulation.skipped:
+            self._add_emulation(device, emulation, path)
+        elif is_required:
+            fix = f"Make it available, or take {device.name} out of the target's devices."
+            raise Unavailable(f"{self.job.target} must run on {device.name}, but {emulation.skipped}.\n  Fix: {fix}")
+        else:
             self.warnings.append(
-                f"It was screened for fp16, but has not run on an Arm CPU: {emulation.skipped}. "
+                f"Its fp16 arithmetic was only screened, and has not run on an Arm CPU: {emulation.skipped}. "
                 "Add arm64 to the target's devices to require that."
             )
-        for device in map(device_named, listed):
-            self._emulate(device) if isinstance(device, Arm64) else self._run(device)
-        if screened is not None:
-            self._add_screen(screened)
-
-    def _emulate(self, device: Arm64) -> None:
-        trial, strains, path = self.trial, self.graphs.ranges.samples, self._path()
-        errors = errors_by_sample(trial.references, self._screened or trial.passes[0].outputs, self._indices)
-        ranked = hardest_first(errors, strains)
-        try:
-            emulation = emulate(device, self._model, trial.model.samples, ranked, strains, path, trial.workspace)
-        except Unavailable as error:
-            fix = f"Make it available, or take {device.name} out of its devices."
-            raise Unavailable(
-                f"{self.job.target} must run on {device.name}, but {error.reason}.\n  Fix: {fix}"
-            ) from None
-        self._add_emulation(device, emulation, path)
 
     def _add_emulation(self, device: Arm64, emulation: Emulation, path: Path) -> None:
         if not (recording := emulation.recording):
@@ -116,7 +114,7 @@ class DevicePasses:
         """The screen decides only where no Arm CPU has run, and only if that CPU does not contradict it."""
         trial, limits, screen = self.trial, self.job.arm_limits, self.converted.record.screen
         assert limits and screen
-        on_arm = [one for one in trial.passes if one.arm and one.arm.name != f"{Arm64.kind}:{one.arm.address}"]
+        on_arm = [one for one in trial.passes if one.arm and not (isinstance(one.arm, Arm64) and one.arm.address)]
         if trial.add(SCREEN, screen, outputs, limits, trial.precision, None).run.passed or not on_arm:
             return
         ran = {index for one in on_arm for index in one.indices}

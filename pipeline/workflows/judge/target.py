@@ -75,7 +75,8 @@ class _TargetGate:
         if conversion.float_build:
             self._judge_recording("float_build", conversion.float_build, self._converted.float_outputs)
         devices = DevicePasses(job, self._graphs, self._converted, trial)
-        devices.judge(read_samples(self._simulated(conversion.screen)) if conversion.screen else None)
+        screen = conversion.screen
+        devices.judge((lambda: read_samples(self._simulated(screen))) if screen else None)
         bundle_warnings = [] if trial.failed() else write_and_try_bundle(job, self._converted, trial, bundle)
         verdict = trial.verdict(job.stated, self._graphs.of_route(conversion.route).kept_outputs)
         verdict.warnings += conversion.warnings + devices.warnings + bundle_warnings

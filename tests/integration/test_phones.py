@@ -1,0 +1,171 @@
+"""fp16 arithmetic: the screen, the real emulator, and each repair, on samples that the gate has not seen."""
+
+import socket
+
+import numpy as np
+import pytest
+
+import paritygate
+from paritygate.pipeline.backends.ncnn.fp32_layers import ALWAYS_FP32
+from paritygate.pipeline.devices import cpu
+from paritygate.pipeline.workflows.phone import choosing, emulating
+from tests.hazards import Hazard, samples_of
+from tests.phone import arm_python, on_a_phone
+
+
+def converted(name, backend, folder, **settings):
+    chip = {"platform": "rk3588"} if backend == "rknn" else {}
+    return paritygate.convert(
+        Hazard(name).eval(), samples_of(name), backend, out=folder / "release", **chip, **settings
+    )
+
+
+def error_on_a_phone(name, result):
+    (target,), unseen = result.manifest.targets, samples_of(name, 18)[12:]
+    expected = np.stack([Hazard(name)(*one).detach().numpy() for one in unseen])
+    return np.sqrt(np.mean((on_a_phone(result.release / target, unseen) - expected) ** 2)) / expected.std()
+
+
+def runs_of(result):
+    return {run.name: run for run in result.verdicts[-1].runs}
+
+
+@pytest.mark.parametrize(
+    ("name", "backend", "repair", "most_layers"),
+    [
+        ("rms_norm", "ncnn", "fp32_layers", 4),
+        ("log_power", "ncnn", "fp32_layers", 6),
+        ("sine_of_time", "ncnn", "fp32_layers", 3),  # nothing leaves fp16's range, so it takes the search
+        ("winograd", "ncnn", "fp32_layers", 1),  # no tensor leaves it, but a fast convolution's inner values do
+        ("winograd", "mnn", "fp16_scales", 0),
+        ("ids_used_twice", "ncnn", "whole_token_ids", 1),
+        ("lowest_mask", "ncnn", "fp32_layers", 3),
+        ("rms_norm", "mnn", "fp16_scales", 0),
+        ("log_power", "mnn", "fp16_scales", 0),
+        ("zero_vector", "mnn", "fp16_scales", 0),
+        ("lowest_mask", "mnn", "fp16_masks", 0),
+        ("old_mask", "mnn", "fp16_masks", 0),
+        ("written_softmax", "mnn", "fp16_exponentials", 0),
+        ("wide_average", "mnn", "fp16_averages", 0),  # only the emulator shows it
+    ],
+)
+def test_a_hazard_is_repaired(name, backend, repair, most_layers, tmp_path):
+    result = converted(name, backend, tmp_path)
+    assert result.passed and not result.warnings, result
+    target = result.manifest.targets[backend]
+    assert repair in target.repairs and len(target.kept_in_fp32) <= most_layers
+    assert target.ran_on == ["cpu", "arm64"] and runs_of(result)["screen"].outputs[0].samples == 12
+    assert error_on_a_phone(name, result) < 0.01
+
+
+@pytest.mark.parametrize(("name", "repair"), [("loud_convolution", "fp16_scales"), ("lowest_mask", "fp16_masks")])
+def test_a_hazard_is_repaired_for_rknn(name, repair, tmp_path):
+    result = converted(name, "rknn", tmp_path)
+    assert result.passed and repair in result.manifest.targets["rknn"].repairs, result
+
+
+def test_a_sum_that_only_the_emulator_shows_is_kept_in_fp32(tmp_path):
+    result = converted("long_convolution", "ncnn", tmp_path)
+    assert (
+        len(result.manifest.targets["ncnn"].kept_in_fp32) == 1 and error_on_a_phone("long_convolution", result) < 0.01
+    )
+
+
+def test_int8_layers_and_vulkan_work_beside_fp32_layers(tmp_path):
+    result = converted("loud_convolution", "ncnn", tmp_path, precision="int8")
+    assert result.passed and result.manifest.targets["ncnn"].kept_in_fp32 and "arm64" in runs_of(result), result
+    assert converted("rms_norm", "ncnn", tmp_path, devices=["vulkan"], emulate=False).passed
+
+
+@pytest.mark.parametrize(
+    ("name", "backend", "settings", "kind", "node"),
+    [
+        ("loud_output", "mnn", {}, "fp16_overflow", "/Mul"),
+        ("rms_norm", "ncnn", {"skip_repairs": ["fp32_layers"]}, "fp16_overflow", "/Pow"),
+        ("log_power", "mnn", {"skip_repairs": ["fp16_scales"], "emulate": False}, "fp16_underflow", "/Pow"),
+    ],
+)
+def test_what_is_not_repaired_is_blocked_with_its_layer_and_a_cure(name, backend, settings, kind, node, tmp_path):
+    result = converted(name, backend, tmp_path, **settings)
+    assert not result.passed and (result.causes[0].kind, result.causes[0].node) == (kind, node), result
+    assert "`arithmetic: fp32`" in result.causes[0].fix
+    cured = converted(name, backend, tmp_path, arithmetic="fp32", **settings)
+    assert cured.manifest.targets[backend].ran_on == ["cpu"] and error_on_a_phone(name, cured) < 0.01
+
+
+def test_the_emulator_overrules_the_screen(tmp_path):
+    """MNN fuses the written-out operators, and sums their squares in fp32. The screen does not know that."""
+    unrepaired = {"skip_repairs": ["fp16_scales"]}
+    assert not converted("written_layer_norm", "mnn", tmp_path, emulate=False, **unrepaired).passed
+    result = converted("written_layer_norm", "mnn", tmp_path, **unrepaired)
+    assert result.passed and any("overrules" in note for note in result.verdicts[-1].notes), result
+
+
+def test_the_budget_takes_the_hardest_samples(tmp_path, monkeypatch):
+    monkeypatch.setattr(choosing, "LEAST_WORK", choosing.BUDGET / 2)
+    samples = samples_of("wide_average")
+    samples = [(one * (30 if at == 7 else 0.01),) for at, (one,) in enumerate(samples)]
+    result = paritygate.convert(Hazard("wide_average").eval(), samples, "ncnn", out=tmp_path)
+    on_arm = runs_of(result)["arm64"]
+    assert on_arm.outputs[0].samples == 2 and 7 in [one.index for one in on_arm.outputs[0].worst_samples]
+    assert on_arm.measured is None and "hardest 2 of 12 samples" in str(result)
+
+
+def test_a_sample_that_takes_many_minutes_runs_only_on_request(tmp_path, monkeypatch):
+    monkeypatch.setattr(emulating, "MANY_MINUTES", 1)
+    result = converted("sliced_ids", "ncnn", tmp_path)
+    assert result.passed and "one sample would take" in result.warnings[0] and "arm64" not in runs_of(result)
+    result = converted("sliced_ids", "ncnn", tmp_path, devices=["arm64", "arm64:cortex-a53"])
+    assert {"arm64", "arm64:cortex-a53"} <= runs_of(result).keys() and result.passed and not result.warnings
+
+
+def test_with_no_emulator_the_screen_decides_and_says_so(tmp_path, monkeypatch):
+    monkeypatch.setenv("PARITYGATE_CACHE", str(tmp_path / "cache"))
+    for name, value in {"HTTPS_PROXY": closed_port(), "NO_PROXY": ""}.items():
+        monkeypatch.setenv(name, value)
+        monkeypatch.setenv(name.lower(), value)
+    result = converted("rms_norm", "ncnn", tmp_path)
+    assert result.manifest.targets["ncnn"].ran_on == ["cpu"] and result.manifest.targets["ncnn"].kept_in_fp32
+    assert "could not be downloaded" in (result.release / "README.md").read_text()
+    with pytest.raises(paritygate.ToolError, match="must run on arm64"):
+        converted("rms_norm", "ncnn", tmp_path, devices=["arm64"])
+
+
+def closed_port():
+    """The address of a loopback port that was this test's own a moment ago."""
+    with socket.socket() as own:
+        own.bind(("127.0.0.1", 0))
+        return f"http://127.0.0.1:{own.getsockname()[1]}"
+
+
+def test_an_arm_host_runs_every_sample_itself(tmp_path, monkeypatch):
+    monkeypatch.setattr(cpu.platform, "machine", lambda: "aarch64")
+    monkeypatch.setattr(choosing, "LEAST_WORK", choosing.BUDGET)
+    runs = runs_of(converted("sliced_ids", "ncnn", tmp_path))
+    assert runs["arm64"].outputs[0].samples == 12 and runs["arm64"].options["use_fp16_arithmetic"]
+    assert not runs["model"].options["use_fp16_arithmetic"]
+
+
+def test_verify_finds_the_layer_in_a_release_that_was_not_emulated(tmp_path):
+    result = converted("wide_average", "mnn", tmp_path, emulate=False)
+    assert paritygate.verify(result.release).passed
+    assert paritygate.verify(result.release, device="arm64:cortex-a53").passed
+    checked = paritygate.verify(result.release, device="arm64")
+    assert not checked.passed and checked.causes[0].node == "/GlobalAveragePool", checked
+
+
+def test_the_screen_knows_which_of_ncnns_layers_have_no_fp16(released):
+    program = "import ncnn, sys; print([one for one in sys.argv[1:] if ncnn.create_layer(one).support_fp16_storage])"
+    python = arm_python(released.manifest().targets["ncnn"].runtime)
+    assert released.run(*python, "-c", program, *ALWAYS_FP32).ok().out.strip() == "[]"
+
+
+def test_a_new_limit_is_judged_on_the_recorded_outputs(built):
+    with built.params() as params:
+        params["tools"]["emulate"], params["targets"] = True, {"mnn": params["targets"]["mnn"]}
+        params["gates"] = {"fp16": {"max_error": 0.004}}  # less than Arm's noise, which it does not apply to
+    assert "cpu, arm64" in built.repro().ok().text
+    with built.params() as params:
+        params["gates"]["fp16_arithmetic"] = {"max_error": 0.0001}
+    result = built.repro()
+    assert result.code and result.stages == {"plan", "gate_target@mnn"} and "mnn (arm64)" in result.text
