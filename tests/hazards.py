@@ -17,7 +17,8 @@ class Hazard(nn.Module):
         self.first, self.second, self.last = nn.Conv2d(3, 16, 3, 2, 1), nn.Conv2d(16, 16, 3, 1, 1), nn.Conv2d(16, 4, 1)
         self.q, self.k, self.v, self.out = (nn.Linear(32, 32) for _ in range(4))
         self.words, self.norm, self.groups = nn.Embedding(6000, 32), nn.LayerNorm(32), nn.GroupNorm(2, 16)
-        self.wide = nn.Linear(8192, 8)
+        self.wide, self.many = nn.Linear(8192, 8), nn.Embedding(70000, 4)
+        self.attention, self.lstm = nn.MultiheadAttention(32, 2, batch_first=True), nn.LSTM(32, 32, batch_first=True)
 
     def scores(self, x):
         return self.q(x) @ self.k(x).transpose(1, 2) / 6
@@ -220,3 +221,116 @@ def written_layer_norm(net, x):
 @hazard(normal(1, 3, 48, 48))
 def winograd(net, x):
     return net.last(net.second(net.first(x) * 3500) * 1e-3)
+
+
+@hazard(TOKENS)
+def growing_residual(net, x):
+    for layer, gain in (net.q, 300), (net.k, 2e4), (net.v, 3e5):
+        x = x + layer(x * torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + 1e-6)).relu() * gain
+    return net.out(x * torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + 1e-6))
+
+
+@hazard(lambda random, at: random.integers(1, 70000, (1, 8)) * (np.arange(8) < 8 - at % 3))
+def large_vocabulary(net, tokens):
+    return net.many(tokens) * (tokens != 0)[..., None]
+
+
+@hazard(lambda random, at: np.where(random.random((1, 8)) < 0.5, 5001, random.integers(4998, 5005, (1, 8))))
+def compared_ids(net, tokens):
+    return net.words(tokens) * (tokens != 5001)[..., None]
+
+
+@hazard(TOKENS)
+def loud_attention(net, x):
+    return net.attention(x, x, x * 1e5, need_weights=False)[0] / 1e5
+
+
+@hazard(TOKENS)
+def loud_lstm(net, x):
+    return net.lstm(x * 40)[0]
+
+
+@hazard(TOKENS)
+def distances(net, x):
+    y = net.q(x) * 500
+    return ((y[:, :4] - y[:, 4:]).pow(2).sum(-1) + 1e-8).sqrt()
+
+
+@hazard(TOKENS)
+def cosine(net, x):
+    return F.cosine_similarity(net.q(x) * 300, net.k(x) * 300, dim=-1)
+
+
+@hazard(TOKENS)
+def deviation(net, x):
+    y = net.q(x) * 700
+    return (y - y.mean(-1, keepdim=True)) / (y.std(-1, keepdim=True) + 1e-6)
+
+
+@hazard(TOKENS)
+def running_total(net, x):
+    return (net.q(x).abs() * 2e4).cumsum(-1) / 1e5
+
+
+@hazard(TOKENS)
+def written_sigmoid(net, x):
+    powers = torch.exp(net.q(x) * 12)
+    return net.out(powers / (1 + powers))
+
+
+@hazard(TOKENS)
+def written_mish(net, x):
+    y = net.q(x) * 20
+    return net.out(y * torch.tanh(F.softplus(y)))
+
+
+@hazard(TOKENS)
+def masked_powers(net, x):
+    powers = torch.exp(net.scores(x) * 40) * torch.ones(8, 8).tril()
+    return powers / (powers.sum(-1, keepdim=True) + 1e-30) @ net.v(x)
+
+
+@hazard(TOKENS)
+def entropy(net, x):
+    shares = (net.q(x) * 10).softmax(-1)
+    return -(shares * torch.log(shares + 1e-12)).sum(-1)
+
+
+@hazard(TOKENS)
+def tiny_ratio(net, x):
+    return (net.q(x) * 1e-7) / (net.k(x).abs() * 1e-7 + 1e-8)
+
+
+@hazard(PICTURE)
+def steep_batch_norm(net, x):
+    ones = torch.ones(16)
+    return net.last(F.batch_norm(net.first(x).relu() * 1e-6, ones * 0, ones * 1e-12, ones, ones * 0, eps=1e-14))
+
+
+@hazard(normal(1, 3, 16, 16, scale=3e4, mean=6e4))
+def depth_in_microns(net, x):
+    return net.last(net.first(x / 65535).relu())
+
+
+@hazard(LARGE_PICTURE)
+def response_norm(net, x):
+    y = net.first(x) * 30
+    length = torch.norm(y, p=2, dim=(2, 3), keepdim=True)
+    return net.last(y * length / (length.mean(1, keepdim=True) + 1e-6))
+
+
+@hazard(TOKENS, left_padded)
+def masked_maximum(net, x, mask):
+    return net.out((net.q(x) + (mask[..., None] - 1) * 1e9).amax(1))
+
+
+@hazard(TOKENS, lambda random, at: (np.arange(8) < at % 4).astype("f")[None])
+def mean_of_nothing(net, x, mask):
+    return (net.q(x) * mask[..., None]).sum(1) / mask.sum(1, keepdim=True).clamp(min=1e-9)
+
+
+@hazard(TOKENS)
+def box_areas(net, x):
+    sides = net.q(x).sigmoid() * 1920
+    first, second = sides[..., :8] * sides[..., 8:16], sides[..., 16:24] * sides[..., 24:]
+    return torch.minimum(first, second) / (first + second)

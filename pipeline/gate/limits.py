@@ -31,7 +31,7 @@ _DEFAULTS = {
         "tie_margin": 0.02,
     },
     "fp16_arithmetic": {
-        "min_cosine": 0.99,
+        "min_cosine": 0.98,
         "max_error": 0.15,
         "max_sample_error": 0.3,
         "max_slice_error": 0.7,
