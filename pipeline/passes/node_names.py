@@ -1,5 +1,7 @@
 """Groups of ONNX operators, and a node's module. It is apart from `graphs`, which is slow to import."""
 
+import re
+
 ACTIVATIONS = {"Relu", "Clip", "Sigmoid", "Tanh", "LeakyRelu", "HardSwish", "HardSigmoid", "Softmax", "Gelu", "PRelu"}
 WEIGHTED = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 MOVES = {"Constant", "Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Slice", "Split", "Cast"}
@@ -15,6 +17,11 @@ def module_of(node_name: str | None) -> str | None:
         repeated = next((count for count in range(len(parts) - 1, 0, -1) if path[-count:] == parts[:count]), 0)
         path += parts[repeated:]
     return ".".join(path) or None
+
+
+def before_repairs(node_name: str) -> str:
+    """The node that a repair's node stands for: `/Sqrt` for `/Sqrt_Mul2`."""
+    return re.sub(r"(_[A-Z][A-Za-z]*\d+)+$", "", node_name)
 
 
 def claim_name(wanted: str, taken: set[str]) -> str:

@@ -15,12 +15,13 @@ from paritygate.pipeline._support.arrays import (
     relative_error,
 )
 from paritygate.pipeline._support.errors import ToolError
+from paritygate.pipeline.backends.base import LayerError
 from paritygate.pipeline.backends.onnx.sessions import open_onnx, open_rounded
 from paritygate.pipeline.devices.blobs import Blob
 from paritygate.pipeline.diagnosis.case import Case
 from paritygate.pipeline.diagnosis.evidence import Finding
 from paritygate.pipeline.gate.runs import errors_by_sample
-from paritygate.pipeline.passes.node_names import module_of
+from paritygate.pipeline.passes.node_names import before_repairs, module_of
 from paritygate.schemas.verdict import Cause
 
 BROKEN = 0.02  # of a tensor's size; rounding alone gives a fortieth of that
@@ -52,21 +53,24 @@ def test(case: Case) -> Iterator[Finding]:
             place = _on_the_screen(
                 blobs, rounded, [port.runtime_name for port in lab.interface.outputs], plain.child.call("constants")
             )
-    cause = place and _cause(place, case.reference.labels[index], trials.fix)
-    if trials.layer_errors and not cause:
-        layers = []
-        with suppress(ToolError):  # what the screen has found still stands
-            layers = trials.layer_errors(sample)
-        worst = min(max((one.error for one in layers), default=0), 1)
-        if first := next((one for one in layers if one.error >= worst / 2 > BROKEN / 2), None):
-            place = _Place(first.layer, _node_of(first.output, blobs), first.inputs, first.output, first.error)
-            yield Finding(_cause(place, case.reference.labels[index], trials.fix, inside=True))
-            return
-    if cause and (trials.is_the_only_suspect or cause.kind != "quantization"):
-        yield Finding(cause)
+    inside = not place
+    if inside and trials.layer_errors:
+        with suppress(ToolError):
+            place = _on_the_device(trials.layer_errors(sample), blobs)
+    if place:
+        yield Finding(_cause(place, case.reference.labels[index], trials.fix, inside))
     elif trials.is_the_only_suspect:
         message = "It is right in fp32 arithmetic. In fp16 no one layer breaks, but their rounding adds up."
         yield Finding(Cause(kind="quantization", message=message, fix=trials.fix))
+
+
+def _on_the_device(layers: list[LayerError], blobs: list[Blob]) -> _Place | None:
+    """The first of the layers that lose most."""
+    worst = min(max((one.error for one in layers), default=0), 1)
+    first = next((one for one in layers if one.error >= worst / 2 > BROKEN / 2), None)
+    if not first:
+        return None
+    return _Place(first.layer, _node_of(first.output, blobs), first.inputs, first.output, first.error)
 
 
 def _on_the_screen(
@@ -93,7 +97,7 @@ def _node_of(value: Array, blobs: list[Blob]) -> str | None:
     return next((one.layer for one in alike if relative_error(one.value, value) < BROKEN / 4), None)
 
 
-def _cause(place: _Place, sample: str, fix: str, inside: bool = False) -> Cause:
+def _cause(place: _Place, sample: str, fix: str, inside: bool) -> Cause:
     """`inside` says that the screen found no fault in the layer, which points to the sums within it."""
     tensors = [one for one in (*place.inputs, place.output) if one.dtype == np.float32]
     peak = max(map(finite_peak, tensors), default=0)
@@ -116,5 +120,6 @@ def _cause(place: _Place, sample: str, fix: str, inside: bool = False) -> Cause:
             "quantization",
             f"Its values reach {peak:.3g}, and fp16's eleven bits are too few for what it does with them.",
         )
-    message = f"In fp16, {place.layer} {effect} on {sample}. {why}"
-    return Cause(kind=kind, message=message, fix=fix, layer=place.layer, node=place.node, module=module_of(place.node))
+    node = place.node and before_repairs(place.node)
+    message = f"In fp16, {node or place.layer} {effect} on {sample}. {why}"
+    return Cause(kind=kind, message=message, fix=fix, layer=place.layer, node=node, module=module_of(node))

@@ -1,15 +1,19 @@
 """exp(12) is past fp16's range, and exp(-18) below it. Formulas that only pass through such values are rewritten."""
 
+import math
+
 import onnx_ir as ir
 
-from paritygate.pipeline.passes.base import MNN, RKNN, Example, GraphPass, assume, integers, is_to_fit_fp16
+from paritygate.pipeline.passes.base import MNN, RKNN, Example, GraphPass, assume, floats, integers, is_to_fit_fp16
 from paritygate.pipeline.passes.graphs import Edit, attribute, constant, constant_input, operand, rewrite, scalar
 
 ONE_NUMBER = "Each row of a written-out softmax or log-sum-exp holds a finite value."
+MASK_OF_ONES = "The mask in a written-out softmax is 0 or 1."
+_HIDDEN = 4096
 
 
 def _repair(model: ir.Model) -> bool:
-    return rewrite(model, ["Div", "Log", "Softplus", "ReduceLogSumExp"], _stable)
+    return rewrite(model, ["Div", "Reciprocal", "Log", "Softplus", "ReduceLogSumExp"], _stable)
 
 
 def _stable(node: ir.Node, edit: Edit) -> ir.Value | None:
@@ -18,16 +22,10 @@ def _stable(node: ir.Node, edit: Edit) -> ir.Value | None:
         return _softplus(first, edit)
     if node.op_type == "ReduceLogSumExp":
         return _log_sum_exp(first, _axes(node), attribute(node, "keepdims", 1), node, edit)
+    if node.op_type == "Reciprocal":
+        return edit.add("Sigmoid", edit.add("Neg", exponent)) if (exponent := _of_one_plus_exp(first)) else None
     if node.op_type == "Div":
-        total, power = _maker(operand(node, 1), "ReduceSum"), _maker(first, "Exp")
-        if not (total and power and total.inputs[0] is first and attribute(total, "keepdims", 1) and _axes(total)):
-            return None
-        assume(node, ONE_NUMBER)
-        shifted = edit.add(
-            "Exp",
-            edit.add("Sub", operand(power, 0), edit.along("ReduceMax", operand(power, 0), *_axes(total), keepdims=1)),
-        )
-        return edit.add("Div", shifted, edit.along("ReduceSum", shifted, *_axes(total), keepdims=1))
+        return _stable_sigmoid(first, operand(node, 1), edit) or _stable_softmax(node, edit)
     if (total := _maker(first, "ReduceSum")) and (power := _maker(operand(total, 0), "Exp")):
         return _log_sum_exp(operand(power, 0), _axes(total), attribute(total, "keepdims", 1), node, edit)
     if softmax := _maker(first, "Softmax"):
@@ -35,12 +33,56 @@ def _stable(node: ir.Node, edit: Edit) -> ir.Value | None:
         return edit.add("Sub", scores, _log_sum_exp(scores, [attribute(softmax, "axis", -1)], 1, node, edit))
     if sigmoid := _maker(first, "Sigmoid"):
         return edit.add("Neg", _softplus(edit.add("Neg", operand(sigmoid, 0)), edit))
-    if adding := _maker(first, "Add"):
-        for one, other in adding.inputs, adding.inputs[::-1]:
-            fixed = constant(one)
-            if other and fixed is not None and fixed.size == 1 and fixed == 1 and (power := _maker(other, "Exp")):
-                return _softplus(operand(power, 0), edit)
-    return None
+    return _softplus(exponent, edit) if (exponent := _of_one_plus_exp(first)) else None
+
+
+def _plus_number(value: ir.Value) -> tuple[ir.Value, float]:
+    """The value as another one plus a number, which is 0 if nothing is added."""
+    adding = _maker(value, "Add")
+    for one, other in (adding.inputs, adding.inputs[::-1]) if adding else ():
+        if other and (fixed := constant(one)) is not None and fixed.size == 1:
+            return other, float(fixed.item())
+    return value, 0
+
+
+def _of_one_plus_exp(value: ir.Value) -> ir.Value | None:
+    """x, if the value is 1 + exp(x)."""
+    rest, number = _plus_number(value)
+    return operand(power, 0) if number == 1 and (power := _maker(rest, "Exp")) else None
+
+
+def _stable_sigmoid(above: ir.Value, below: ir.Value, edit: Edit) -> ir.Value | None:
+    if not (exponent := _of_one_plus_exp(below)):
+        return None
+    if (power := _maker(above, "Exp")) and power.inputs[0] is exponent:
+        return edit.add("Sigmoid", exponent)
+    return edit.add("Mul", above, edit.add("Sigmoid", edit.add("Neg", exponent)))
+
+
+def _stable_softmax(node: ir.Node, edit: Edit) -> ir.Value | None:
+    """For `exp(x) * mask / (sum(exp(x) * mask) + eps)`, with or without the mask and eps."""
+    above, (below, eps) = operand(node, 0), _plus_number(operand(node, 1))
+    total, product = _maker(below, "ReduceSum"), _maker(above, "Mul")
+    factors = sorted(filter(None, product.inputs) if product else [above], key=lambda one: not _maker(one, "Exp"))
+    power, masks = _maker(factors[0], "Exp"), factors[1:]
+    if (
+        not (power and total and total.inputs[0] is above and attribute(total, "keepdims", 1) and _axes(total))
+        or eps < 0
+    ):
+        return None
+    assume(node, ONE_NUMBER)
+    scores = operand(power, 0)
+    for mask in masks:
+        assume(node, MASK_OF_ONES)
+        scores = edit.add("Add", scores, edit.add("Mul", edit.add("Sub", mask, scalar(1)), scalar(_HIDDEN)))
+    largest = edit.along("ReduceMax", scores, *_axes(total), keepdims=1)
+    if eps:  # it counts as one more score, which is the largest in a wholly masked row
+        largest = edit.add("Max", largest, scalar(math.log(eps)))
+    shifted = edit.add("Exp", edit.add("Sub", scores, largest))
+    below = edit.along("ReduceSum", shifted, *_axes(total), keepdims=1)
+    if eps:
+        below = edit.add("Add", below, edit.add("Exp", edit.add("Sub", scalar(math.log(eps)), largest)))
+    return edit.add("Div", shifted, below)
 
 
 def _maker(value: ir.Value, op_type: str) -> ir.Node | None:
@@ -68,10 +110,10 @@ def _softplus(value: ir.Value, edit: Edit) -> ir.Value:
     return edit.add("Add", edit.add("Relu", value), edit.add("Log", edit.add("Add", small, scalar(1))))
 
 
-_CONSTANTS = {"one": scalar(1), "last": integers(-1)}
+_CONSTANTS = {"one": scalar(1), "last": integers(-1), "eps": scalar(1e-3), "mask": floats(1, 0, 1, 1)}
 
 PASS = GraphPass(
-    fault="A written-out softmax, log-sum-exp or softplus overflows fp16. Made only where fp16 breaks the model.",
+    fault="A written-out softmax, sigmoid, softplus or log-sum-exp overflows. Made only where fp16 breaks the model.",
     needed_by=MNN | RKNN,
     trigger=is_to_fit_fp16,
     edit=_repair,
@@ -79,11 +121,14 @@ PASS = GraphPass(
         Example(f"(float[1,2,4] x) => (float{shape} y) {{ {body} }}", _CONSTANTS, infinities=infinities, in_fp16=True)
         for shape, body, infinities in (
             ("[1,2,4]", "e = Exp(x) s = ReduceSum(e, last) y = Div(e, s)", ()),
+            ("[1,2,4]", "e = Exp(x) m = Mul(mask, e) s = ReduceSum(m, last) t = Add(s, eps) y = Div(m, t)", ()),
+            ("[1,2,4]", "e = Exp(x) s = Add(one, e) y = Div(e, s)", Example.infinities),
+            ("[1,2,4]", "e = Exp(x) s = Add(e, one) y = Reciprocal(s)", Example.infinities),
             ("[1,2]", "e = Exp(x) s = ReduceSum<keepdims=0>(e, last) y = Log(s)", ()),
             ("[1,2,4]", "p = Softmax<axis=-1>(x) y = Log(p)", ()),
             ("[1,2,4]", "e = Exp(x) s = Add(one, e) y = Log(s)", Example.infinities),
             ("[1,2,4]", "y = Softplus(x)", Example.infinities),
         )
     ],
-    conditions=[ONE_NUMBER],
+    conditions=[ONE_NUMBER, MASK_OF_ONES],
 )

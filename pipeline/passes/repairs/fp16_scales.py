@@ -44,6 +44,16 @@ def _repair(model: ir.Model) -> bool:
     changed = False
     for node in list(model.graph):
         changed |= _rescale(node, exponents, guards)
+    for output in list(model.graph.outputs):
+        if (exponent := exponents.get(output, 0)) and (maker := output.producer()):
+            true = _times(output, -exponent, Edit(maker))  # `clean` puts it after its maker
+            true.name, true.type, true.shape, output.name = (
+                output.name,
+                output.type,
+                output.shape,
+                f"{output.name}_scaled",
+            )
+            model.graph.outputs[model.graph.outputs.index(output)] = true
     if changed:
         assume(model.graph[0], LIKE_THE_SAMPLES)
     return changed
@@ -54,12 +64,8 @@ def _choose(model: ir.Model, found: Mapping[ir.Value, Magnitudes]) -> tuple[dict
     program, guards = Exponents(), set[Hashable]()
     for value, magnitudes in found.items():
         program.wish(value, wishes.of_tensor(magnitudes))
-        program.prefer({value: 1}, _SCALED_TENSOR)
-        if (
-            value.producer() is None
-            or value.is_graph_output()
-            or any(use.graph is not model.graph for use in value.consumers())
-        ):
+        program.prefer({value: 1}, _ADDED_OPERATOR if value.is_graph_output() else _SCALED_TENSOR)
+        if value.producer() is None or any(use.graph is not model.graph for use in value.consumers()):
             program.require({value: 1})
     for node in model.graph:
         made = [value for value in node.outputs if value in found]
@@ -148,6 +154,7 @@ PASS = GraphPass(
             "r = Relu(x) v = Mul(r, huge) g = Gemm(v, w, b) a = Relu(g) y = Mul(a, small)",
             "v = Mul(x, small) p = Mul(v, v) g = Add(p, tiny) y = Log(g)",
             "v = Mul(x, huge) n = LayerNormalization(v, b, b) y = Tanh(n)",
+            "v = Mul(x, large) p = Mul(v, v) y = Sqrt(p)",
             "t = Tanh(x) v = Add(t, two) u = Mul(v, two) s = Mul(u, two) e = Exp(s) y = Mul(e, small)",
         )
     ],

@@ -52,11 +52,17 @@ class Hardening:
         if self._result.job.arithmetic == "fp32":
             return self._with_constants_that_fit()
         if self._screen() or not self._screen_passed:
-            self._adopt(self._repaired_by_screen())
-        for _ in range(MAX_REPAIRS):
-            if (wrong := self._emulate()) is None or not self._adopt(self._repaired_by_emulator(wrong)):
-                return self._conversion
-        self._emulate()
+            was_right = self._screen_passed
+            if self._adopt(self._repaired_by_screen()) and was_right and not self._screen_passed:
+                self._adopt(built)
+        right = None  # the latest build that the emulator has passed
+        for repairs_left in range(MAX_REPAIRS, -1, -1):
+            passed, worst = self._emulate()
+            right = self._built if passed else right
+            if worst is None or not repairs_left or not self._adopt(self._repaired_by_emulator(worst)):
+                break
+        if not passed and self._adopt(right):  # a repair that was only to leave more room has made it worse
+            self._emulate()
         return self._conversion
 
     def _with_constants_that_fit(self) -> Conversion:
@@ -99,16 +105,16 @@ class Hardening:
         self._screen_error = max(errors.values())
         return is_crowded
 
-    def _emulate(self) -> int | None:
-        """Records the emulator's outputs. If they are wrong, it returns the worst sample."""
+    def _emulate(self) -> tuple[bool, int | None]:
+        """Records the emulator's outputs. It returns whether they pass, and the worst sample if a repair is due."""
         result, budgets = self._result, 1 if self._screen_passed else WHEN_IN_DOUBT
         if result.job.emulate == "never":
-            return None
+            return False, None
         emulator = Emulator(self._device, self._graphs, self._workspace, result.job.emulate == "on request")
         emulation = emulator.run(result.runnable(self._conversion.interface), self._ranked, result.emulated, budgets)
         self._conversion.emulation = emulation
         if not emulation.recording:
-            return None
+            return False, None
         outputs, indices = read_samples(result.emulated), emulation.recording.samples
         limits = for_the_hardest(self._limits, len(indices), len(self._ranked))
         errors = errors_by_sample(self._references, outputs, indices)
@@ -116,7 +122,8 @@ class Hardening:
         stands_out = result.job.precision == "fp16" and errors[worst] > max(
             NOTICEABLE, BEYOND_THE_SCREEN * self._screen_error
         )
-        return worst if stands_out or not judge_run(self._references, outputs, indices, limits).passed else None
+        passed = judge_run(self._references, outputs, indices, limits).passed
+        return passed, worst if stands_out or not passed else None
 
     def _repaired_by_screen(self) -> FloatBuild | None:
         backend, built = self._result.backend, self._built
