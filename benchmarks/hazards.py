@@ -31,7 +31,7 @@ def outcome(name: str, backend: str) -> tuple[str, str]:
     if not result.manifest:
         return "blocked", f"{result.causes[0].kind} at {result.causes[0].node or result.causes[0].layer}"
     target = result.manifest.targets[backend]
-    repairs = [one for one in target.repairs if one.startswith(("fp16_", "fp32_", "whole_"))]
+    repairs = [one for one in target.repairs if one.startswith(("fp16_", "fp32_", "whole_", "native_"))]
     said = ", ".join(repairs) + (f" ({len(target.kept_in_fp32)})" if target.kept_in_fp32 else "")
     if backend == "rknn":
         return "repaired" if repairs else "sound", said

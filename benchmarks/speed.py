@@ -1,4 +1,4 @@
-"""The example against the plain script, in turns, in one run.
+"""The example against the plain script, in turns, in one run, with and without the Arm emulator.
 
 python -m benchmarks.speed [ROUNDS]
 """
@@ -15,11 +15,18 @@ from paritygate.pipeline.backends.rknn.environment import rknn_python
 from paritygate.schemas.params import Tools
 
 TARGETS = {"cold dvc repro": 1.3, "cold build -j 2": 0.9, "nothing changed": 0.1, "one threshold changed": 0.3}
+EMULATED = {
+    "cold dvc repro, emulated": ["dvc", "repro"],
+    "cold build -j 2, emulated": ["paritygate", "build", "-j", "2"],
+}
 
 
-def copy_of(example: Path, name: str) -> Path:
+def copy_of(example: Path, name: str, emulate: bool = False) -> Path:
     shutil.rmtree(WORK / name, ignore_errors=True)
-    return shutil.copytree(example, WORK / name)
+    folder = shutil.copytree(example, WORK / name)
+    with (folder / "params.yaml").open("a") as settings:
+        settings.write("" if emulate else "tools: {emulate: false}\n")
+    return folder
 
 
 def main(rounds: str = "3") -> None:
@@ -38,12 +45,15 @@ def main(rounds: str = "3") -> None:
             settings.replace("ncnn, precision", "ncnn, gate: {max_error: 0.03}, precision")
         )
         results["one threshold changed"].append(measured(folder, "dvc", "repro"))
+        for name, command in EMULATED.items():
+            results[name].append(measured(copy_of(example, "speed-emulated", emulate=True), *command))
     seconds = {name: median(one.seconds for one in runs) for name, runs in results.items()}
     memory = {name: median(one.gigabytes for one in runs) for name, runs in results.items()}
     print(f"The script: {seconds['script']:.1f} s, {memory['script']:.2f} GB. Medians of {rounds}.")
-    for name, target in TARGETS.items():
-        time = f"{seconds[name]:5.1f} s  {seconds[name] / seconds['script']:.2f}× (at most {target}×)"
-        print(f"{name:24}{time:36}{memory[name]:.2f} GB  {memory[name] / memory['script']:.2f}×")
+    for name in [*TARGETS, *EMULATED]:
+        aim = f" (at most {TARGETS[name]}×)" if name in TARGETS else ""
+        time = f"{seconds[name]:5.1f} s  {seconds[name] / seconds['script']:.2f}×{aim}"
+        print(f"{name:28}{time:36}{memory[name]:.2f} GB  {memory[name] / memory['script']:.2f}×")
 
 
 if __name__ == "__main__":

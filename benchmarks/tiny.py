@@ -39,6 +39,9 @@ def seconds(name: str, env: dict[str, str]) -> float:
             params["models"][model] = first | {"checkpoint": f"{model}.pt", "build_args": arguments}
             own = targets("ncnn", "mnn", "rknn", model=model)
             params["targets"] |= {f"{model}-{backend}": target for backend, target in own.items()}
+    if env:  # the earlier commit has no emulator, and no key to switch it off
+        settings = (project / "params.yaml").read_text()
+        (project / "params.yaml").write_text(settings.replace("tools: {emulate: false}\n", ""))
     measured(project.folder, "paritygate", "init", env=env)
     result = measured(project.folder, "paritygate", "build", "-j", "2", env=env)
     print(f"{name}: {result.seconds:.0f} s, {result.gigabytes:.2f} GB", flush=True)

@@ -116,6 +116,7 @@ class Outline(Schema):
 
     repairs: dict[str, list[str]]  # by backend, those whose operators it has
     used_inputs: list[str]
+    operators: list[str] = []
 
 
 class Outlines(Schema):

@@ -13,6 +13,7 @@ from paritygate.pipeline._support.process.lifetime import die_with_parent
 
 CACHE_VARIABLE = "PARITYGATE_CACHE"
 _FINISHED = "finished"
+_STDERR = 2  # `sys.stderr` may be no real file, as in a notebook
 
 
 def cache_folder() -> Path:
@@ -39,5 +40,9 @@ def uv(*arguments: str | Path) -> bool:
     """Runs uv with the user's own settings for indexes and proxies, and returns whether it succeeded."""
     from uv import find_uv_bin
 
-    command = [find_uv_bin(), *([] if sys.stderr.isatty() else ["--quiet"]), *arguments]
-    return not subprocess.run(command, stdout=sys.stderr, preexec_fn=die_with_parent(), check=False).returncode
+    return run_installer(find_uv_bin(), *([] if sys.stderr.isatty() else ["--quiet"]), *arguments)
+
+
+def run_installer(*command: str | Path) -> bool:
+    """Runs a program with its progress shown, and returns whether it succeeded."""
+    return not subprocess.run(command, stdout=_STDERR, preexec_fn=die_with_parent(), check=False).returncode

@@ -47,6 +47,7 @@ class Source:
     skipped: Collection[str] = ()  # repairs that must not be made, the backend's own among them
     learnt: dict[str, list[str]] = field(default_factory=dict)  # options that a build turned out to need
     in_fp32: Collection[str] = ()  # for a backend with a switch on each layer: those that a phone must not round
+    operators: Collection[str] = ()  # of the graph, before its repairs
 
 
 @dataclass(frozen=True)

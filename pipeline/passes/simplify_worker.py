@@ -49,7 +49,8 @@ def _outline(model: ir.Model, interface: Interface) -> Outline:
     for name, one in _PASSES.items():
         for backend in one.needed_by if one.may_apply(model) else ():
             repairs[backend].append(name)
-    return Outline(repairs=repairs, used_inputs=[str(value.name) for value in model.graph.inputs if value.uses()])
+    used = [str(value.name) for value in model.graph.inputs if value.uses()]
+    return Outline(repairs=repairs, used_inputs=used, operators=sorted({node.op_type for node in model.graph}))
 
 
 class Worker:

@@ -34,6 +34,7 @@ def test_format_1_opens_whole(stored):
 def test_a_format_1_release_verifies(stored):
     report = json.loads(stored.cli("verify", RELEASE, "--json").ok().out)
     assert {name: one["status"] for name, one in report["targets"].items()} == {"ncnn": "passed", "mnn": "passed"}
+    stored.cli("verify", RELEASE, "--device", "arm64").ok()
 
 
 def test_a_format_1_project_rebuilds_with_its_own_pipeline(stored):

@@ -1,6 +1,9 @@
 """The bundle, `verify`, and devices."""
 
+import ast
+import importlib.metadata
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -93,6 +96,27 @@ def test_the_runner_stands_alone(copy, released, tmp_path, name):
     copy.run(*command, env=without(tmp_path, "torch", "cv2", "onnx")).ok()
     expected = read_samples(released / "artifacts/net/export/output/reference.bin")[0]["logits"]
     np.testing.assert_allclose(np.load(copy / "out.npz")["logits"], expected, atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("name", "option", "in_readme"),
+    [("ncnn", "USE_FP16_ARITHMETIC 1", "use_fp16_arithmetic = true"), ("mnn", 'PRECISION "low"', "Precision_Low")],
+)
+def test_the_bundle_states_the_runtime_that_was_gated(released, name, option, in_readme):
+    files = {path: data.decode(errors="replace") for path, data in released.released().items()}
+    runtime = Bundle.model_validate_json(files[f"{name}/model.json"]).runtime
+    assert runtime.version == importlib.metadata.version(runtime.package)
+    assert runtime.options.items() <= released.verdict(name).runs[0].options.items()
+    assert option in files[f"{name}/model.h"] and in_readme in files[f"{name}/README.md"]
+    assert all(runtime.version in files[f"{name}/{file}"] for file in ("model.h", "README.md"))
+    assert all("bilinear" in files[f"{name}/{file}"] for file in ("model.h", "README.md"))
+
+
+@pytest.mark.parametrize("name", ["ncnn", "mnn", "rknn"])
+def test_the_runner_is_written_for_python_3_7(released, name):
+    text = released.released()[f"{name}/run.py"].decode()
+    ast.parse(text, feature_version=(3, 7))
+    assert not re.search(r"strict=True|removeprefix|removesuffix|missing_ok", text)
 
 
 @pytest.mark.parametrize("name", ["ncnn", "rknn"])

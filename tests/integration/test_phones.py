@@ -1,5 +1,6 @@
 """fp16 arithmetic: the screen, the real emulator, and each repair, on samples that the gate has not seen."""
 
+import io
 import socket
 
 import numpy as np
@@ -44,6 +45,7 @@ def runs_of(result):
         ("log_power", "mnn", "fp16_scales", 0),
         ("zero_vector", "mnn", "fp16_scales", 0),
         ("lowest_mask", "mnn", "fp16_masks", 0),
+        ("loud_lstm", "mnn", "native_rnn", 0),
         ("old_mask", "mnn", "fp16_masks", 0),
         ("written_softmax", "mnn", "fp16_exponentials", 0),
         ("wide_average", "mnn", "fp16_averages", 0),  # only the emulator shows it
@@ -120,6 +122,7 @@ def test_a_sample_that_takes_many_minutes_runs_only_on_request(tmp_path, monkeyp
 
 
 def test_with_no_emulator_the_screen_decides_and_says_so(tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.stderr", io.StringIO())  # as in a notebook, it is no file that an installer can inherit
     monkeypatch.setenv("PARITYGATE_CACHE", str(tmp_path / "cache"))
     for name, value in {"HTTPS_PROXY": closed_port(), "NO_PROXY": ""}.items():
         monkeypatch.setenv(name, value)

@@ -54,3 +54,9 @@ def test_a_combination_on_which_the_toolkit_aborts(project):
     project.create("Classifier", targets("rknn", precision="int8", platform="rk2118"))
     with pytest.raises(ToolError, match=r"cannot build this model in int8 for rk2118 .*SIGABRT.*Use precision: fp16"):
         project.release()
+
+
+def test_a_chip_with_no_python_names_its_c_library_and_its_int8_outputs(project):
+    project.create("Classifier", targets("rknn", precision="int8", platform="rv1106"), photos=64)
+    target, readme = project.release().targets["rknn"], project.released()["rknn/README.md"].decode()
+    assert (target.runtime.package, target.outputs[0].dtype) == ("librknnmrt", "int8") and "lite2" not in readme

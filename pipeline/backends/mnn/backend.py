@@ -32,6 +32,8 @@ if TYPE_CHECKING:
     from paritygate.pipeline.backends.adopting import Adoption
 
 _RESERVED = ["framework", "modelFile", "MNNModel", "fp16", "weightQuantBits", "keepInputFormat", "saveExternalData"]
+# MNN 3.6 writes a recurrent layer as a loop, which is wrong from its second step in fp16 on Arm.
+NATIVE_RNN, _RECURRENT = "native_rnn", {"LSTM", "GRU", "RNN"}
 
 
 class Mnn(Backend):
@@ -43,7 +45,7 @@ class Mnn(Backend):
     method_costs: ClassVar = {"kl": 6.0, "ema": 12.0}
     devices = ("cpu", "arm64", "ssh", "opencl", "vulkan")
     fixed_threads = 1  # MNN 3.6 picks its convolution algorithm by the count, which would reach figures and int8 scales
-    own_repairs = ("round_fp16_weights", "recalibrate_scales")
+    own_repairs = ("round_fp16_weights", "recalibrate_scales", NATIVE_RNN)
 
     def tool_versions(self, tools: Tools) -> dict[str, str]:
         return versions("MNN")
@@ -77,11 +79,15 @@ class Mnn(Backend):
 
         build, workspace = Build(runtime_types(source.interface)), source.workspace
         destination, in_float = folder / self.files[0], workspace.scratch / "float.mnn"
+        options = job.options
+        if job.arithmetic == "fp16" and _RECURRENT.intersection(source.operators) and NATIVE_RNN not in source.skipped:
+            options = {"useOriginRNNImpl": True} | options
+            build.repairs.append(NATIVE_RNN)
         if precision.endswith("-weights"):
-            convert(source.file, destination, precision, job.options, workspace)
+            convert(source.file, destination, precision, options, workspace)
             return build
         if not in_float.exists():  # once per source, however many precisions are made from it
-            convert(source.file, in_float, "fp32", job.options, workspace)
+            convert(source.file, in_float, "fp32", options, workspace)
         if calibration:
             from paritygate.pipeline.backends.mnn.int8 import quantize
 

@@ -1,4 +1,4 @@
-"""What an operator costs an emulated CPU, in multiply-adds. docs/phones.md has the times that these follow."""
+"""What an operator costs an emulated CPU, in multiply-adds."""
 
 import math
 

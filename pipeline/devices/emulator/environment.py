@@ -2,15 +2,13 @@
 
 import hashlib
 import platform
-import subprocess
 import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
 
 from paritygate.pipeline._support.errors import ToolError, Unavailable
-from paritygate.pipeline._support.installing import cache_folder, install_once, is_installed, uv
-from paritygate.pipeline._support.process.lifetime import die_with_parent
+from paritygate.pipeline._support.installing import cache_folder, install_once, is_installed, run_installer, uv
 from paritygate.pipeline._support.process.spawn import run_program
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline._support.progress import say
@@ -66,8 +64,7 @@ def _require(folder: Path, what: str, install: Callable[[], None]) -> None:
 
 def _install_system(folder: Path) -> None:
     folder.mkdir()
-    command = [sys.executable, "-P", str(_HERE / "packages.py"), str(folder)]
-    if subprocess.run(command, stdout=sys.stderr, preexec_fn=die_with_parent(), check=False).returncode:
+    if not run_installer(sys.executable, "-P", _HERE / "packages.py", folder):
         raise Unavailable("the emulator could not be downloaded from conda-forge")
 
 

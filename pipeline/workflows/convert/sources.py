@@ -44,7 +44,9 @@ def prepare_source(
         samples = model.samples.few(model.samples.gated(job.size), PROOF_SAMPLES) if prove else []
         outcome = repair_graph(graphs, job, route, skipped, samples, workspace, fit)
         file, interface.inputs = outcome.file or file, outcome.inputs
-    return Source(route, file, interface, sizes, outcome.applied, workspace, skipped), outcome
+    return Source(
+        route, file, interface, sizes, outcome.applied, workspace, skipped, operators=outline.operators
+    ), outcome
 
 
 def repair_graph(

@@ -30,7 +30,7 @@ def fp16_trials(
 
     if failed.arm or failed.run.name == SCREEN:
         fix = fp32_arithmetic_fix(job.target, backend.runtime_options("fp32"))
-        if skipped := [name for name in job.skip_repairs if name.startswith(("fp16_", "fp32_", "whole_"))]:
+        if skipped := [name for name in job.skip_repairs if name.startswith(("fp16_", "fp32_", "whole_", "native_"))]:
             fix += f" Or take {', '.join(skipped)} out of skip_repairs."
         model = converted.runnable(done.interface)
         errors = partial(backend.layer_errors, model, device=failed.arm, workspace=workspace) if failed.arm else None

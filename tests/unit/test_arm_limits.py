@@ -1,0 +1,39 @@
+"""The limits on an Arm CPU, and the choice of the samples that it runs."""
+
+from paritygate.pipeline.gate.arm_limits import arm_limits, for_the_hardest
+from paritygate.pipeline.gate.limits import merged_limits
+from paritygate.pipeline.workflows.phone.choosing import BUDGET, hardest_first, within_budget
+from paritygate.schemas.limits import Limits
+from paritygate.schemas.records import Strain
+
+
+def test_a_users_fp16_limit_can_loosen_arms_but_never_tighten_it():
+    usual = arm_limits("fp16").max_error
+    assert arm_limits("fp16", merged_limits("fp16", Limits(max_error=0.001))).max_error == usual
+    assert arm_limits("fp16", merged_limits("fp16", Limits(max_error=0.5))).max_error == 0.5
+    assert arm_limits("fp16", stated=Limits(max_error=0.01)).max_error == 0.01
+    assert arm_limits("int8").max_error == merged_limits("int8").max_error
+
+
+def test_the_hardest_samples_get_room_up_to_the_limit_on_one_sample():
+    limits = arm_limits("fp16")
+    assert for_the_hardest(limits, 32, 32) == limits
+    few = for_the_hardest(limits, 1, 1000)
+    assert few.max_error == few.max_sample_error == limits.max_sample_error and few.max_variation_error < 1
+
+
+def strains(*rows):
+    return {at: Strain(loudest=loud, quietest=quiet, work=work) for at, (loud, quiet, work) in enumerate(rows)}
+
+
+def test_the_worst_the_loudest_the_quietest_and_each_size_come_first():
+    found = strains((1, 1, 5), (1, 1, 5), (90, 1, 5), (1, 1e-4, 5), (1, 1, 5))
+    errors = {0: 0.001, 1: 0.02, 2: 0.001, 3: 0.001, 4: 0.002}
+    assert hardest_first(errors, found)[:3] == [1, 2, 3]
+    found[0].work = 50
+    assert hardest_first(errors, found)[:2] == [1, 0]
+
+
+def test_the_budget_holds_at_least_one_sample():
+    assert within_budget([1, 0], strains(*[(1, 1, 3 * BUDGET)] * 2)) == [1]
+    assert within_budget([2, 1, 0], strains(*[(1, 1, 0.4 * BUDGET)] * 3)) == [2, 1]
