@@ -4,7 +4,7 @@ from typing import Literal
 
 from paritygate.schemas._base import Schema
 from paritygate.schemas.params import Size
-from paritygate.schemas.ports import Port
+from paritygate.schemas.ports import Interface, Port, Tail
 
 
 class StoredArray(Schema):
@@ -36,5 +36,10 @@ class Bundle(Schema):
     files: list[str]
     inputs: list[Port]
     outputs: list[Port]
+    tail: Tail | None = None
     sizes: list[Size]
     vectors: list[Vector]
+
+    @property
+    def interface(self) -> Interface:
+        return Interface(inputs=self.inputs, outputs=self.outputs, tail=self.tail)

@@ -87,6 +87,7 @@ class ConvertJob(Job):
     emulate: Literal["never", "by default", "on request"] = "never"
     platform: str | None
     size: Size | None
+    cut: list[str] = []
     route: str
     options: dict[str, Any]
     skip_repairs: list[str] = []

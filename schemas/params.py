@@ -22,7 +22,7 @@ Layout = Literal["nchw", "nhwc"]
 DType = Literal["float32", "int64", "int32", "uint8", "bool"]
 Precision = Literal["fp32", "fp16", "int8", "int8-weights", "int4-weights"]
 Arithmetic = Literal["fp16", "fp32"]
-Route = Literal["simplified", "onnx", "torchscript"]
+Route = Literal["simplified", "onnx", "torchscript", "lowered"]
 OutputKind = Literal["tensor", "classes", "labels", "embedding", "mask", "sequence", "detections"]
 
 
@@ -103,6 +103,7 @@ class Target(Schema):
     arithmetic: Arithmetic | None = Field(None, description="What a phone computes in. Unset: fp16, unless in fp32.")
     platform: Text | None = Field(None, description="rknn: the chip, such as rk3588.")
     size: Size | None = Field(None, description="Fixes the model's dynamic dimensions for this target.")
+    cut: list[Text] = Field([], description="ONNX tensors after which the host takes over, as for NMS.")
     route: Literal["auto"] | Route = "auto"
     options: dict[str, Any] = Field({}, description="The converter's own options.")
     skip_repairs: list[Text] = Field([], description="Repairs that are never applied to this target, by name.")

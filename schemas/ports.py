@@ -36,6 +36,36 @@ class Port(Schema):
     pixels: Pixels | None = None
 
 
+class Step(Schema):
+    """One ONNX operator, as of opset 18. An input that is left out is named ""."""
+
+    op: str
+    inputs: list[str]
+    outputs: list[str]
+    settings: dict[str, int | float | str | list[int]]
+
+
+class Constant(Schema):
+    dtype: str
+    shape: list[int]
+    values: list[bool | int | float | str] = Field(description='Row-major. An infinity is "inf" or "-inf".')
+
+
+class Tail(Schema):
+    """What the host computes from the outputs of a model file that was cut."""
+
+    inputs: dict[str, str] = Field(description="The type that it takes each of the file's outputs as.")
+    constants: dict[str, Constant]
+    steps: list[Step]
+    outputs: list[Port]
+
+
 class Interface(Schema):
     inputs: list[Port]
     outputs: list[Port]
+    tail: Tail | None = None
+
+    @property
+    def results(self) -> list[Port]:
+        """The whole model's outputs."""
+        return self.tail.outputs if self.tail else self.outputs

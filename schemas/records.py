@@ -5,7 +5,7 @@ from pathlib import Path
 from paritygate.schemas._base import Schema
 from paritygate.schemas.manifest import Attempt, Quantization
 from paritygate.schemas.params import Output, Size
-from paritygate.schemas.ports import Interface, Port
+from paritygate.schemas.ports import Interface, Port, Tail
 from paritygate.schemas.verdict import Cause
 
 ABSENT = "absent"
@@ -55,6 +55,7 @@ class ExportRecord(Schema):
     interface: Interface
     torchscript_error: str | None
     unrepeatable: str | None  # how a second run of the reference differed
+    exporters_tried: list[str] = []
 
 
 class Recording(Schema):
@@ -131,9 +132,13 @@ class RepairRequest(Schema):
     destination: Path
     backend: str
     skipped: list[str]
+    lowers: bool = False  # what is fixed is folded first, as the lowerings need
     ranges_from: list[int] = []  # the samples on which to measure tensors, if they are to be fitted into fp16
     size: Size | None
+    cut: list[str] = []
+    up_to: str | None = None  # a node, after which the graph is to end
     inputs: list[Port]
+    outputs: list[Port] = []
     samples: Path
     indices: list[int]
     kinds: dict[str, Output]
@@ -141,6 +146,8 @@ class RepairRequest(Schema):
 
 class RepairOutcome(Schema):
     inputs: list[Port]  # without those that the graph does not read, and with the types that it now takes
+    outputs: list[Port] | None = None  # of a graph that was cut, or that ends early
+    tail: Tail | None = None
     file: Path | None = None  # None where the graph is used as it is
     applied: list[str] = []
     conditions: list[str] = []  # that the applied repairs put on the data

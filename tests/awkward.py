@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from paritygate.pipeline.passes.repairs import all_passes
+from paritygate.pipeline.passes.registry import all_passes
 
 NUMBERS = [0, 0, 1, -1, 0.1, -0.5, 0.3, 2, -2, 3, 20, -20]
 EXAMPLES = {

@@ -172,9 +172,9 @@ def miscompile(fault, only_with=None):
 
     from paritygate.pipeline.workflows.convert import routes, sources, target
 
-    def faulty(graphs, job, route, skipped, workspace, prove=True):
-        route = "onnx" if route == "torchscript" else route
-        source, outcome = sources.prepare_source(graphs, job, route, skipped, workspace, prove)
+    def faulty(graphs, job, route, skipped, workspace, *more, **named):
+        route = "onnx" if route in ("torchscript", "lowered") else route
+        source, outcome = sources.prepare_source(graphs, job, route, skipped, workspace, *more, **named)
         if only_with and only_with not in source.repairs:
             return source, outcome
         return replace(source, file=edited(source.file, workspace.scratch / "faulty.onnx", fault)), outcome

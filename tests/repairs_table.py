@@ -1,6 +1,6 @@
 """Writes the table of graph repairs in docs/repairs.md, from the passes themselves. `make docs` runs it."""
 
-from paritygate.pipeline.passes.repairs import all_passes
+from paritygate.pipeline.passes.registry import all_passes
 from tests.project import ROOT
 
 PAGE = ROOT / "docs/repairs.md"

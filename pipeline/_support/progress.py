@@ -4,20 +4,33 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeVar
 
 T = TypeVar("T")
 LOG_LINE_SECONDS = 10
+_is_quiet = ContextVar("is_quiet", default=False)
 
 
 def say(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
+    if not _is_quiet.get():
+        print(text, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Shows none of the block's own steps."""
+    before = _is_quiet.set(True)
+    try:
+        yield
+    finally:
+        _is_quiet.reset(before)
 
 
 @contextmanager
 def working(description: str) -> Iterator[None]:
     """Shows the description while the block runs: with a spinner in a terminal, and as one line elsewhere."""
-    if not sys.stderr.isatty():
+    if _is_quiet.get() or not sys.stderr.isatty():
         say(f"  {description}")
         yield
         return

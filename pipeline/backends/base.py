@@ -16,6 +16,7 @@ from paritygate.pipeline.devices.base import Device, Runnable
 from paritygate.pipeline.devices.cpu import host_is_arm
 from paritygate.pipeline.devices.registry import device_named, kind_of
 from paritygate.pipeline.devices.session import Session
+from paritygate.pipeline.passes.registry import LOWERINGS
 from paritygate.schemas.bundle import Runtime
 from paritygate.schemas.jobs import ConvertJob
 from paritygate.schemas.params import App, Arithmetic, Size, Target, Tools
@@ -26,12 +27,19 @@ if TYPE_CHECKING:
     from paritygate.pipeline.backends.adopting import Adoption
 
 
+LOWERED = "lowered"  # the last route: the graph with its rarer operators written in common ones
+
+
 class UnsupportedOperators(ToolError):
     """The converter or the runtime lacks these operators."""
 
-    def __init__(self, operators: list[str]) -> None:
+    def __init__(self, operators: list[str], nodes: Sequence[str] = ()) -> None:
         super().__init__(f"unsupported: {some(operators)}")
-        self.operators = operators
+        self.operators, self.nodes = operators, nodes  # the nodes at fault, where they are known
+
+
+class NeedsFixedSizes(ToolError):
+    """The route cannot take a graph with dynamic dimensions."""
 
 
 @dataclass(frozen=True)
@@ -91,7 +99,7 @@ class Backend(ABC):
     methods: tuple[str, ...]  # of int8 calibration; the first is the default
     method_costs: ClassVar[dict[str, float]] = {}  # the time of a build, where it is not the default method's
     devices: tuple[str, ...]  # kinds; every gate uses the first, and a target may list the others
-    routes: tuple[str, ...] = ("simplified", "onnx")
+    routes: tuple[str, ...] = ("simplified", "onnx", LOWERED)
     float_precision = "fp32"
     reproducible: Literal["bytes", "outputs"] = "bytes"  # what a second build repeats exactly
     fixed_threads: int | None = None  # for a runtime whose results depend on the count
@@ -110,6 +118,10 @@ class Backend(ABC):
         self, source: Source, job: ConvertJob, precision: str, folder: Path, calibration: Calibration | None = None
     ) -> Build:
         """Converts the source, and writes `files` into the folder. It raises ToolError if it cannot."""
+
+    def needs_repair(self, name: str, route: str) -> bool:
+        """Whether a graph repair that is listed for this backend applies on that route."""
+        return route == LOWERED or name not in LOWERINGS
 
     def runtime_options(self, arithmetic: str) -> dict[str, str | int | bool]:
         """The options with which the runtime computes in "fp16" wherever the processor can, or in "fp32"."""

@@ -6,7 +6,6 @@ from pathlib import Path
 from paritygate.pipeline._support.templates import Templates
 from paritygate.pipeline.backends.base import Backend
 from paritygate.schemas.bundle import Bundle
-from paritygate.schemas.ports import Interface
 
 _HERE = Path(__file__).parent
 
@@ -19,7 +18,7 @@ def header_text(target: str, bundle: Bundle) -> str:
 
 def readme_text(target: str, bundle: Bundle, backend: Backend, platform: str | None, conditions: list[str]) -> str:
     assert bundle.runtime
-    set_up = backend.set_up(bundle.runtime, Interface(inputs=bundle.inputs, outputs=bundle.outputs))
+    set_up = backend.set_up(bundle.runtime, bundle.interface)
     values = {"target": target, "bundle": bundle, "set_up": set_up, "platform": platform, "conditions": conditions}
     return _TEMPLATES.render("README.md.j2", **values)
 

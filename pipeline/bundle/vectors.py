@@ -27,7 +27,7 @@ def write_vector(folder: Path, interface: Interface, size: str | None, inputs: A
             array.tofile(folder / f"{kind}_{place}.bin")
         return [StoredArray.model_validate({"shape": array.shape, "dtype": array.dtype.name}) for array in arrays]
 
-    outputs = [expected[port.name] for port in interface.outputs]
+    outputs = [expected[port.name] for port in interface.results]
     return Vector(
         size=size,
         inputs=write("input", [inputs[port.name] for port in interface.inputs]),
@@ -58,7 +58,8 @@ class Vectors:
 
         numbered = list(enumerate(bundle.vectors))
         inputs = [read(number, "input", bundle.inputs, vector.inputs) for number, vector in numbered]
-        return cls(bundle, inputs, [read(number, "expected", bundle.outputs, one.expected) for number, one in numbered])
+        expected = [read(number, "expected", bundle.interface.results, one.expected) for number, one in numbered]
+        return cls(bundle, inputs, expected)
 
     @property
     def indices(self) -> Sequence[int]:

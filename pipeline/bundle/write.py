@@ -34,6 +34,7 @@ def write_bundle(
         files=list(backend.files),
         inputs=interface.inputs,
         outputs=interface.outputs,
+        tail=interface.tail,
         sizes=sizes,
         vectors=[write_vector(folder / VECTORS / str(number), interface, *one) for number, one in enumerate(vectors)],
     )

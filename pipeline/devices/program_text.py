@@ -9,7 +9,7 @@ _START = '\nif __name__ == "__main__":\n    main(Model, Path(__file__).resolve()
 
 def program_text(runner: Path) -> str:
     """The text of run.py: the very code that the gate runs, in one file. None of the user's text is in it."""
-    files = [_HERE / "program.py", runner, _HERE.parent / "data/images.py"]
+    files = [_HERE / "program.py", runner, _HERE.parent / "data/tail.py", _HERE.parent / "data/images.py"]
     imports, bodies = set[str](), []
     for file in files:
         source = file.read_text(encoding="utf-8")

@@ -49,6 +49,8 @@ class Lab:
     float_error: float | None = None  # of the same conversion before its precision was lowered, if that passed
     may_be_traced: bool = False  # no graph has been shown to follow all of the model's branches
     target: str | None = None  # the candidate's name, if `paritygate tune` can work on it
+    another_way: str = "Convert it with other options, or write that operation another way."  # for a wrong operator
+    has_higher_precision: bool = True
     repairs: RepairTrials | None = None
     fp16: Fp16Trials | None = None
     keep: Path | None = None  # where a failing subgraph is saved

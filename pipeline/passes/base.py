@@ -14,6 +14,7 @@ _ASSUMED = "conditions"  # in a graph's `meta`
 
 # The tools in which the faults were seen, by backend.
 NCNN, MNN, RKNN = {"ncnn": "pnnx and ncnn 20261020"}, {"mnn": "MNN 3.6"}, {"rknn": "rknn-toolkit2 2.5"}
+EVERY_RUNTIME = NCNN | MNN | RKNN
 
 
 @dataclass(frozen=True)

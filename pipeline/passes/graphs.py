@@ -16,6 +16,7 @@ MAX_GRAPH_BYTES = 2**31 - 2**24  # protobuf's limit, less room for the graph its
 # In the `meta` of a graph input: its layout, which ONNX does not say, and how a repair has reordered its axes.
 LAYOUT_KEY, AXES_KEY = "layout", "axes"
 SAMPLES_KEY = "samples"  # in a graph's `meta`: the inputs on which its values are to fit into fp16, if they are to
+WHOLE = "whole numbers"  # the doc string of a node that computes them in float, and so must not be rounded to fp16
 
 
 def load_graph(path: Path) -> ir.Model:
@@ -142,17 +143,25 @@ class Edit:
     def __init__(self, node: ir.Node) -> None:
         assert node.graph is not None
         self._node, self._graph, self._count = node, node.graph, 0
+        self.made: list[ir.Node] = []
 
     def _name(self, what: str) -> str:
         self._count += 1
         return f"{self._node.name}_{what}{self._count}"
 
     def add(self, op_type: str, *inputs: ir.Value | Array | None, **attributes: Any) -> ir.Value:
+        return self.add_node(op_type, inputs, attributes, 1).outputs[0]
+
+    def add_node(
+        self, op_type: str, inputs: Sequence[ir.Value | Array | None], attributes: Mapping[str, Any], outputs: int
+    ) -> ir.Node:
         values = [self.weight(item) if isinstance(item, np.ndarray) else item for item in inputs]
-        new = ir.node(op_type, values, attributes, name=self._name(op_type))
-        new.outputs[0].name = f"{new.name}_output"
+        new = ir.node(op_type, values, attributes, num_outputs=outputs, name=self._name(op_type))
+        for position, value in enumerate(new.outputs):
+            value.name = f"{new.name}_output{position or ''}"
         self._graph.insert_before(self._node, new)
-        return new.outputs[0]
+        self.made.append(new)
+        return new
 
     def reshaped(self, value: ir.Value, shape: list[int]) -> ir.Value:
         return value if static_shape(value) == shape else self.add("Reshape", value, np.array(shape, np.int64))

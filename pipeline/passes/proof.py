@@ -25,10 +25,10 @@ class Proof:
         self._samples, self._indices, self._threads = Samples(request.samples), request.indices, threads
         self._scratch, entries = request.destination.parent, self._samples.index.entries
         outputs, labels = self._run(given, "given.bin"), [entries[index].label for index in self._indices]
-        by_size = defaultdict(list)
+        by_size, kinds = defaultdict(list), {name: one for name, one in request.kinds.items() if name in outputs[0]}
         for place, index in enumerate(self._indices):
             by_size[entries[index].size].append(place)
-        self._references = [Reference(outputs, places, labels, request.kinds) for places in by_size.values()]
+        self._references = [Reference(outputs, places, labels, kinds) for places in by_size.values()]
 
     def change_in(self, repaired: ir.Model) -> str | None:
         """How the repaired graph differs from the given one, if it does."""

@@ -1,4 +1,4 @@
-"""ONNX's Where, written with Min and Max for a runtime that has no booleans.
+"""ONNX's Where and its comparisons, written with Min and Max for a runtime that has no booleans.
 
 A product with the mask would be simpler, but zero times infinity is NaN, and `where(x > 0, 1 / x, 0)` is common.
 """
@@ -12,6 +12,7 @@ from paritygate.pipeline.passes.graphs import Edit, attribute, constant, operand
 NO_HIDDEN_NAN = (
     "A value that `where` discards is no NaN, unless a division, root, logarithm, power or softmax just made it."
 )
+NO_TWO_INFINITIES = "Two computed values that the model compares are not both infinite."
 _CAN_MAKE_NAN = {
     "Div",
     "Reciprocal",
@@ -100,3 +101,24 @@ class _Harmless:
 def _is_risky(node: ir.Node) -> bool:
     divisor = constant(node.inputs[1]) if node.op_type == "Div" else None
     return node.op_type in _CAN_MAKE_NAN and not (divisor is not None and divisor.all())
+
+
+def compared(node: ir.Node, left: ir.Value, right: ir.Value, edit: Edit) -> ir.Value:
+    """The comparison that the node makes, of two floats, as 1 and 0 in float."""
+    kind, fixed = node.op_type, [array for array in map(constant, (left, right)) if array is not None]
+    if any(np.isinf(array).all() for array in fixed):  # infinity less infinity is NaN, so only their signs are compared
+        left, right = _sign_of_infinity(left, edit), _sign_of_infinity(right, edit)
+    elif operand(node, 0).dtype == ir.DataType.FLOAT and not any(np.isfinite(array).all() for array in fixed):
+        assume(node, NO_TWO_INFINITIES)
+    difference = edit.add("Sub", *((right, left) if kind in ("Less", "GreaterOrEqual") else (left, right)))
+    strict = edit.is_positive(edit.add("Abs", difference) if kind == "Equal" else difference)
+    return edit.add("Sub", scalar(1), strict) if kind.endswith("Equal") else strict
+
+
+def _sign_of_infinity(value: ir.Value, edit: Edit) -> ir.Value:
+    """1 or -1 for an infinity, and 0 for any number."""
+    if (fixed := constant(value)) is not None:
+        return edit.weight(np.asarray(np.sign(fixed) * np.isinf(fixed), np.float32))
+    return edit.add(
+        "Mul", edit.add("Clip", value, scalar(-1), scalar(1)), edit.add("Sub", scalar(1), edit.is_finite(value))
+    )

@@ -12,7 +12,7 @@ import onnx_ir as ir
 
 from paritygate.pipeline.passes.graphs import mark_layouts, save_graph
 from paritygate.pipeline.passes.node_names import claim_name
-from paritygate.pipeline.passes.repairs import all_passes
+from paritygate.pipeline.passes.registry import all_passes
 from paritygate.schemas.ports import Interface
 from paritygate.schemas.records import Outline, Outlines
 

@@ -7,9 +7,12 @@ import onnx_ir as ir
 from paritygate.pipeline._support.arrays import Lazy
 from paritygate.pipeline.data.samples import Samples
 from paritygate.pipeline.passes.base import assumed
+from paritygate.pipeline.passes.cutting import crossing, end_at, tail_after
+from paritygate.pipeline.passes.folding import fold, settle_graph
 from paritygate.pipeline.passes.graphs import SAMPLES_KEY, fix_inputs, load_graph, mark_layouts, save_graph
 from paritygate.pipeline.passes.proof import Proof, repair
-from paritygate.pipeline.passes.repairs import all_passes
+from paritygate.pipeline.passes.registry import all_passes
+from paritygate.schemas.ports import Port
 from paritygate.schemas.records import RepairOutcome, RepairRequest
 
 _PASSES = all_passes()
@@ -17,8 +20,17 @@ _PASSES = all_passes()
 
 class Worker:
     def repair(self, request: RepairRequest, threads: int) -> RepairOutcome:
+        tail = tail_after(settle_graph(_sized(request)), request.cut, request.outputs) if request.cut else None
+        outputs: list[Port] | None = None
+
         def load() -> ir.Model:
-            model = fix_inputs(load_graph(request.graph), request.size) if request.size else load_graph(request.graph)
+            nonlocal outputs
+            model = _sized(request)
+            if tail:
+                outputs = end_at(model, tail.inputs)
+            if request.up_to:
+                outputs = end_at(model, crossing(model, request.up_to))
+            model = settle_graph(model) if request.lowers else model
             mark_layouts(model, request.inputs)
             for value in [value for value in model.graph.inputs if not value.uses()]:
                 model.graph.inputs.remove(value)
@@ -35,7 +47,14 @@ class Worker:
         for port, value in zip(inputs, model.graph.inputs, strict=True):
             port.dtype = value.dtype.numpy().name if value.dtype else port.dtype
         outcome = RepairOutcome(inputs=inputs, applied=applied, conditions=assumed(model), disproved=disproved)
-        if applied or request.size or len(inputs) < len(ports):
+        outcome.outputs, outcome.tail = outputs, None if request.up_to else tail
+        if applied or outputs or request.size or request.lowers or len(inputs) < len(ports):
             save_graph(model, request.destination)
             outcome.file = request.destination
         return outcome
+
+
+def _sized(request: RepairRequest) -> ir.Model:
+    """With a size, the graph is what it would be had the model been declared with that size."""
+    model = load_graph(request.graph)
+    return fold(fix_inputs(model, request.size)) if request.size else model

@@ -29,7 +29,7 @@ from paritygate.pipeline.release.contents import changes, read_manifest
 from paritygate.schemas.bundle import Bundle
 from paritygate.schemas.limits import Limits
 from paritygate.schemas.manifest import Manifest
-from paritygate.schemas.ports import Interface
+from paritygate.schemas.ports import Interface, Tail
 from paritygate.schemas.verdict import Cause, Verdict
 from paritygate.schemas.verification import TargetResult, Verification
 
@@ -96,7 +96,10 @@ class _Target:
             return self._judge(vectors, vectors.read_results(outputs), limits, "elsewhere", {})
         if name != Cpu.kind and kind_of(name) not in backend.devices:
             return TargetResult(status="not run", reason=f"{backend.name} has no {name}")
-        device, model = backend.gate_device if name == Cpu.kind else device_named(name), self._runnable(name)
+        device, model = (
+            backend.gate_device if name == Cpu.kind else device_named(name),
+            self._runnable(name, vectors.bundle.tail),
+        )
         try:
             with device.open(model, self.workspace) as session:
                 got = list(session.run_all(vectors.inputs, vectors.indices, f"Running {self.name}"))
@@ -124,7 +127,7 @@ class _Target:
             judged.passed, result.status = (True, "passed") if judged.runs[0].passed else (False, "failed")
         return result
 
-    def _runnable(self, device: str) -> Runnable:
+    def _runnable(self, device: str, tail: Tail | None) -> Runnable:
         """The target with this computer's version of its runtime, and the options that its own run.py sets."""
         target = self.manifest.targets[self.name]
         backend, arithmetic = backend_named(target.backend), usual_arithmetic(target.precision)
@@ -136,7 +139,7 @@ class _Target:
         tools = target.tools | {name: version for name, version in here.items() if version}
         files, ports = (
             [self.folder / file for file in target.files],
-            Interface(inputs=target.inputs, outputs=target.outputs),
+            Interface(inputs=target.inputs, outputs=target.outputs, tail=tail),
         )
         return backend.runnable(files, ports, backend.runtime(arithmetic, target.platform, tools), target.platform)
 

@@ -111,6 +111,7 @@ def _convert(params: Params, name: str) -> jobs.ConvertJob:
         else "by default"
         if params.tools.emulate
         else "never",
+        cut=target.cut,
         size=backend.size_of(target, model.sizes),
         quantize=target.quantize or Quantize(),
         app=backend.app_in_build(target),

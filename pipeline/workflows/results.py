@@ -8,7 +8,7 @@ from pathlib import Path
 from paritygate.pipeline._support.arrays import Arrays, read_samples
 from paritygate.pipeline._support.files import read_json
 from paritygate.pipeline.backends import backend_named
-from paritygate.pipeline.backends.base import Backend
+from paritygate.pipeline.backends.base import LOWERED, Backend
 from paritygate.pipeline.data.ports import describe_size
 from paritygate.pipeline.data.samples import Samples
 from paritygate.pipeline.devices.base import Runnable
@@ -76,7 +76,7 @@ class Graphs:
 
     def of_route(self, route: str) -> Graph:
         """The graph that a route starts from, or that is nearest to it."""
-        return self.simplified if route == "simplified" else self.exported
+        return self.simplified if route in ("simplified", LOWERED) else self.exported
 
     @cached_property
     def ranges(self) -> Ranges:
@@ -84,7 +84,7 @@ class Graphs:
 
     def outline(self, route: str) -> Outline:
         outlines = read_json(self.simplified.folder / RECORD, Outlines)
-        return outlines.simplified if route == "simplified" else outlines.exported
+        return outlines.simplified if self.of_route(route) is self.simplified else outlines.exported
 
 
 @dataclass(frozen=True)

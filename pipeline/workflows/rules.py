@@ -8,7 +8,7 @@ from paritygate.pipeline.backends import BACKENDS, backend_named
 from paritygate.pipeline.data.ports import channels_of, per_channel, sized
 from paritygate.pipeline.devices.registry import kind_of
 from paritygate.pipeline.devices.ssh import Ssh
-from paritygate.pipeline.passes.repairs import REPAIRS
+from paritygate.pipeline.passes.registry import REPAIRS
 from paritygate.schemas.limits import Gates, Limits
 from paritygate.schemas.params import Input, Model, Params, Preprocess, Target
 

@@ -17,7 +17,8 @@ from paritygate.pipeline.gate.runs import judge_run
 from paritygate.pipeline.quantize.ranking import RankedLayer, rank_layers
 from paritygate.pipeline.quantize.results import UNUSABLE, Result, allowances_of, strain_of, tied_strain_of
 from paritygate.pipeline.quantize.search import Search, Tuning
-from paritygate.pipeline.workflows.convert.routes import RouteSearch, open_build
+from paritygate.pipeline.workflows.convert.routes import RouteSearch
+from paritygate.pipeline.workflows.convert.sources import open_build
 from paritygate.pipeline.workflows.convert.target import calibration_for
 from paritygate.pipeline.workflows.results import Graphs
 from paritygate.schemas.jobs import ConvertJob, TargetGateJob

@@ -7,6 +7,7 @@ import re
 import sys
 import textwrap
 
+import platformdirs
 import pytest
 import torch
 from torch import nn
@@ -26,7 +27,8 @@ def test_the_readmes_example(project, tmp_path):
     (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
     assert len(list(filter(None, example.splitlines()))) == 5
     (home := tmp_path / "home").mkdir()
-    printed = project.run(sys.executable, "-c", example, env={"HOME": str(home), "TMPDIR": str(home)}).ok().out
+    env = {"HOME": str(home), "TMPDIR": str(home), "XDG_CACHE_HOME": platformdirs.user_cache_dir()}  # the emulator's
+    printed = project.run(sys.executable, "-c", example, env=env).ok().out
     assert "✓ Released" in printed and os.listdir(project.folder) == ["release"] and not files_in(home)
     assert paritygate.verify(project / "release").targets["ncnn"].status == "passed"
 
@@ -60,6 +62,7 @@ def test_a_class_of_main_in_the_middle_of_training(project):
 def test_it_gives_the_files_that_the_pipeline_gives(released, tmp_path):
     chosen = {name: {"backend": name} for name in ("ncnn", "mnn")}
     settings = {"name": "net", "inputs": image_input(), "outputs": {"logits": {"kind": "classes"}}, "targets": chosen}
+    settings["emulate"] = False  # as in the project
     with contextlib.chdir(released.folder):
         results = [paritygate.convert(trained("Classifier"), "photos", out=tmp_path / out, **settings) for out in "ab"]
     made, piped = files_in(tmp_path / "a"), released.released()

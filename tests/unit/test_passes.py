@@ -12,11 +12,12 @@ from paritygate.pipeline._support.arrays import write_samples
 from paritygate.pipeline._support.files import write_json
 from paritygate.pipeline.backends import BACKENDS
 from paritygate.pipeline.data.samples import INDEX_FILE, SAMPLES_FILE
-from paritygate.pipeline.passes import repairs
+from paritygate.pipeline.passes import lowerings, repairs
 from paritygate.pipeline.passes.base import Example, GraphPass, assumed
+from paritygate.pipeline.passes.folding import settle_graph
 from paritygate.pipeline.passes.graphs import nodes, rewrite, scalar
 from paritygate.pipeline.passes.proof import Proof, repair
-from paritygate.pipeline.passes.repairs import REPAIRS, all_passes
+from paritygate.pipeline.passes.registry import LOWERINGS, REPAIRS, all_passes
 from paritygate.pipeline.passes.repairs.many_axes import swaps
 from paritygate.pipeline.passes.running import GraphRunner
 from paritygate.schemas.ports import Port
@@ -26,8 +27,8 @@ from tests.awkward import EXAMPLES, assert_same_meaning, draw
 
 @pytest.mark.parametrize("key", EXAMPLES)
 def test_a_pass_keeps_the_meaning_of_its_graph(key):
-    _, graph_pass, example = EXAMPLES[key]
-    model = example.model()
+    name, graph_pass, example = EXAMPLES[key]
+    model = settle_graph(example.model()) if name in LOWERINGS else example.model()
     assert graph_pass.apply(model)
     assert set(assumed(model)) <= set(graph_pass.conditions) and (assumed(model) or len(example.infinities) == 2)
     original, repaired = GraphRunner(example.model()), GraphRunner(model)
@@ -36,7 +37,8 @@ def test_a_pass_keeps_the_meaning_of_its_graph(key):
 
 
 def test_every_pass_is_listed_and_has_an_example_and_a_backend():
-    assert {module.name for module in pkgutil.iter_modules(repairs.__path__)} == set(REPAIRS)
+    assert {module.name for module in pkgutil.iter_modules(repairs.__path__)} == set(REPAIRS) - set(LOWERINGS)
+    assert {module.name for module in pkgutil.iter_modules(lowerings.__path__)} == set(LOWERINGS)
     assert all(one.examples and one.needed_by and set(one.needed_by) <= set(BACKENDS) for one in all_passes().values())
 
 

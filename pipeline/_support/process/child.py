@@ -7,15 +7,16 @@ from multiprocessing.connection import Pipe
 from pathlib import Path
 from typing import Any, Self
 
-from paritygate.pipeline._support.errors import ToolError, Unavailable, UserError
+from paritygate.pipeline._support.errors import TimedOut, ToolError, Unavailable, UserError
 from paritygate.pipeline._support.process import serve
 from paritygate.pipeline._support.process.spawn import (
+    Patience,
     Process,
     ended,
     spawn,
     stop,
-    timed_out,
     tool_environment,
+    wait_for,
     workspace_environment,
 )
 from paritygate.pipeline._support.process.warm import BOOT, Template
@@ -29,6 +30,8 @@ def worker_template(module: str, python: str = sys.executable, env: Mapping[str,
 
 class Child:
     """A child process that holds one instance of `module.Worker`. `tool` names it in error messages."""
+
+    patience: Patience | None = None  # while it is set, a call that is silent for longer counts as a hang
 
     def __init__(
         self,
@@ -64,9 +67,11 @@ class Child:
             raise ended(self.tool, self._process.wait(), self.workspace) from None
 
     def receive(self) -> Any:
-        if not self._connection.poll(self.workspace.tools.timeout):
+        try:
+            wait_for(self._connection.poll, self.tool, self.workspace, self.patience)
+        except TimedOut:
             self.close()
-            raise timed_out(self.tool, self.workspace)
+            raise
         try:
             outcome, value = pickle.loads(self._connection.recv_bytes())
         except (EOFError, ConnectionError):

@@ -3,7 +3,8 @@
 import os
 import signal
 import subprocess
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
@@ -33,6 +34,9 @@ OFFLINE = {
     "YOLO_OFFLINE": "1",
     "YOLO_AUTOINSTALL": "false",
 }
+_GLANCE_SECONDS = 1.0
+
+Patience = Callable[[str], float]  # from a tool's last line, the seconds that it may then be silent
 
 
 class Process(Protocol):
@@ -89,21 +93,49 @@ def ended(tool: str, code: int, workspace: Workspace) -> ToolError:
     return ToolError(f"{tool} {how}", workspace.log)
 
 
-def timed_out(tool: str, workspace: Workspace) -> TimedOut:
+def timed_out(tool: str, workspace: Workspace, seconds: float | None = None) -> TimedOut:
     return TimedOut(
-        f"{tool} gave no answer in {workspace.tools.timeout:g} s and was stopped; "
-        "if the model needs longer, raise tools.timeout",
+        f"{tool} gave no answer in {seconds or workspace.tools.timeout:.4g} s and was stopped; "
+        f"if the model needs longer, raise tools.timeout{f' above {workspace.tools.timeout:g}' if seconds else ''}",
         workspace.log,
     )
 
 
-def run_program(tool: str, command: Sequence[str], workspace: Workspace) -> None:
-    """Runs a command to its end. It raises ToolError if that fails or takes longer than `tools.timeout`."""
+def wait_for(is_done: Callable[[float], bool], tool: str, workspace: Workspace, patience: Patience | None) -> None:
+    """Asks `is_done`, which waits so many seconds, until it is. It raises TimedOut if that takes too long.
+
+    That is after `tools.timeout`, or once the log has stood still for as long as `patience` allows after its last line.
+    """
+    start = changed = time.monotonic()
+    length, timeout = -1, workspace.tools.timeout
+    while not is_done(min(_GLANCE_SECONDS, timeout)):
+        if (now := time.monotonic()) - start >= timeout:
+            raise timed_out(tool, workspace)
+        if (size := workspace.log.stat().st_size) != length:
+            length, changed = size, now
+        elif patience and now - changed > (allowed := patience(_last_line(workspace.log))):
+            raise timed_out(tool, workspace, allowed)
+
+
+def _last_line(log: Path) -> str:
+    with log.open("rb") as file:
+        file.seek(max(log.stat().st_size - 2**16, 0))
+        return file.read().decode(errors="replace").rstrip().rpartition("\n")[2]
+
+
+def run_program(tool: str, command: Sequence[str], workspace: Workspace, patience: Patience | None = None) -> None:
+    """Runs a command to its end. It raises ToolError if that fails or hangs."""
     process = spawn(command, workspace)
+
+    def has_ended(seconds: float) -> bool:
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(seconds)
+            return True
+        return False
+
     try:
-        if code := process.wait(workspace.tools.timeout):
+        wait_for(has_ended, tool, workspace, patience)
+        if code := process.wait():
             raise ended(tool, code, workspace)
-    except subprocess.TimeoutExpired:
-        raise timed_out(tool, workspace) from None
     finally:
         stop(process)

@@ -9,6 +9,7 @@ from paritygate.pipeline._support.files import link
 from paritygate.pipeline._support.process.child import Child
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline.backends.base import UnsupportedOperators
+from paritygate.pipeline.backends.failures import patience_for, with_last_words
 
 EXACT_GELU = "useGeluApproximation"
 _STORAGE = {"fp16": ["--fp16"], "int8-weights": ["--weightQuantBits", "8"], "int4-weights": ["--weightQuantBits", "4"]}
@@ -36,11 +37,18 @@ def convert(graph: Path, destination: Path, precision: str, options: dict[str, A
     defaults = {"bizCode": "paritygate", EXACT_GELU: 0} | (_INT4_DEFAULTS if precision == "int4-weights" else {})
     arguments += [f"--{name}={_value(name, value)}" for name, value in (defaults | options).items()]
     with tools_child(workspace) as child:
-        child.call("convert", arguments)
-        log = child.output()
-    if unsupported := re.search(r"These Op Not Support: (.*)", log):
-        raise UnsupportedOperators(re.findall(r"ONNX::(\w+)", unsupported[1]) or [unsupported[1].strip()])
-    deliver(result, destination, "MNN's converter", workspace)
+        child.patience = patience_for(graph, workspace.tools)
+        try:
+            child.call("convert", arguments)
+            deliver(result, destination, "MNN's converter", workspace)
+        except ToolError as error:
+            failure = with_last_words(error, child.output())
+        else:
+            failure = None
+        if unsupported := re.search(r"These Op Not Support: (.*)", child.output()):
+            raise UnsupportedOperators(re.findall(r"ONNX::(\w+)", unsupported[1]) or [unsupported[1].strip()])
+    if failure:
+        raise failure
 
 
 def deliver(result: Path, destination: Path, tool: str, workspace: Workspace) -> None:

@@ -8,6 +8,7 @@ import MNN
 import numpy as np
 
 from paritygate.pipeline.data.images import as_declared, in_layout, is_pixels
+from paritygate.pipeline.data.tail import with_tail
 
 BACKEND_CODES = {"cpu": 0, "opencl": 3, "vulkan": 7}
 SESSION_INFO_BACKEND = 2
@@ -51,7 +52,7 @@ class Model:
             plain = MNN.expr.convert(result, MNN.expr.NCHW)
             array = np.array(plain.read() if plain.size else []).reshape(plain.shape)  # a copy: the next run reuses it
             outputs[port["name"]] = as_declared(array, port)
-        return outputs
+        return with_tail(self.spec, outputs)
 
 
 def normalize(picture: Any, recipe: dict[str, Any]) -> Any:

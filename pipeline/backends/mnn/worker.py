@@ -9,6 +9,7 @@ import numpy as np
 from paritygate.pipeline._support.arrays import Array, Arrays
 from paritygate.pipeline.backends.magnitudes import MeasuringWorker
 from paritygate.pipeline.backends.mnn.runner import Model
+from paritygate.pipeline.data.tail import with_tail
 from paritygate.pipeline.devices.blobs import Blob
 
 _TYPES = {"float32": MNN.Halide_Type_Float, "int32": MNN.Halide_Type_Int, "uint8": MNN.Halide_Type_Uint8}
@@ -67,7 +68,7 @@ class Worker(MeasuringWorker):
         outputs = {
             port["name"]: _read(interpreter.getSessionOutput(session, port["runtime_name"])) for port in spec["outputs"]
         }
-        return blobs, outputs
+        return blobs, with_tail(spec, outputs)
 
 
 def _host_tensor(array: Array) -> Any:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline._support.versions import versions
 from paritygate.pipeline.backends.base import (
+    LOWERED,
     Backend,
     Build,
     Calibration,
@@ -19,6 +20,7 @@ from paritygate.pipeline.backends.base import (
 )
 from paritygate.pipeline.devices.base import Device, Runnable
 from paritygate.pipeline.devices.session import Session
+from paritygate.pipeline.passes.registry import LOWERINGS
 from paritygate.schemas.bundle import Runtime
 from paritygate.schemas.jobs import ConvertJob
 from paritygate.schemas.params import Size, Target, Tools
@@ -28,13 +30,15 @@ if TYPE_CHECKING:
     from paritygate.pipeline._support.arrays import Arrays
     from paritygate.pipeline.backends.adopting import Adoption
 
+_WITHOUT_PNNX = (*LOWERINGS, "nan_guard", "modulo")  # the other repairs are for pnnx's faults
+
 
 class Ncnn(Backend):
     name = "ncnn"
     runtime_package = "ncnn"
     files = ("model.param", "model.bin")
     precisions = ("fp32", "fp16", "int8")
-    routes = ("simplified", "onnx", "torchscript")
+    routes = ("simplified", "onnx", "torchscript", LOWERED)
     methods = ("percentile", "kl", "max")
     devices = ("cpu", "arm64", "ssh", "vulkan")
     quantizes_every_tensor = False
@@ -43,6 +47,9 @@ class Ncnn(Backend):
 
     def tool_versions(self, tools: Tools) -> dict[str, str]:
         return versions("pnnx", "ncnn")
+
+    def needs_repair(self, name: str, route: str) -> bool:
+        return name in _WITHOUT_PNNX if route == LOWERED else super().needs_repair(name, route)
 
     def runtime_options(self, arithmetic: str) -> dict[str, str | int | bool]:
         halves = dict.fromkeys(["use_fp16_packed", "use_fp16_storage", "use_fp16_arithmetic"], arithmetic == "fp16")
@@ -61,8 +68,12 @@ class Ncnn(Backend):
     ) -> Build:
         from paritygate.pipeline.backends.ncnn import formats, fp32_layers, half, int8, pnnx
 
-        rounds = precision != "fp32" and half.NAME not in source.skipped
-        if precision == "fp16" and not rounds:
+        rounds, exact = precision != "fp32" and half.NAME not in source.skipped, set[str]()
+        if source.route == LOWERED:
+            from paritygate.pipeline.backends.ncnn.writer.graph import write
+
+            layers, interface, exact = write(source.file, source.interface)
+        elif precision == "fp16" and not rounds:
             layers, interface = pnnx.convert(
                 replace(source, workspace=source.workspace.inside("half")), job.options, True
             )
@@ -75,7 +86,7 @@ class Ncnn(Backend):
                 layers, source, calibration, partial(open_float, workspace=source.workspace)
             )
         if precision != "fp32" and job.arithmetic == "fp16":
-            unfit = fp32_layers.with_unfit_constants(layers) | set(source.in_fp32)
+            unfit = fp32_layers.with_unfit_constants(layers) | set(source.in_fp32) | exact
             wanted = {fp32_layers.IDS_NAME: fp32_layers.id_carriers(layers, interface), fp32_layers.NAME: unfit}
             made = {name: kept for name, kept in wanted.items() if kept and name not in source.skipped}
             build.repairs += made

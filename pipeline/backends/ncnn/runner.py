@@ -8,6 +8,7 @@ import ncnn
 import numpy as np
 
 from paritygate.pipeline.data.images import as_declared, in_layout, is_pixels
+from paritygate.pipeline.data.tail import with_tail
 
 
 class Model:
@@ -45,7 +46,7 @@ class Model:
             if failed or mat.empty():
                 raise RuntimeError(f"output {port['runtime_name']} cannot be computed")
             outputs[port["name"]] = as_declared(np.array(mat.numpy(batch_index=port["batch_index"])), port)
-        return outputs
+        return with_tail(self.spec, outputs)
 
     def run(self, inputs: dict[str, Any]) -> dict[str, Any]:
         return self.outputs(self.extractor(inputs))

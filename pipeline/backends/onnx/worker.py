@@ -13,6 +13,7 @@ from paritygate.pipeline._support.arrays import FP16_CROWDED, Array, Arrays, fin
 from paritygate.pipeline.backends.onnx.ranges import RangeScan
 from paritygate.pipeline.backends.onnx.rounding import round_to_fp16
 from paritygate.pipeline.data.images import to_tensor
+from paritygate.pipeline.data.tail import with_tail
 from paritygate.pipeline.devices.blobs import Blob
 from paritygate.pipeline.passes.graphs import computed_from_inputs, constant, data_operands, load_graph, serialized
 from paritygate.schemas.records import Ranges
@@ -51,7 +52,7 @@ class Worker:
     def _outputs(self, values: Arrays) -> Arrays:
         outputs = {port["name"]: values[port["runtime_name"]] for port in self._spec["outputs"]}
         rounded = [name for name, one in outputs.items() if self._spec.get("rounded") and one.dtype == "float32"]
-        return outputs | {name: in_fp16(outputs[name]) for name in rounded}
+        return with_tail(self._spec, outputs | {name: in_fp16(outputs[name]) for name in rounded})
 
     def run(self, inputs: Arrays) -> Arrays:
         values = self._run(self._session, inputs)

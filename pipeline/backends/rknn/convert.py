@@ -10,6 +10,7 @@ from paritygate.pipeline._support.files import link
 from paritygate.pipeline._support.process.child import Child
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline.backends.base import Build, Calibration, Source, UnsupportedOperators
+from paritygate.pipeline.backends.failures import patience_for, with_last_words
 from paritygate.pipeline.backends.rknn import crashing_rules
 from paritygate.pipeline.backends.rknn.environment import rknn_python
 from paritygate.pipeline.backends.rknn.simulator import SimulatorSession
@@ -20,6 +21,7 @@ from paritygate.schemas.params import App
 from paritygate.schemas.ports import Interface
 
 _CPU_LAYER = re.compile(r"^D RKNN: \[.*?\] \d+ +(\w+) +\S+ +CPU .*?(\S+) *$", re.MULTILINE)
+_HARMLESS = ("InputOperator", "OutputOperator", "Reshape", "Flatten", "Squeeze", "Unsqueeze")  # they compute nothing
 _CUSTOM = re.compile(r"No lowering found for: (.*), node type")
 _UNSUPPORTED = re.compile(r"(?:No Op registered for|Unsupport(?:ed)? (?:CPU )?op:?) (\w+)")
 
@@ -31,7 +33,7 @@ def toolkit_child(workspace: Workspace) -> Child:
 def convert(
     source: Source, job: ConvertJob, platform: str, destination: Path, calibration: Calibration | None
 ) -> Build:
-    """Writes the .rknn file, and returns a build whose session is the simulator. Rules that crash are switched off."""
+    """Writes the .rknn file, and returns a build whose session is the simulator. Rules that fail are switched off."""
     workspace, interface = source.workspace, device_interface(source.interface, job.app)
     graph = link(source.file, workspace.scratch / "model.onnx")
     config = {"target_platform": platform, **_normalization(interface), **job.options}
@@ -45,12 +47,14 @@ def convert(
         child = toolkit_child(workspace)
         try:
             with Session.starting(child):
+                child.patience = crashing_rules.patience(None if calibration else patience_for(graph, workspace.tools))
                 child.call("build", graph.name, crashing_rules.configured(config, source.learnt), dataset, in_float)
+                child.patience = None
                 child.call("simulate", interface.model_dump(), str(destination.absolute()))
             break
         except ToolError as error:
             if not crashing_rules.learn(child.output(), source.learnt, source.skipped):
-                raise _explained(error, child.output(), workspace) from None
+                raise _explained(error, child.output()) from None
     if not destination.is_file() or not destination.stat().st_size:
         child.close()
         raise ToolError("rknn-toolkit2 reported success but wrote no model", workspace.log)
@@ -95,7 +99,7 @@ def _normalization(interface: Interface) -> dict[str, Any]:
 
 
 def _cpu_warnings(log: str) -> list[str]:
-    layers = [name for kind, name in _CPU_LAYER.findall(log) if kind not in ("InputOperator", "OutputOperator")]
+    layers = [name for kind, name in _CPU_LAYER.findall(log) if kind not in _HARMLESS]
     layers = list(dict.fromkeys(layers))
     warnings = [f"RKNN places these operators on the CPU, which is slow: {some(layers, 12)}."] if layers else []
     if custom := list(dict.fromkeys(_CUSTOM.findall(log))):
@@ -105,14 +109,6 @@ def _cpu_warnings(log: str) -> list[str]:
     return warnings
 
 
-def _explained(error: ToolError, log: str, workspace: Workspace) -> ToolError:
-    if operators := _UNSUPPORTED.findall(log):
-        return UnsupportedOperators(list(dict.fromkeys(operators)))
-    said = re.findall(
-        r"^E (?:RKNN: \[.*?\] |\w+: )(?!Traceback)(.{10,200})", re.sub(r"\x1b\[[0-9;]*m", "", log), re.MULTILINE
-    )
-    return (
-        ToolError(f"{error.reason}; it last said: {said[-1].strip()}", workspace.log)
-        if said and said[-1].strip() not in error.reason
-        else error
-    )
+def _explained(error: ToolError, log: str) -> ToolError:
+    operators = _UNSUPPORTED.findall(log)
+    return UnsupportedOperators(list(dict.fromkeys(operators))) if operators else with_last_words(error, log)

@@ -1,19 +1,29 @@
-"""rknn-toolkit2 2.5's optimiser crashes in some of its rules. The log names the rule, and it can be switched off."""
+"""rknn-toolkit2 2.5's optimiser crashes or hangs in some rules. The log names the rule, and it can be switched off."""
 
+import math
 import re
 from collections.abc import Collection
 from typing import Any
 
+from paritygate.pipeline._support.process.spawn import Patience
+
 OPTION = "disable_rules"
 MAX_RULES = 8
 _ADVICE = re.compile(r"disable_rules=\[([^\]]*)\]")
+_APPLIED = re.compile(r"D +(\w+): remove node")  # the last line of a hang
+RULE_SECONDS = 45  # a rule takes milliseconds
+
+
+def patience(otherwise: Patience | None) -> Patience:
+    return lambda line: RULE_SECONDS if _APPLIED.match(line) else otherwise(line) if otherwise else math.inf
 
 
 def learn(log: str, learnt: dict[str, list[str]], skipped: Collection[str]) -> bool:
     """Adds to `learnt` the rules that the log blames, and returns whether any is new."""
     known = learnt.get(OPTION, [])
-    new = [rule for advice in _ADVICE.findall(log) for rule in re.findall(r"\w+", advice) if rule not in known]
-    new = [rule for rule in new if f"disable_rule:{rule}" not in skipped]
+    new = [rule for advice in _ADVICE.findall(log) for rule in re.findall(r"\w+", advice)]
+    new += [last[1]] if (last := _APPLIED.match(log.rstrip().rpartition("\n")[2])) else []
+    new = [rule for rule in new if rule not in known and f"disable_rule:{rule}" not in skipped]
     if not new or len(known) >= MAX_RULES:
         return False
     learnt[OPTION] = known + list(dict.fromkeys(new))

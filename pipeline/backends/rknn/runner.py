@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from paritygate.pipeline.data.images import as_declared, is_pixels
+from paritygate.pipeline.data.tail import with_tail
 
 
 class Model:
@@ -31,7 +32,8 @@ class Model:
         results = self.infer(inputs)
         if len(results) != len(self.spec["outputs"]):
             raise RuntimeError(f"the model gave {len(results)} outputs")
-        return {port["name"]: as_declared(one, port) for port, one in zip(self.spec["outputs"], results)}
+        outputs = {port["name"]: as_declared(one, port) for port, one in zip(self.spec["outputs"], results)}
+        return with_tail(self.spec, outputs)
 
     def infer(self, inputs: dict[str, Any]) -> list[Any]:
         results = self.runtime.inference([as_input(inputs[port["name"]], port) for port in self.spec["inputs"]])

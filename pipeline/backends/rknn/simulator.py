@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from paritygate.pipeline._support.arrays import Arrays, evenly, rms
 from paritygate.pipeline.backends.base import Source
+from paritygate.pipeline.data.tail import with_tail
 from paritygate.pipeline.devices.blobs import Blob
 from paritygate.pipeline.devices.session import Session
 from paritygate.pipeline.passes.node_names import MOVES
@@ -44,7 +45,9 @@ class SimulatorSession(Session):
         save_graph(model, file := workspace.scratch / "exposed.onnx")
         ports = [Port(name=f"exposed {value.name}", runtime_name="", shape=[], dtype="float32") for value in extra]
         keys = own | {value: port.name for value, port in zip(extra, ports, strict=True)}
-        interface = self.source.interface.model_copy(update={"outputs": self.source.interface.outputs + ports})
+        interface = self.source.interface.model_copy(
+            update={"outputs": self.source.interface.outputs + ports, "tail": None}
+        )
         with self.build_again(replace(self.source, file=file, interface=interface, workspace=workspace)) as session:
             session.rebind(session.interface.model_copy(update={"inputs": self.interface.inputs}))
             values = session.run(inputs)
@@ -54,7 +57,7 @@ class SimulatorSession(Session):
             for value in node.outputs
             if value in keys
         ]
-        return blobs, {name: values[name] for name in own.values()}
+        return blobs, with_tail(self.interface.model_dump(), {name: values[name] for name in own.values()})
 
 
 def _is_worth(value: "ir.Value", wanted: Callable[["ir.Node"], bool]) -> bool:

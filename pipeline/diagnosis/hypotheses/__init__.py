@@ -3,7 +3,12 @@
 The rounds go from cheap and specific to dear and general. They end with the first that explains every wrong output.
 """
 
-BEFORE_THE_MODEL = ["app_constants", "repair", "fp16_range"]  # one at a time; these need no search through its layers
+BEFORE_THE_MODEL = [
+    "app_constants",
+    "repair",
+    "fp16_range",
+    "traced_size",
+]  # one at a time; these need no search through its layers
 ROUNDS = [
     ["inner_softmax"],  # over the wrong axis, a masked softmax gives NaN
     ["wrong_mask"],  # a mask of -inf that is misplaced is no overflow

@@ -7,7 +7,7 @@ from paritygate.pipeline.diagnosis.evidence import Finding, Part
 from paritygate.pipeline.diagnosis.hypotheses.activation import wrong_activation
 from paritygate.schemas.verdict import Cause
 
-FIX = "Restore the activation in the converted graph, or try another `route`."
+FIX = "Restore the activation in the converted graph."
 
 
 def test(case: Case) -> Iterator[Finding]:

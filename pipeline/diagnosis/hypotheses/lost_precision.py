@@ -24,6 +24,11 @@ def lost(case: Case, evidence: str) -> Finding:
     ranked = sorted(case.layers.figures, key=lambda layer: -layer.own_error)[:LAYERS_NAMED]
     losses = ", ".join(f"{layer.node or layer.layer} ({layer.own_error:.2g})" for layer in ranked)
     message = f"Too much is lost in {case.precision}. {evidence}" + f" These layers lose most: {losses}." * bool(losses)
-    fix = f"{keep_in_float(case)}." if case.precision == "int8" else "Use a higher precision, or rescale those layers."
+    if case.precision == "int8":
+        fix = f"{keep_in_float(case)}."
+    elif case.lab and not case.lab.has_higher_precision:
+        fix = "This runtime has nothing above fp16. Rescale those layers in the model, or use ncnn or MNN in fp32."
+    else:
+        fix = "Use a higher precision, or rescale those layers."
     place = ranked[0].model_dump(include={"layer", "node", "module"}) if ranked else {}
     return Finding(Cause(kind="quantization", message=message, fix=fix, **place))

@@ -25,8 +25,12 @@ def export_onnx(
     outputs: list[str],
     settings: Export,
     path: Path,
+    with_lines: bool = False,
 ) -> tuple[str, int]:
-    """Writes the module to `path` with the first exporter and opset that work, and returns those two."""
+    """Writes the module to `path` with the first exporter and opset that work, and returns those two.
+
+    With `with_lines`, every node keeps its stack trace. The dynamo exporter's always do.
+    """
     attempts = [
         (exporter, opset if settings.opset == "auto" else settings.opset)
         for exporter, opset in _ATTEMPTS
@@ -35,7 +39,8 @@ def export_onnx(
     failures = []
     for exporter, opset in dict.fromkeys(attempts):
         try:
-            (_dynamo if exporter == "dynamo" else _torchscript)(module, example, inputs, outputs, opset, path)
+            export = _dynamo if exporter == "dynamo" else partial(_torchscript, verbose=with_lines)
+            export(module, example, inputs, outputs, opset, path)
             _require_known_operators(path, opset)
             return exporter, opset
         except Exception as error:
@@ -63,7 +68,13 @@ def _dynamic_axes(port: Port) -> dict[int, str]:
 
 
 def _torchscript(
-    module: Flat, example: tuple[torch.Tensor, ...], inputs: Sequence[Port], outputs: list[str], opset: int, path: Path
+    module: Flat,
+    example: tuple[torch.Tensor, ...],
+    inputs: Sequence[Port],
+    outputs: list[str],
+    opset: int,
+    path: Path,
+    verbose: bool,
 ) -> None:
     scripted = any(isinstance(child, torch.jit.ScriptModule) for child in module.modules())
     dynamic = {port.name: axes for port in inputs if (axes := _dynamic_axes(port))}
@@ -73,6 +84,7 @@ def _torchscript(
         example,
         str(path),
         dynamo=False,
+        verbose=verbose,
         opset_version=opset,
         input_names=[port.name for port in inputs],
         output_names=outputs,

@@ -10,12 +10,13 @@ from paritygate.pipeline.passes.graphs import infer_shapes, load_graph, save_gra
 from paritygate.pipeline.passes.node_names import claim_name
 from paritygate.schemas.ports import Interface
 
-_SCOPES = "pkg.torch.onnx.name_scopes"
+_SCOPES, _TRACE = "pkg.torch.onnx.name_scopes", "pkg.torch.onnx.stack_trace"
 
 
-def tidy_export(source: Path, destination: Path, scope: str, interface: Interface) -> None:
-    """Copies an exporter's file without its stack traces, and with each node named after its module."""
+def tidy_export(source: Path, destination: Path, scope: str, interface: Interface) -> dict[str, str]:
+    """Copies an exporter's file with each node named after its module. Returns the stack traces that it takes out."""
     model = load_graph(source)
+    traces = {node: node.metadata_props.get(_TRACE) or node.doc_string or "" for node in model.graph}
     for value, port in zip(model.graph.outputs, interface.outputs, strict=False):
         value.name = port.name  # an output that was folded to a constant, such as anchors, has lost its name
     for node in model.graph.all_nodes():
@@ -33,6 +34,7 @@ def tidy_export(source: Path, destination: Path, scope: str, interface: Interfac
     for value in [*model.graph.inputs, *model.graph.initializers.values()]:
         value.metadata_props.clear()
     finish_graph(model, destination, {port.name: port.shape for port in interface.inputs + interface.outputs})
+    return {str(node.name): trace for node, trace in traces.items()}
 
 
 def finish_graph(model: ir.Model, destination: Path, shapes: Mapping[str, list[int | str]]) -> None:

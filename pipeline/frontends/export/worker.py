@@ -1,5 +1,6 @@
 """Runs the reference and exports it, in a child process."""
 
+import os
 import traceback
 from pathlib import Path
 
@@ -13,8 +14,9 @@ from paritygate.pipeline.frontends.checkpoints.load import load_module
 from paritygate.pipeline.frontends.export.exporters import export_onnx, root_reason
 from paritygate.pipeline.frontends.export.flat import SCOPE, Flat
 from paritygate.pipeline.frontends.export.tidy import tidy_export
-from paritygate.pipeline.frontends.export.watching import OwnStatistics, Watcher
+from paritygate.pipeline.frontends.export.watching import OwnStatistics, Reads, Watcher, users_line
 from paritygate.schemas.jobs import ExportJob
+from paritygate.schemas.params import Export
 from paritygate.schemas.ports import Interface, Port
 
 
@@ -60,11 +62,27 @@ class Worker(UserCodeWorker):
         names = [name for name in self._buffers if name.endswith("running_mean")]
         return [name for name in names if not torch.equal(self._buffers[name], now[name])]
 
-    def export(self, inputs: Arrays, interface: Interface, scratch: Path, path: Path) -> tuple[str, int]:
+    def export(
+        self, inputs: Arrays, interface: Interface, settings: Export, scratch: Path, path: Path
+    ) -> tuple[str, int]:
         raw, outputs = scratch / "raw.onnx", [port.name for port in interface.outputs]
-        used = export_onnx(self._module, self._arguments(inputs), self._inputs, outputs, self._job.export, raw)
+        used = export_onnx(self._module, self._arguments(inputs), self._inputs, outputs, settings, raw)
         tidy_export(raw, path, SCOPE, interface)
         return used
+
+    def line_of(self, node: str, inputs: Arrays, interface: Interface, settings: Export, scratch: Path) -> str | None:
+        """Exports once more, to find the line of code that made a node."""
+        raw, outputs = scratch / "lines.onnx", [port.name for port in interface.outputs]
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), 1)  # the exporter prints the whole graph
+        export_onnx(self._module, self._arguments(inputs), self._inputs, outputs, settings, raw, with_lines=True)
+        return users_line(tidy_export(raw, raw, SCOPE, interface).get(node, ""))
+
+    def traced_reads(self, inputs: Arrays) -> list[tuple[str, str]]:
+        """Each value that Python reads out of a tensor while tracing, when sizes are tensors too."""
+        with Reads() as reads:
+            torch.jit.trace(self._module, self._arguments(inputs), check_trace=False)
+        return reads.escapes
 
     def save_traced(self, inputs: Arrays, path: Path) -> str | None:
         """Saves the model as TorchScript. That is only one of ncnn's routes, so a failure is returned as text."""

@@ -10,7 +10,7 @@ import onnx_ir as ir
 
 from paritygate.pipeline.passes.base import NCNN, Example, GraphPass, assume
 from paritygate.pipeline.passes.graphs import Edit, attribute, clean, constant, nodes, operand, scalar, static_shape
-from paritygate.pipeline.passes.selecting import NO_HIDDEN_NAN, lowered_where
+from paritygate.pipeline.passes.selecting import NO_HIDDEN_NAN, NO_TWO_INFINITIES, compared, lowered_where
 
 FLOAT = ir.DataType.FLOAT
 _MOVES = {"Reshape", "Unsqueeze", "Squeeze", "Flatten", "Expand", "Transpose", "Slice", "Identity", "Tile"}
@@ -21,7 +21,6 @@ _ZERO, _ONE = scalar(0), scalar(1)
 
 
 SMALL_INTEGERS = "Integers that the model adds or compares are below 2^24, or 2,048 where the device computes in fp16."
-NO_TWO_INFINITIES = "Two computed values that the model compares are not both infinite."
 
 
 class _NotLowerable(Exception):
@@ -95,7 +94,7 @@ class _Lowering:
         if kind in _ARITHMETIC:
             return edit.add(_ARITHMETIC[kind], self.as_float(first, edit), self.as_float(operand(node, 1), edit))
         if kind in _COMPARISONS:
-            return _compared(node, self.as_float(first, edit), self.as_float(operand(node, 1), edit), edit)
+            return compared(node, self.as_float(first, edit), self.as_float(operand(node, 1), edit), edit)
         raise _NotLowerable
 
 
@@ -104,24 +103,6 @@ def _holds(wider: ir.DataType | None, narrower: ir.DataType | None) -> bool:
     return narrower == ir.DataType.BOOL or (
         narrower != FLOAT and wider in (ir.DataType.INT32, ir.DataType.INT64, narrower)
     )
-
-
-def _compared(node: ir.Node, left: ir.Value, right: ir.Value, edit: Edit) -> ir.Value:
-    kind, fixed = node.op_type, [array for array in map(constant, (left, right)) if array is not None]
-    if any(np.isinf(array).all() for array in fixed):  # infinity less infinity is NaN, so only their signs are compared
-        left, right = _sign_of_infinity(left, edit), _sign_of_infinity(right, edit)
-    elif operand(node, 0).dtype == FLOAT and not any(np.isfinite(array).all() for array in fixed):
-        assume(node, NO_TWO_INFINITIES)
-    difference = edit.add("Sub", *((right, left) if kind in ("Less", "GreaterOrEqual") else (left, right)))
-    strict = edit.is_positive(edit.add("Abs", difference) if kind == "Equal" else difference)
-    return edit.add("Sub", _ONE, strict) if kind.endswith("Equal") else strict
-
-
-def _sign_of_infinity(value: ir.Value, edit: Edit) -> ir.Value:
-    """1 or -1 for an infinity, and 0 for any number."""
-    if (fixed := constant(value)) is not None:
-        return edit.weight(np.asarray(np.sign(fixed) * np.isinf(fixed), np.float32))
-    return edit.add("Mul", edit.add("Clip", value, scalar(-1), _ONE), edit.add("Sub", _ONE, edit.is_finite(value)))
 
 
 def _only_reshapes(node: ir.Node) -> list[int] | None:

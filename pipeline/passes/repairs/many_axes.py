@@ -67,7 +67,7 @@ class _Narrowing:
             view = [math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])]
             return edit.sliced(self._view(source, view, edit), 1, taken.start, taken.stop)
         if node.op_type in _ARITHMETIC and (other := static_shape(operand(node, 1))) is not None:
-            views = zip((source, operand(node, 1)), _merged(shape, other), strict=True)
+            views = zip((source, operand(node, 1)), merged_for_broadcast(shape, other), strict=True)
             return edit.add(node.op_type, *(self._view(value, view, edit) for value, view in views))
         return None
 
@@ -104,7 +104,7 @@ def _piece(node: ir.Node, result: ir.Value, shape: list[int]) -> tuple[int, rang
     return None
 
 
-def _merged(first: list[int], second: list[int]) -> tuple[list[int], list[int]]:
+def merged_for_broadcast(first: list[int], second: list[int]) -> tuple[list[int], list[int]]:
     """Two shapes that broadcast as these do, with neighbouring axes that broadcast alike made one."""
     rank = max(len(first), len(second))
     padded = ([1] * (rank - len(shape)) + shape for shape in (first, second))

@@ -2,25 +2,26 @@
 
 import itertools
 import shutil
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from paritygate.pipeline._support.arrays import read_samples
-from paritygate.pipeline._support.errors import TimedOut, ToolError, some
+from paritygate.pipeline._support.errors import TimedOut, ToolError, UserError, some
 from paritygate.pipeline._support.files import fresh_folder
 from paritygate.pipeline._support.process.workspace import Workspace
-from paritygate.pipeline._support.progress import say, working
+from paritygate.pipeline._support.progress import quiet, say, working
 from paritygate.pipeline.backends import backend_named
-from paritygate.pipeline.backends.base import Backend, Build, Source, UnsupportedOperators
+from paritygate.pipeline.backends.base import LOWERED, Build, NeedsFixedSizes, Source, UnsupportedOperators
 from paritygate.pipeline.data.ports import as_application
-from paritygate.pipeline.devices.session import Session
 from paritygate.pipeline.diagnosis.repair_cause import REWRITE, repair_cause
 from paritygate.pipeline.gate.limits import merged_limits
 from paritygate.pipeline.gate.runs import judge_run, worst_error
-from paritygate.pipeline.passes.repairs import FOR_FP16
-from paritygate.pipeline.workflows.convert.sources import name_nodes, prepare_source
+from paritygate.pipeline.passes.registry import FOR_FP16, LOWERINGS
+from paritygate.pipeline.workflows.convert.culprit import Shrinking
+from paritygate.pipeline.workflows.convert.sources import WrongCut, open_build, prepare_source
+from paritygate.pipeline.workflows.convert.ways_out import tried_way_out, untried_ways_out
 from paritygate.pipeline.workflows.recording import record
 from paritygate.pipeline.workflows.results import Graphs
 from paritygate.schemas.jobs import ConvertJob
@@ -74,8 +75,12 @@ class RouteSearch:
 
     def choose(self) -> FloatBuild:
         """The first build that is right. If none is, the least wrong one, for the gate to judge and explain."""
-        job, failures = self._job, list[Failure]()
         self._backend.prepare(self._workspace.tools)
+        found = self._search()
+        return found if isinstance(found, FloatBuild) else self._for_the_gate_to_explain(found)
+
+    def _search(self) -> FloatBuild | list[Failure]:
+        job, failures = self._job, list[Failure]()
         for route in self._backend.routes if job.route == "auto" else [job.route]:
             result = self._try(route, f"Converting to {self._backend.name}, route {route}")
             if isinstance(result, Failure) and result.built and self._backend.float_precision == "fp16":
@@ -92,7 +97,7 @@ class RouteSearch:
             if built := next(self.with_fewer_repairs(failure, singly=failure is failures[0]), None):
                 self.attempts.append(Attempt(route=failure.route, outcome="right"))
                 return built
-        return self._for_the_gate_to_explain(failures)
+        return failures
 
     def fitted_into_fp16(self, route: str, without: Collection[str] = ()) -> FloatBuild | Failure | None:
         """The route's build with its tensors scaled into fp16's range. None if that changes nothing, or gives none."""
@@ -107,6 +112,7 @@ class RouteSearch:
         As few as possible go, since a repair may guard against a fault that these samples do not show.
         """
         used = [name for name in failure.repairs.applied if name not in FOR_FP16] if failure.repairs else []
+        used = [] if failure.route == LOWERED else used  # without its lowerings it is the first route again
         singly &= len(used) > 1 and not isinstance(failure.error, TimedOut)
         for names in [*([name] for name in used if singly), used] if used else ():
             result = self._try(failure.route, f"Trying route {failure.route} without {some(names)}", names)
@@ -118,7 +124,7 @@ class RouteSearch:
     def _for_the_gate_to_explain(self, failures: list[Failure]) -> FloatBuild:
         for failure in failures:
             disproved = failure.repairs.disproved if failure.repairs else {}
-            if disproved := {name: change for name, change in disproved.items() if name not in FOR_FP16}:
+            if disproved := {name: one for name, one in disproved.items() if name not in (*FOR_FP16, *LOWERINGS)}:
                 result = self._try(failure.route, f"Converting with {some(list(disproved))} all the same", prove=False)
                 if built := result.built if isinstance(result, Failure) else result:
                     fix = f"Without it: {failure.outcome}. {REWRITE}"
@@ -127,14 +133,34 @@ class RouteSearch:
         if wrong := [failure.built for failure in failures if failure.built]:
             least = min(built.error for built in wrong)
             return next(built for built in wrong if built.error <= _NO_WORSE * least)
+        raise self._refusal(failures)
+
+    def _refusal(self, failures: list[Failure]) -> ToolError | UserError:
+        job, graphs, workspace, last = self._job, self._graphs, self._workspace, failures[-1]
+        if isinstance(last.error, WrongCut):
+            return UserError(f"targets.{job.target}.cut, in {graphs.of_route(last.route).onnx}: {last.error.reason}")
+        if isinstance(last.error, NeedsFixedSizes):
+            last = failures[0]
+        culprit = Shrinking(job, graphs, last.route, workspace).find(last.error)
+        where = f" It stops at {culprit.describe(graphs, workspace)}." if culprit else ""
+        with working("Trying what could mend that"), quiet():
+            fix = tried_way_out(job, graphs.model, culprit.reads if culprit else (), self._stopped_at)
         tried = "".join(f"\n  {attempt.route}: {attempt.outcome}" for attempt in self.attempts)
-        fix = "replace an unsupported operator, or cut it off the model. For a checkpoint, `prepare` can do that."
-        if self._job.skip_repairs:
-            fix = f"take {some(self._job.skip_repairs)} out of skip_repairs, or {fix}"
-        raise ToolError(
-            f"{self._job.target}: no route converts {self._job.model} to {self._backend.name}.{tried}\n  Fix: {fix}",
-            self._workspace.log,
+        return ToolError(
+            f"{job.target}: no route converts {job.model} to {self._backend.name}.{where}{tried}"
+            f"\n  Fix: {fix or untried_ways_out(graphs.model)}",
+            workspace.log,
         )
+
+    def _stopped_at(self, job: ConvertJob) -> Sequence[str] | None:
+        """None if that job gives a right build. Otherwise what its node at fault reads, if a converter names one."""
+        found = RouteSearch(job, self._graphs, self._workspace.inside(f"other-{next(self._numbers)}"))._search()
+        if isinstance(found, FloatBuild):
+            if found.build.session:
+                found.build.session.close()
+            return None
+        named = Shrinking(job, self._graphs, found[-1].route, self._workspace).named_by(found[-1].error)
+        return named[0].reads if named else ()
 
     def _try(
         self, route: str, title: str, without: Collection[str] = (), prove: bool = True, fit: bool = False
@@ -163,7 +189,9 @@ class RouteSearch:
     def outcome_of(self, error: ToolError, route: str) -> str:
         """The error as the manifest may hold it: with the nodes at fault, and no path of this machine."""
         if isinstance(error, UnsupportedOperators):
-            return name_nodes(self._graphs.of_route(route).onnx, error.operators)
+            named = Shrinking(self._job, self._graphs, route, self._workspace).named_by(error)
+            nodes = f" (node {some([one.node for one in named], 2)})" if named else ""
+            return f"no support for {some(error.operators)}{nodes}"
         return error.reason.replace(str(self._workspace.scratch), "").replace(str(Path.cwd()), ".")
 
     def _build(self, source: Source, repairs: RepairOutcome) -> FloatBuild:
@@ -184,8 +212,3 @@ class RouteSearch:
         return FloatBuild(
             source, repairs, folder, build, outputs, recording, worst_error(run), run.passed, dict(repairs.disproved)
         )
-
-
-def open_build(backend: Backend, build: Build, folder: Path, arithmetic: str, workspace: Workspace) -> Session:
-    """The session that a build brings with it, or else its files, loaded."""
-    return build.session or backend.open(backend.model_files(folder), build.interface, arithmetic, workspace)

@@ -1,13 +1,15 @@
 """Preparing the file that a converter is given on each route: an ONNX graph with its repairs, or traced TorchScript."""
 
-import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from paritygate.pipeline._support.errors import ToolError, some
+from paritygate.pipeline._support.errors import ToolError
 from paritygate.pipeline._support.process.child import Child
 from paritygate.pipeline._support.process.workspace import Workspace
-from paritygate.pipeline.backends.base import Source
+from paritygate.pipeline.backends import backend_named
+from paritygate.pipeline.backends.base import LOWERED, Backend, Build, Source
+from paritygate.pipeline.devices.session import Session
+from paritygate.pipeline.passes.registry import REPAIRS
 from paritygate.pipeline.workflows.results import TRACED, Exported, Graphs
 from paritygate.schemas.jobs import ConvertJob
 from paritygate.schemas.params import Size
@@ -18,6 +20,10 @@ REPAIR_WORKER = "paritygate.pipeline.passes.worker"
 PROOF_SAMPLES = 32  # per size; should the gate fail on another sample, the diagnosis tests the repairs on that one
 
 
+class WrongCut(ToolError):
+    """The target's `cut` does not fit a route's graph."""
+
+
 def prepare_source(
     graphs: Graphs,
     job: ConvertJob,
@@ -26,24 +32,30 @@ def prepare_source(
     workspace: Workspace,
     prove: bool = True,
     fit: bool = False,
+    up_to: str | None = None,
 ) -> tuple[Source, RepairOutcome]:
     """Makes the repairs that the backend needs, but for `skipped`. With `prove`, only those that keep the outputs.
 
-    With `fit`, the graph is also rewritten so that its values on the samples lie within fp16's range.
+    With `fit`, the graph is also rewritten so that its values on the samples lie within fp16's range. With `up_to`, it
+    ends after the node of that name.
     """
     skipped = [*skipped, *(["fp16_masks"] if job.precision == "fp32" else [])]
     model, interface = graphs.model, _at_size(graphs.model, job.size)
     sizes, outcome = [job.size] if job.size else model.samples.index.sizes, RepairOutcome(inputs=interface.inputs)
     if route == "torchscript":
+        if job.cut:
+            raise ToolError("a traced model cannot be cut")
         if model.record.torchscript_error:
             raise ToolError(f"there is no traced model: {model.record.torchscript_error}")
         return Source(route, model.folder / TRACED, interface, sizes, [], workspace, skipped), outcome
     file, outline = graphs.of_route(route).onnx, graphs.outline(route)
     uses_every_input = outline.used_inputs == [port.name for port in interface.inputs]
-    if fit or job.size or not uses_every_input or set(outline.repairs.get(job.backend, ())) - set(skipped):
+    may_repair = set(outline.repairs.get(job.backend, ())) - {*skipped, *_unneeded(job, route)}
+    if fit or job.size or job.cut or up_to or route == LOWERED or not uses_every_input or may_repair:
         samples = model.samples.few(model.samples.gated(job.size), PROOF_SAMPLES) if prove else []
-        outcome = repair_graph(graphs, job, route, skipped, samples, workspace, fit)
-        file, interface.inputs = outcome.file or file, outcome.inputs
+        outcome = repair_graph(graphs, job, route, skipped, samples, workspace, fit, up_to)
+        file = outcome.file or file
+        interface = Interface(inputs=outcome.inputs, outputs=outcome.outputs or interface.outputs, tail=outcome.tail)
     return Source(
         route, file, interface, sizes, outcome.applied, workspace, skipped, operators=outline.operators
     ), outcome
@@ -57,22 +69,37 @@ def repair_graph(
     samples: Sequence[int],
     workspace: Workspace,
     fit: bool = False,
+    up_to: str | None = None,
 ) -> RepairOutcome:
     """Repairs the route's graph in a child process, and proves the repairs on the samples with these indices."""
+    interface = _at_size(graphs.model, job.size)
     request = RepairRequest(
         graph=graphs.of_route(route).onnx.absolute(),
         destination=workspace.scratch / "repaired.onnx",
         backend=job.backend,
-        skipped=list(skipped),
+        skipped=[*skipped, *_unneeded(job, route)],
+        lowers=route == LOWERED,
         ranges_from=graphs.model.samples.gated(job.size) if fit else [],
         size=job.size,
-        inputs=_at_size(graphs.model, job.size).inputs,
+        cut=job.cut,
+        up_to=up_to,
+        inputs=interface.inputs,
+        outputs=interface.outputs,
         samples=graphs.model.samples.folder.absolute(),
         indices=list(samples),
         kinds=job.detections,
     )
     with Child("Repairing the graph", REPAIR_WORKER, workspace) as child:
-        return child.call("repair", request, workspace.threads)
+        try:
+            return child.call("repair", request, workspace.threads)
+        except ToolError as error:
+            if not (problem := error.reason.partition(": cut: ")[2]):
+                raise
+            raise WrongCut(problem) from None
+
+
+def _unneeded(job: ConvertJob, route: str) -> list[str]:
+    return [name for name in REPAIRS if not backend_named(job.backend).needs_repair(name, route)]
 
 
 def _at_size(model: Exported, size: Size | None) -> Interface:
@@ -87,14 +114,6 @@ def _at_size(model: Exported, size: Size | None) -> Interface:
     return interface
 
 
-def name_nodes(file: Path, operators: list[str]) -> str:
-    """A phrase that names each operator with its nodes. A converter may spell it its own way, as in `torch.cumsum`."""
-    from paritygate.pipeline.passes.graphs import load_graph
-
-    graph = load_graph(file).graph
-    described = []
-    for operator in operators:
-        plain = re.split(r"[.:]", operator)[-1].replace("_", "").lower()
-        names = [str(node.name) for node in graph if node.op_type.lower() == plain]
-        described.append(f"{operator} (node {some(names, 2)})" if names else operator)
-    return f"no support for {some(described)}"
+def open_build(backend: Backend, build: Build, folder: Path, arithmetic: str, workspace: Workspace) -> Session:
+    """The session that a build brings with it, or else its files, loaded."""
+    return build.session or backend.open(backend.model_files(folder), build.interface, arithmetic, workspace)

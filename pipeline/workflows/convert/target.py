@@ -17,10 +17,10 @@ from paritygate.pipeline.backends import backend_named
 from paritygate.pipeline.backends.base import Calibration, Source
 from paritygate.pipeline.data.ports import as_application
 from paritygate.pipeline.devices.session import Session
-from paritygate.pipeline.passes.repairs import FOR_FP16
+from paritygate.pipeline.passes.registry import FOR_FP16
 from paritygate.pipeline.workflows.convert.hardening import Hardening
-from paritygate.pipeline.workflows.convert.routes import Failure, FloatBuild, RouteSearch, open_build
-from paritygate.pipeline.workflows.convert.sources import prepare_source
+from paritygate.pipeline.workflows.convert.routes import Failure, FloatBuild, RouteSearch
+from paritygate.pipeline.workflows.convert.sources import open_build, prepare_source
 from paritygate.pipeline.workflows.recording import record
 from paritygate.pipeline.workflows.results import RECORD, Converted, Graphs
 from paritygate.schemas.jobs import ConvertJob

@@ -8,7 +8,7 @@ from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline.backends.base import Source
 from paritygate.pipeline.diagnosis.lab import Fp16Trials
 from paritygate.pipeline.diagnosis.wording import fp32_arithmetic_fix
-from paritygate.pipeline.passes.repairs import FOR_FP16
+from paritygate.pipeline.passes.registry import FOR_FP16
 from paritygate.pipeline.workflows.judge.on_devices import SCREEN
 from paritygate.pipeline.workflows.judge.trial import Pass
 from paritygate.pipeline.workflows.results import Converted, Graphs

@@ -6,6 +6,7 @@ from pathlib import Path
 from paritygate.pipeline._support.files import write_json
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline.backends.onnx.sessions import open_onnx
+from paritygate.pipeline.workflows.convert.ways_out import untried_ways_out
 from paritygate.pipeline.workflows.judge.trial import Trial
 from paritygate.pipeline.workflows.results import Exported, Graph
 from paritygate.schemas.jobs import GateJob
@@ -33,7 +34,12 @@ def judge_graph(
     trial.keep(graph.kept_outputs)
     verdict = trial.verdict(job.stated, before.kept_outputs if before else None)
     trial.explain(
-        verdict, before.onnx if before else None, candidate_graph=graph.onnx, may_be_traced=is_export, keep=keep
+        verdict,
+        before.onnx if before else None,
+        candidate_graph=graph.onnx,
+        may_be_traced=is_export,
+        keep=keep,
+        another_way=untried_ways_out(model),
     )
     return verdict
 

@@ -107,7 +107,7 @@ class DevicePasses:
         self.trial.passes.append(Pass(run, [], [], self.job.limits, self.trial.precision, None))
         fix = f"See {self.trial.workspace.log}, and check the connection, the free memory and the runtime's version."
         if on_arm:
-            fix = "Set `arithmetic: fp32` on the target, which avoids the runtime's fp16 code, or try another route."
+            fix = "Set `arithmetic: fp32` on the target, which avoids the runtime's fp16 code."
         self.causes.append(Cause(kind="crash", message=f"On {device.describe()}: {reason}.", fix=fix))
 
     def _add_screen(self, outputs: Sequence[Arrays]) -> None:

@@ -15,9 +15,12 @@ from paritygate.pipeline.data.ports import as_application
 from paritygate.pipeline.devices.session import Session
 from paritygate.pipeline.diagnosis.lab import RepairTrials
 from paritygate.pipeline.gate.runs import worst_error
-from paritygate.pipeline.passes.repairs import FOR_FP16, REPAIRS
+from paritygate.pipeline.passes.node_names import module_of
+from paritygate.pipeline.passes.registry import FOR_FP16, REPAIRS
+from paritygate.pipeline.workflows.convert.culprit import Shrinking
 from paritygate.pipeline.workflows.convert.sources import repair_graph
 from paritygate.pipeline.workflows.convert.target import rebuild, source_again
+from paritygate.pipeline.workflows.convert.ways_out import untried_ways_out
 from paritygate.pipeline.workflows.judge.bundling import write_and_try_bundle
 from paritygate.pipeline.workflows.judge.effects import blocking_causes, effect_warnings, measure_effects
 from paritygate.pipeline.workflows.judge.fp16_trials import fp16_trials
@@ -27,7 +30,7 @@ from paritygate.pipeline.workflows.recording import record
 from paritygate.pipeline.workflows.results import Converted, Graphs
 from paritygate.schemas.jobs import TargetGateJob
 from paritygate.schemas.records import Recording
-from paritygate.schemas.verdict import ImageEffect, Verdict
+from paritygate.schemas.verdict import Cause, ImageEffect, Verdict
 
 
 @dataclass(frozen=True)
@@ -160,8 +163,27 @@ class _TargetGate:
             float_error=worst_error(in_float) if in_float and name == "model" else None,
             repairs=self._repair_trials(failed) if is_own else None,
             fp16=fp16_trials(failed, self._converted, self._graphs, self._source, self._workspace),
+            another_way=untried_ways_out(self._graphs.model, self._built),
+            has_higher_precision=self._converted.backend.float_precision == "fp32",
             **equipment,
         )
+        if is_own and not self._conversion.right_in_float:
+            self._name_the_node(verdict)
+
+    def _name_the_node(self, verdict: Verdict) -> None:
+        """Where the diagnosis has found no layer, shorter and shorter builds may."""
+        first, graphs = verdict.causes[0], self._graphs
+        if first.kind not in ("unknown", "operator") or first.node:
+            return
+        if culprit := Shrinking(self._built, graphs, self._conversion.route, self._workspace).find():
+            verdict.causes[0] = Cause(
+                kind="operator",
+                message=f"The conversion first goes wrong at {culprit.describe(graphs, self._workspace)}: "
+                "a build that ends before it is right.",
+                fix=untried_ways_out(graphs.model, self._built),
+                node=culprit.node,
+                module=module_of(culprit.node),
+            )
 
     def _repair_trials(self, failed: Pass) -> RepairTrials | None:
         done, job = self._conversion, self._built

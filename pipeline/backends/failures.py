@@ -1,0 +1,38 @@
+"""Telling when a converter has hung, and finding the one useful line in what it printed before it failed."""
+
+import re
+from pathlib import Path
+
+from paritygate.pipeline._support.errors import TimedOut, ToolError
+from paritygate.pipeline._support.process.spawn import Patience
+from paritygate.schemas.params import Tools
+
+SILENT_SECONDS, MORE_PER_MEGABYTE = 90, 5
+_COLORS = re.compile(r"\x1b\[[0-9;]*m")
+_PREFIX = re.compile(r"^(E RKNN: \[.*?\] |E \w+: |\[[\d:]+\] \S*:\d+: )")
+_COMPLAINT = re.compile(r"^E |error|fail|not support|unsupported|can't|cannot|invalid|assert|mismatch", re.IGNORECASE)
+_NOISE = re.compile(r"^(\s|Traceback|paritygate\.|[DIW] )|Traceback|={5}|Please (refer|feedback)", re.IGNORECASE)
+_LONGEST = 200
+
+
+def patience_for(file: Path, tools: Tools) -> Patience:
+    """How long a converter may be silent over that model. A user who has raised the timeout gets all of it."""
+    seconds = SILENT_SECONDS + MORE_PER_MEGABYTE * (file.stat().st_size // 10**6)
+    return lambda _: tools.timeout if tools.timeout > Tools().timeout else seconds
+
+
+def with_last_words(error: ToolError, printed: str) -> ToolError:
+    """The error, with the converter's last complaint added if it has made one."""
+    lines = [line.replace("  what():  ", "Error: ").rstrip() for line in _COLORS.sub("", printed).splitlines()]
+    said = [
+        _PREFIX.sub("", line).strip()[:_LONGEST]
+        for line in lines
+        if _COMPLAINT.search(line) and not _NOISE.search(line)
+    ]
+    if (
+        isinstance(error, TimedOut)
+        or not (said := [line for line in said if len(line) > 10])
+        or said[-1] in error.reason
+    ):
+        return error
+    return ToolError(f"{error.reason}; it last said: {said[-1]}", error.log)

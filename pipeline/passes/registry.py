@@ -1,0 +1,71 @@
+"""Every graph pass, in the order in which they are applied. Each is a module with a `GraphPass` named `PASS`.
+
+`plan` checks `skip_repairs` against these names, so a module is imported only when its pass is asked for.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from paritygate.pipeline.passes.base import GraphPass
+
+LOWERINGS = (
+    "branches",
+    "function_bodies",
+    "recurrences",
+    "einsum",
+    "fourier",
+    "convolutions",
+    "pooling",
+    "resampling",
+    "normalizations",
+    "scatters",
+    "reductions",
+    "top_k",
+    "gathers",
+    "rearranging",
+    "formulas",
+    "whole_numbers",
+)
+REPAIRS = (
+    "nan_guard",
+    *LOWERINGS,
+    "opset_19",
+    "computed_lookups",
+    "float_masks",
+    "fp16_masks",
+    "cumulative_sum",
+    "arg_max",
+    "slice_assignment",
+    "strided_slice",
+    "listed_indices",
+    "last_state",
+    "wide_layer_norm",
+    "many_axes",
+    "flat_batch_norm",
+    "group_norm",
+    "exact_gelu",
+    "mish",
+    "less_than",
+    "bicubic_resize",
+    "line_resize",
+    "l2_norm",
+    "small_tables",
+    "integer_power",
+    "ceil_mode_pooling",
+    "padded_max_pool",
+    "modulo",
+    "fp16_averages",
+    "fp16_exponentials",
+    "fp16_scales",
+    "single_axis_reduction",
+    "twin_outputs",
+    "constant_outputs",
+    "channels_last_input",
+)
+FOR_FP16 = ("fp16_averages", "fp16_exponentials", "fp16_scales")  # made only once fp16 has broken the model
+
+
+def all_passes() -> "dict[str, GraphPass]":
+    folders = {name: "lowerings" if name in LOWERINGS else "repairs" for name in REPAIRS}
+    return {name: import_module(f"{__package__}.{folder}.{name}").PASS for name, folder in folders.items()}

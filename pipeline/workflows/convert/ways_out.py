@@ -1,0 +1,69 @@
+"""What a user can do when no route converts a model, or one operator comes out wrong. It names only what applies."""
+
+import json
+from collections.abc import Callable, Sequence
+
+from paritygate.pipeline._support.errors import some
+from paritygate.pipeline.workflows.results import Exported
+from paritygate.schemas.jobs import ConvertJob
+
+MAX_CUTS = 3  # each for one more node that does not convert
+
+
+def tried_way_out(
+    job: ConvertJob, model: Exported, reads: Sequence[str], attempt: Callable[[ConvertJob], Sequence[str] | None]
+) -> str | None:
+    """A change to the target with which it converts, as lines for params.yaml.
+
+    `reads` is what the node at fault reads. `attempt` gives None for a job that converts, and else what the node that
+    stops it reads.
+    """
+    changes: list[tuple[dict[str, object], str, str]] = []
+    if job.skip_repairs:
+        changes.append(({"skip_repairs": []}, f"take {some(job.skip_repairs)} out of skip_repairs", ""))
+    if job.route != "auto":
+        changes.append(({"route": "auto"}, f"remove `route` from targets.{job.target}", ""))
+    if not job.size and (size := model.samples.index.sizes[0]):
+        changes.append(
+            ({"size": size}, "fix the size, with a target for each one that you need", f"size: {_flow(size)}")
+        )
+    for change, advice, line in changes:
+        if attempt(job.model_copy(update=change)) is None:
+            return _with_lines(job, advice, line)
+    cut, more = list(job.cut), reads
+    for _ in range(MAX_CUTS):
+        if not set(more) - set(cut):
+            break
+        cut = list(dict.fromkeys([*cut, *more]))
+        if (left := attempt(job.model_copy(update={"cut": cut}))) is None:
+            return _with_lines(
+                job, "cut the model there, and run.py computes the rest on the host", f"cut: {_flow(cut)}"
+            )
+        more = left
+    return None
+
+
+def _flow(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _with_lines(job: ConvertJob, advice: str, line: str) -> str:
+    lines = f" In params.yaml:\n    targets:\n      {job.target}:\n        {line}" if line else ""
+    return f"{advice}. With that it converts, and is right in float.{lines}"
+
+
+def untried_ways_out(model: Exported, job: ConvertJob | None = None) -> str:
+    """A sentence of what is left to try for an operator: by a target, or with no `job` in the exported graph."""
+    record, ways = model.record, []
+    if job and job.route != "auto":
+        ways.append(f"remove `route` from targets.{job.target}, so that every route is tried")
+    if record.form == "onnx":
+        ways.append("export the ONNX file again, with that operation written another way")
+    else:
+        if "dynamo" not in record.exporters_tried:
+            ways.append(
+                f"set models.{model.job.model}.export.exporter to dynamo, which writes some operators otherwise"
+            )
+        ways.append("write that operation another way in the model's code")
+    sentence = ", or ".join(ways)
+    return f"{sentence[0].upper()}{sentence[1:]}."
