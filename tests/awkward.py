@@ -14,7 +14,7 @@ def draw(example, seed, awkward=True):
     """Zeros, ties, negatives and infinities; the first and last index; and now and then a whole row of one value."""
     random, inputs = np.random.default_rng(seed), {}
     for value in example.model().graph.inputs:
-        shape, dtype = list(value.shape), value.dtype.numpy()
+        shape, dtype = [one if isinstance(one, int) else 1 + seed % 7 for one in value.shape], value.dtype.numpy()
         if dtype.kind == "f":
             special = NUMBERS + ([] if seed % 2 else [*example.infinities, *example.infinities[-1:]])
             array = np.where(

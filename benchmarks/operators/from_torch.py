@@ -19,8 +19,9 @@ LEFT_OUT = {
     r"cholesky|^lu|qr$|svd|solve|inverse|logdet|matrix_exp|lowrank|geqrf|nuc$",
     "special functions": r"^special\.|gamma|^i0$|erfinv|^mvl|nextafter|frexp|ldexp",
     "statistics of data sets": r"hist|bincount|quantile|^cov$|corrcoef|^mode$|^nan(?!_to_num)|^masked\.",
+    "in need of sorted inputs": r"searchsorted|bucketize",
     "storage, types and internals": r"^_(?!_)|^native_|sparse|jiterator|as_strided|resize|empty|_copy$|^to$|"
-    r"^(bfloat16|half|double|byte|char|short|hash_tensor)$|^torch\.|view_as_complex",
+    r"^(bfloat16|half|double|byte|char|short|hash_tensor)$|^torch\.|view_as_complex|Lazy",
 }
 _EXCLUDED = re.compile("|".join(LEFT_OUT.values()), re.IGNORECASE)
 _OFFERED = 40  # of a suite's samples for one operator, the first so many are drawn from
@@ -81,7 +82,7 @@ def _first_usable(suite: str, name: str, calls: Iterable[tuple[Callable, tuple]]
             function, arguments = offered[number]
             leaves = tree_leaves(arguments)
             varying = [at for at, one in enumerate(leaves) if _can_vary(one)][: 1 if only_first else None]
-            if not varying or not torch.is_tensor(leaves[0]) or varying[0]:
+            if not varying or not torch.is_tensor(leaves[0]) or varying[0] or arguments[1].get("dropout_p"):
                 continue
             model, samples = (
                 Call(function, arguments, varying),

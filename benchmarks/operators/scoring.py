@@ -3,6 +3,7 @@
 import contextlib
 import io
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -95,6 +96,6 @@ def score(case: Case, backends: list[str], folder: Path) -> dict[str, Cell]:
             run = _Scoring(case, backends, fresh_folder(folder))
             run.run()
         except ParitygateError as error:
-            is_named = any(mark in str(error) for mark in ("aten::", "aten.", "prims.", "It stops at"))
+            is_named = bool(re.search(r"aten::|It stops at|while running \w+ node", str(error)))
             return dict.fromkeys(backends, Cell(REFUSED if is_named else UNNAMED, str(error)))
     return run.cells or dict.fromkeys(backends, blocked(run.verdicts[-1]))

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from paritygate.pipeline._support.errors import TimedOut, ToolError
+from paritygate.pipeline._support.errors import ToolError
 from paritygate.pipeline._support.process.spawn import Patience
 from paritygate.schemas.params import Tools
 
@@ -22,17 +22,14 @@ def patience_for(file: Path, tools: Tools) -> Patience:
 
 
 def with_last_words(error: ToolError, printed: str) -> ToolError:
-    """The error, with the converter's last complaint added if it has made one."""
+    """A plain error with the converter's last complaint added. One of a special class already says what is wrong."""
     lines = [line.replace("  what():  ", "Error: ").rstrip() for line in _COLORS.sub("", printed).splitlines()]
     said = [
         _PREFIX.sub("", line).strip()[:_LONGEST]
         for line in lines
         if _COMPLAINT.search(line) and not _NOISE.search(line)
     ]
-    if (
-        isinstance(error, TimedOut)
-        or not (said := [line for line in said if len(line) > 10])
-        or said[-1] in error.reason
-    ):
+    said = [line for line in said if len(line) > 10]
+    if type(error) is not ToolError or not said or said[-1] in error.reason:
         return error
     return ToolError(f"{error.reason}; it last said: {said[-1]}", error.log)

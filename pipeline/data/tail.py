@@ -75,9 +75,8 @@ def _scatter(x: Any, places: tuple[Any, ...], updates: Any, reduction: str) -> A
     if reduction == "none":
         x[places] = updates
     else:
-        getattr(np, {"mul": "multiply", "max": "maximum", "min": "minimum"}.get(reduction, reduction)).at(
-            x, places, updates
-        )
+        functions: Any = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
+        functions[reduction].at(x, places, updates)
     return x
 
 

@@ -35,7 +35,9 @@ class Alignment:
         limits: Limits,
     ) -> None:
         self._reference, self._indices = reference, indices
-        self._expected, self._got = as_judged(expected), as_judged(got)
+        lists, places, tolerance = reference.lists, range(len(expected)), list_limits(reference, limits)[0]
+        self._expected = as_judged(Lazy(places, lambda at: lists.as_tables(expected[at])))
+        self._got = as_judged(Lazy(places, lambda at: lists.lined_up(expected[at], got[at], tolerance)))
         self._limits = {name: limits_of(limits, name) for name in reference.profiles}
         matchers = (
             Matcher(rows, reference.profiles, self._limits[rows.members[0].output], reference.samples)
@@ -130,6 +132,12 @@ class Alignment:
 
     def _named(self, position: int) -> tuple[int, str]:
         return self._indices[position], self._reference.labels[self._indices[position]]
+
+
+def list_limits(reference: Reference, limits: Limits) -> tuple[float, float]:
+    """For the outputs that are lists: how far apart two rows of a pair may be, and the noise that is allowed."""
+    own = limits_of(limits, next(iter(reference.lists.axes), ""))
+    return own["max_sample_error"], own["max_error"]
 
 
 def _by_row(member: Member, flags: Array, like: Array) -> Array:

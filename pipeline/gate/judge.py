@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from paritygate.pipeline._support.arrays import Array, Arrays, rms, select
-from paritygate.pipeline.gate.alignment import Alignment
+from paritygate.pipeline.gate.alignment import Alignment, list_limits
 from paritygate.pipeline.gate.checks import CHECKS
 from paritygate.pipeline.gate.checks.agreement import Agreement
 from paritygate.pipeline.gate.checks.base import Figure, Unchecked
@@ -28,9 +28,10 @@ def judge(
 
     `candidate` holds the outputs for `indices`, which may be a part of the set; yardsticks come from all of it.
     """
-    if problems := reference.problems(candidate, indices):
+    expected, problems = select(reference.outputs, indices), reference.problems(candidate, indices)
+    if problems := problems or reference.lists.problems(expected, candidate, *list_limits(reference, limits)):
         return problems, []
-    alignment = Alignment(reference, select(reference.outputs, indices), candidate, indices, limits)
+    alignment = Alignment(reference, expected, candidate, indices, limits)
     return [], [_figures(subject, reference.size) for subject in alignment.subjects()]
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from paritygate.pipeline._support.arrays import Array, Arrays, Lazy, column, select
 from paritygate.pipeline._support.errors import some
+from paritygate.pipeline.gate.lists import Lists
 from paritygate.pipeline.gate.profile import Profile
 from paritygate.pipeline.gate.rows.layout import DetectionLayout, find_layout
 from paritygate.pipeline.gate.rows.sets import RowSet, find_sets
@@ -27,8 +28,12 @@ class Reference:
         self.outputs, self.indices, self.labels, self.kinds, self.size = outputs, indices, labels, kinds or {}, size
 
     @cached_property
+    def lists(self) -> Lists:
+        return Lists(select(self.outputs, self.indices))
+
+    @cached_property
     def samples(self) -> Sequence[Arrays]:
-        return as_judged(select(self.outputs, self.indices))
+        return as_judged(Lazy(self.indices, lambda index: self.lists.as_tables(self.outputs[index])))
 
     @cached_property
     def profiles(self) -> dict[str, Profile]:
@@ -62,10 +67,13 @@ class Reference:
         for index in self.indices:
             for name, array in self.outputs[index].items():
                 subject = f'The reference\'s output "{name}"'
-                if not array.size:
+                if not array.size and name not in self.lists.axes:
                     return f"{subject} is empty on {self.labels[index]}. Return values of a fixed shape."
-                if array.shape != first[name].shape:
-                    return f"{subject} changes shape with the data. Export the model without that step, such as NMS."
+                if not self.lists.fits(name, array.shape, first[name].shape, self.outputs[index]):
+                    return (
+                        f"{subject} changes shape with the data, and is no list of boxes. "
+                        "Export the model without that step, or pad its result to a fixed shape."
+                    )
                 if np.isnan(array).any():
                     return f"{subject} is NaN on {self.labels[index]}. Mend the model or that sample."
         if all(profile.constant for profile in self.profiles.values()):
@@ -87,7 +95,7 @@ class Reference:
             for name, shape in shapes.items():
                 if name not in sample:
                     found.setdefault((name, "missing"), f'output "{name}" is missing')
-                elif sample[name].shape != shape:
+                elif not self.lists.fits(name, sample[name].shape, shape, sample):
                     both = f"{list(sample[name].shape)} where the reference has {list(shape)}"
                     found.setdefault((name, "shape"), f'output "{name}" has shape {both}')
                 # Beside sentinels an infinity may be one. If it is not, the checks find it.

@@ -75,6 +75,8 @@ class Call:
         self, op_type: str, inputs: Sequence[Operand], attributes: Mapping[str, Any], count: int
     ) -> "list[Tensor]":
         """Adds a node with `count` outputs. What is fixed is computed at once."""
+        if op_type == "Concat":
+            inputs = [one for one in inputs if not (isinstance(one, Tensor) and one.is_empty)] or inputs
         data = inputs[1:] if op_type == "Where" else inputs
         dtype = next((one.dtype.numpy() for one in data if isinstance(one, Tensor)), np.float32)
         values = [
@@ -138,6 +140,10 @@ class Tensor:
     @property
     def is_fixed(self) -> bool:
         return constant(self.value) is not None
+
+    @property
+    def is_empty(self) -> bool:
+        return 0 in (self.value.shape or ())
 
     @property
     def array(self) -> Array:

@@ -147,8 +147,10 @@ def _from_onnx(job: ExportJob, samples: Samples, folder: Path, workspace: Worksp
 def _record_reference(session: Session, samples: Samples, folder: Path) -> tuple[Interface, str | None]:
     everything = range(len(samples.stored))
     reference = write_samples(folder / REFERENCE, session.run_all(samples.stored, everything, "Running the reference"))
-    at_each_size = [reference[index] for index in samples.few(everything, 1)]
-    outputs = [_output_port(name, at_each_size) for name in reference[0]]
+    shapes = [{name: array.shape for name, array in sample.items()} for sample in reference]
+    outputs = [
+        _output_port(name, [one[name] for one in shapes], first.dtype.name) for name, first in reference[0].items()
+    ]
     if clash := [port.name for port in outputs if port.name in samples.stored[0]]:
         raise UserError(
             f"An input and an output are both named {some(clash)}. Give the input another name under `inputs`."
@@ -157,10 +159,10 @@ def _record_reference(session: Session, samples: Samples, folder: Path) -> tuple
     return Interface(inputs=samples.index.inputs, outputs=outputs), next(filter(None, differences), None)
 
 
-def _output_port(name: str, at_each_size: Sequence[Arrays]) -> Port:
-    lengths = zip(*(outputs[name].shape for outputs in at_each_size), strict=False)
-    shape: list[int | str] = [seen[0] if len(set(seen)) == 1 else f"{name}_{axis}" for axis, seen in enumerate(lengths)]
-    return Port(name=name, runtime_name=name, shape=shape, dtype=at_each_size[0][name].dtype.name)
+def _output_port(name: str, shapes: Sequence[tuple[int, ...]], dtype: str) -> Port:
+    lengths = enumerate(zip(*shapes, strict=False))
+    shape: list[int | str] = [seen[0] if len(set(seen)) == 1 else f"{name}_{axis}" for axis, seen in lengths]
+    return Port(name=name, runtime_name=name, shape=shape, dtype=dtype)
 
 
 def _difference(first: Arrays, second: Arrays, tolerance: float = REPEAT_TOLERANCE) -> str | None:

@@ -8,32 +8,16 @@ from torch.nn import functional as F
 
 import paritygate
 from paritygate.pipeline._support.errors import GateError, UserError
-from paritygate.pipeline._support.process.workspace import Workspace
-from paritygate.pipeline.backends import backend_named
-from paritygate.pipeline.backends.base import usual_arithmetic
 from paritygate.pipeline.passes.graphs import save_graph
 from paritygate.pipeline.passes.running import GraphRunner
-from paritygate.schemas.params import Tools
-from paritygate.schemas.ports import Interface
 from tests import faults
 from tests.awkward import EXAMPLES, assert_same_meaning, draw
 from tests.project import targets
+from tests.released import released_model
 
 ON_THE_HOST = [(key, name) for key, (_, one, _) in EXAMPLES.items() for name in one.needed_by if name != "rknn"]
 # These hold infinities or discard NaN, which each runtime could treat its own way. The rest are in test_models.
 DELICATE = ("nan_guard", "float_masks", "cumulative_sum", "modulo", "arg_max", "strided_slice", "computed_lookups")
-
-
-def released_model(result, tmp_path):
-    (target,) = result.manifest.targets.values()
-    (log := tmp_path / "log").touch()
-    files, ports = (
-        [result.release / name for name in target.files],
-        Interface(inputs=target.inputs, outputs=target.outputs),
-    )
-    return backend_named(target.backend).open(
-        files, ports, usual_arithmetic(target.precision), Workspace(tmp_path, log, Tools())
-    )
 
 
 @pytest.mark.parametrize(("key", "backend"), [one for one in ON_THE_HOST if one[0].startswith(DELICATE)])

@@ -40,15 +40,11 @@ def convert(graph: Path, destination: Path, precision: str, options: dict[str, A
         child.patience = patience_for(graph, workspace.tools)
         try:
             child.call("convert", arguments)
+            if unsupported := re.search(r"These Op Not Support: (.*)", child.output()):
+                raise UnsupportedOperators(re.findall(r"ONNX::(\w+)", unsupported[1]) or [unsupported[1].strip()])
             deliver(result, destination, "MNN's converter", workspace)
         except ToolError as error:
-            failure = with_last_words(error, child.output())
-        else:
-            failure = None
-        if unsupported := re.search(r"These Op Not Support: (.*)", child.output()):
-            raise UnsupportedOperators(re.findall(r"ONNX::(\w+)", unsupported[1]) or [unsupported[1].strip()])
-    if failure:
-        raise failure
+            raise with_last_words(error, child.output()) from None
 
 
 def deliver(result: Path, destination: Path, tool: str, workspace: Workspace) -> None:

@@ -57,6 +57,11 @@ class Ncnn(Backend):
 
     def set_up(self, runtime: Runtime, interface: Interface) -> str:
         lines = "".join(f"    net.opt.{name} = {str(value).lower()};\n" for name, value in runtime.options.items())
+        ports = interface.inputs + interface.outputs
+        if any(len(port.shape) > 4 and port.batch_index != 0 for port in ports):
+            lines += (
+                "\nA Mat has four axes. For a tensor with more, all but the last three are joined into its channels.\n"
+            )
         return f"Set these before `load_param`. ncnn's own default is fp16 on, whatever the file holds.\n\n{lines}"
 
     def check(self, target: Target, sizes: list[Size]) -> Iterator[str]:

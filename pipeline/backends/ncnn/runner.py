@@ -35,6 +35,7 @@ class Model:
             if is_pixels(array, port):
                 array = in_layout(np.stack([normalize(picture, port["pixels"]) for picture in array]), port)
             array = np.ascontiguousarray(array, port["dtype"])  # a Mat ignores strides, and does not own its array
+            array = array.reshape(-1, *array.shape[-3:]) if is_joined(port) else array
             if extractor.input(port["runtime_name"], ncnn.Mat(array, batch_index=port["batch_index"]).clone()):
                 raise RuntimeError(f"the model has no input {port['runtime_name']}")
         return extractor
@@ -45,11 +46,22 @@ class Model:
             failed, mat = extractor.extract(port["runtime_name"])
             if failed or mat.empty():
                 raise RuntimeError(f"output {port['runtime_name']} cannot be computed")
-            outputs[port["name"]] = as_declared(np.array(mat.numpy(batch_index=port["batch_index"])), port)
+            array = np.array(mat.numpy(batch_index=port["batch_index"]))
+            is_whole = is_joined(port) and [array.size, *array.shape[1:]] == [
+                np.prod(port["shape"]),
+                *port["shape"][-3:],
+            ]
+            outputs[port["name"]] = array.reshape(port["shape"]) if is_whole else as_declared(array, port)
         return with_tail(self.spec, outputs)
 
     def run(self, inputs: dict[str, Any]) -> dict[str, Any]:
         return self.outputs(self.extractor(inputs))
+
+
+def is_joined(port: dict[str, Any]) -> bool:
+    """A Mat has four axes. With no batch axis to leave out, a fixed shape's further ones are joined in front."""
+    shape = port["shape"]
+    return port["batch_index"] == 233 and len(shape) > 4 and all(isinstance(length, int) for length in shape)
 
 
 def normalize(picture: Any, recipe: dict[str, Any]) -> Any:

@@ -9,8 +9,9 @@ import onnx
 import torch
 
 from paritygate.pipeline._support.errors import ToolError
-from paritygate.pipeline.frontends.export.flat import Flat
-from paritygate.pipeline.frontends.export.uneven_pooling import PoolingAsProducts
+from paritygate.pipeline.frontends.export.decompositions import DECOMPOSITIONS
+from paritygate.pipeline.frontends.export.flat import SCOPE, Flat
+from paritygate.pipeline.frontends.export.watching import users_line
 from paritygate.schemas.params import Export
 from paritygate.schemas.ports import Port
 
@@ -36,7 +37,7 @@ def export_onnx(
         for exporter, opset in _ATTEMPTS
         if settings.exporter in ("auto", exporter)
     ]
-    failures = []
+    failures, place = [], ""
     for exporter, opset in dict.fromkeys(attempts):
         try:
             export = _dynamo if exporter == "dynamo" else partial(_torchscript, verbose=with_lines)
@@ -46,7 +47,11 @@ def export_onnx(
         except Exception as error:
             traceback.print_exc()
             failures.append(f"{exporter} at opset {opset}: {root_reason(error)}")
-    raise ToolError("no exporter can export the model. " + "; ".join(failures))
+            place = place or _place_of(error)
+    raise ToolError(
+        f"no exporter can export the model.{place} {'; '.join(failures)}"
+        "\n  Fix: Write that operation another way in the model's code, or leave it to your application."
+    )
 
 
 def _require_known_operators(path: Path, opset: int) -> None:
@@ -78,8 +83,7 @@ def _torchscript(
 ) -> None:
     scripted = any(isinstance(child, torch.jit.ScriptModule) for child in module.modules())
     dynamic = {port.name: axes for port in inputs if (axes := _dynamic_axes(port))}
-    export = partial(
-        torch.onnx.export,
+    torch.onnx.export(
         torch.jit.trace(module, example, check_trace=False) if scripted else module,
         example,
         str(path),
@@ -90,13 +94,6 @@ def _torchscript(
         output_names=outputs,
         dynamic_axes=dynamic,
     )
-    try:
-        export()
-    except torch.onnx.OnnxExporterError as error:
-        if dynamic or "adaptive_avg_pool2d" not in str(error):
-            raise
-        with PoolingAsProducts():
-            export()
 
 
 def _dynamo(
@@ -104,7 +101,7 @@ def _dynamo(
 ) -> None:
     dynamic = tuple(_dynamic_axes(port) or None for port in inputs)
     program = torch.onnx.export(
-        module,
+        module if any(dynamic) else _decomposed(module, example),
         example,
         dynamo=True,
         opset_version=opset,
@@ -116,3 +113,25 @@ def _dynamo(
     if (written := program.model.opset_imports[""]) != opset:
         raise ValueError(f"it wrote opset {written} instead; set export.opset to {written}")
     program.save(path, external_data=False)
+
+
+def _decomposed(module: Flat, example: tuple[torch.Tensor, ...]) -> Flat | torch.export.ExportedProgram:
+    try:
+        program = torch.export.export(module, example, strict=False)
+    except Exception:  # the exporter has further ways to capture a model, and says best why none works
+        return module
+    is_needed = any(node.target in DECOMPOSITIONS for node in program.graph.nodes)
+    return program.run_decompositions(dict(DECOMPOSITIONS)) if is_needed else program
+
+
+def _place_of(error: BaseException | None) -> str:
+    """The operator that the dynamo exporter could not write, with its module and line, if the error came from one."""
+    while error:
+        for frame, _ in traceback.walk_tb(error.__traceback__):
+            if isinstance(node := frame.f_locals.get("node"), torch.fx.Node) and node.op == "call_function":
+                paths = [path for path, _ in node.meta.get("nn_module_stack", {}).values()] or [""]
+                module, line = paths[-1].removeprefix(SCOPE).strip("."), users_line(node.meta.get("stack_trace") or "")
+                places = "; ".join(filter(None, [module and f"module {module}", line]))
+                return f" It stops at {node.target}{f' ({places})' if places else ''}."
+        error = error.__cause__
+    return ""

@@ -78,11 +78,17 @@ def _gemm(call: Call) -> Tensor:
     return product + (bias if beta == 1 else bias * beta) if (bias := call.optional(2)) else product
 
 
+def _outer_product(call: Call) -> Tensor | None:
+    """RKNN loses what is added to a product whose inner length is one."""
+    left, right = call.operands
+    return left * right if min(left.rank, right.rank) > 1 and left.shape[-1] == 1 else None
+
+
 PASS = GraphPass(
-    fault="`Einsum`, with any equation, and `Gemm`.",
+    fault="`Einsum`, with any equation, `Gemm`, and outer products.",
     needed_by=EVERY_RUNTIME,
-    trigger=["Einsum", "Gemm"],
-    edit=lambda model: lower(model, {"Einsum": _as_products, "Gemm": _gemm}),
+    trigger=["Einsum", "Gemm", "MatMul"],
+    edit=lambda model: lower(model, {"Einsum": _as_products, "Gemm": _gemm, "MatMul": _outer_product}),
     examples=[
         Example(
             f"""(float[{first}] a, float[{second}] b) => (float[{result}] y) {{

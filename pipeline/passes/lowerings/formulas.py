@@ -45,11 +45,13 @@ def _is_infinite(call: Call) -> Tensor:
 
 
 def _remainder(call: Call) -> Tensor | None:
-    """Of whole numbers. Their division rounds towards zero."""
+    """The division of whole numbers rounds towards zero. The repair `modulo` sees to `fmod` of floats."""
     dividend, divisor = call.operands
-    if dividend.dtype == FLOAT:
+    if dividend.dtype == FLOAT and call.setting("fmod"):
         return None
-    rest = dividend - dividend / divisor * divisor
+    rest = (
+        dividend.apply("Mod", divisor, fmod=1) if dividend.dtype == FLOAT else dividend - dividend / divisor * divisor
+    )
     return rest if call.setting("fmod") else rest + (rest * _sign(divisor) < 0).cast(rest.dtype) * divisor
 
 
@@ -88,6 +90,14 @@ def _clip(call: Call) -> Tensor | None:
     return values.apply("Min", high) if high else values
 
 
+def _compared_at_one_shape(call: Call) -> Tensor | None:
+    """MNN compares wrongly where both sides are broadcast."""
+    shape = call.result.shape
+    if any(one.shape == shape for one in call.operands):
+        return None
+    return call.op(call.node.op_type, *(one.expand(*shape) for one in call.operands))
+
+
 _OF_ONE: dict[str, Callable[[Tensor], Tensor]] = {
     "Sign": _sign,
     "Round": _round,
@@ -105,6 +115,7 @@ _OF_ONE: dict[str, Callable[[Tensor], Tensor]] = {
 _LOWERINGS: dict[str, Lowering] = {
     **dict.fromkeys(_OF_ONE, lambda call: _OF_ONE[call.node.op_type](call[0])),
     **dict.fromkeys(["Sum", "Mean", "Min", "Max"], _in_pairs),
+    **dict.fromkeys(["Less", "Greater", "LessOrEqual", "GreaterOrEqual", "Equal"], _compared_at_one_shape),
     "IsInf": _is_infinite,
     "Xor": lambda call: abs(call[0].cast(FLOAT) - call[1].cast(FLOAT)) > 0.5,
     "Mod": _remainder,
@@ -113,7 +124,7 @@ _LOWERINGS: dict[str, Lowering] = {
 }
 
 PASS = GraphPass(
-    fault="Rounding, signs, powers, remainders of whole numbers, and hyperbolic and other functions of one value.",
+    fault="Rounding, signs, powers, remainders, broadcast comparisons, and hyperbolic and other functions of one value.",
     needed_by=EVERY_RUNTIME,
     trigger=_LOWERINGS,
     edit=lambda model: lower(model, _LOWERINGS),
@@ -123,6 +134,7 @@ PASS = GraphPass(
             for name in ("Sign", "Round", "Softplus", "Sinh", "Cosh", "Asinh", "Acosh", "Atanh")
         ),
         Example("(float[2,8] x) => (bool[2,8] y) { y = IsInf(x) }", opset=18),
+        Example("(float[3,1] a, float[1,4] b) => (bool[3,4] y) { y = Less(a, b) }", opset=18),
         Example(
             "(int64[2,8] x) => (int64[2,8] y) { y = Mod(x, n) }", {"n": integers(2, -2, 3, -3, 1, 5, -5, 2)}, opset=18
         ),

@@ -1,5 +1,6 @@
 """Operators that the ONNX standard itself defines through others are replaced by those definitions."""
 
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import onnx
@@ -43,18 +44,34 @@ def _by_definition(call: Call) -> list[Tensor] | Tensor:
     defaults = [one.default_value for one in schema.attributes.values() if one.default_value.name]
     given = {one.name: ir.serde.deserialize_attribute(one) for one in defaults} | dict(node.attributes)
     made = {name: call.optional(position) for position, name in enumerate(body.input)}
-    for step in body.node:
-        settings = {
-            one.name: given[one.ref_attr_name].value if one.ref_attr_name else ir.serde.deserialize_attribute(one)
-            for one in step.attribute
-            if not one.ref_attr_name or one.ref_attr_name in given
-        }
-        inputs = [made.get(name) for name in step.input]
-        if step.op_type == "CastLike" and inputs[0] and inputs[1]:  # at once, so that constants stay constants
+    _add_steps(call, body.node, made, given)
+    return [made.get(name) or call[0] for name in body.output[: len(node.outputs)]]
+
+
+def _add_steps(
+    call: Call, steps: Iterable[onnx.NodeProto], made: dict[str, Tensor | None], given: Mapping[str, ir.Attr]
+) -> None:
+    """`made` holds the body's tensors by name, and `given` the attributes that its steps may refer to."""
+    for step in steps:
+        inputs, branches = (
+            [made.get(name) for name in step.input],
+            {one.name: one.g for one in step.attribute if one.g.node},
+        )
+        if step.op_type == "If" and inputs[0]:
+            branch = branches["then_branch" if inputs[0].array.item() else "else_branch"]
+            _add_steps(call, branch.node, made, given)
+            made |= {name: made[one.name] for name, one in zip(step.output, branch.output, strict=True)}
+        elif branches:
+            raise NotLowerable
+        elif step.op_type == "CastLike" and inputs[0] and inputs[1]:  # at once, so that constants stay constants
             made[step.output[0]] = inputs[0].cast(inputs[1].dtype)
         else:
+            settings = {
+                one.name: given[one.ref_attr_name].value if one.ref_attr_name else ir.serde.deserialize_attribute(one)
+                for one in step.attribute
+                if not one.ref_attr_name or one.ref_attr_name in given
+            }
             made |= zip(step.output, call.several(step.op_type, inputs, settings, len(step.output)), strict=True)
-    return [made.get(name) or call[0] for name in body.output[: len(node.outputs)]]
 
 
 def _body(node: ir.Node, schema: Any, opset: int) -> onnx.FunctionProto:

@@ -7,10 +7,11 @@ from paritygate.pipeline.passes.base import EVERY_RUNTIME, Example, GraphPass, w
 from paritygate.pipeline.passes.tensors import FLOAT, Call, Lowering, NotLowerable, Tensor, lower
 
 
-def _standardized(values: Tensor, axes: Iterable[int], call: Call) -> Tensor:
-    centered = values - values.reduce("Mean", *(axes := list(axes)))
-    spread = (centered * centered).reduce("Mean", *axes) + call.setting("epsilon", 1e-5)
-    return centered / spread.apply("Sqrt")
+def _moments(values: Tensor, axes: Iterable[int], call: Call) -> tuple[Tensor, Tensor, Tensor]:
+    """The standardised values, their mean, and their deviation."""
+    centered = values - (mean := values.reduce("Mean", *(axes := list(axes))))
+    deviation = ((centered * centered).reduce("Mean", *axes) + call.setting("epsilon", 1e-5)).apply("Sqrt")
+    return centered / deviation, mean, deviation
 
 
 def _by_channel(call: Call, position: int) -> Tensor:
@@ -23,7 +24,7 @@ def _batch(call: Call) -> Tensor:
         raise NotLowerable
     scale, shift = _by_channel(call, 1), _by_channel(call, 2)
     if call.setting("training_mode"):
-        return _standardized(call[0], [0, *range(2, call[0].rank)], call) * scale + shift
+        return _moments(call[0], [0, *range(2, call[0].rank)], call)[0] * scale + shift
     scale = scale / (_by_channel(call, 4) + call.setting("epsilon", 1e-5)).apply("Sqrt")
     return call[0] * scale + (shift - _by_channel(call, 3) * scale)
 
@@ -32,17 +33,17 @@ def _groups(call: Call) -> Tensor:
     batch, channels, *_ = shape = call[0].shape
     grouped = call[0].reshape(batch, call.setting("num_groups", channels), -1)
     scale, shift = (call[at].reshape(1, -1, 1) for at in (1, 2))  # for each channel, or at opset 18 for each group
-    return (_standardized(grouped, [2], call).reshape(batch, scale.shape[1], -1) * scale + shift).reshape(*shape)
+    return (_moments(grouped, [2], call)[0].reshape(batch, scale.shape[1], -1) * scale + shift).reshape(*shape)
 
 
-def _layer(call: Call) -> Tensor | None:
+def _layer(call: Call) -> list[Tensor] | None:
     values, bias = call[0], call.optional(2)
     axes = range(call.setting("axis", -1) % values.rank, values.rank)
     is_plain = all(one.is_fixed and one.shape == values.shape[-1:] for one in call.operands[1:])
-    if (len(axes) == 1 and is_plain) or call.is_used(1) or call.is_used(2):
+    if len(axes) == 1 and is_plain and not (call.is_used(1) or call.is_used(2)):
         return None
-    result = _standardized(values, axes, call) * call[1]
-    return result + bias if bias else result
+    standard, mean, deviation = _moments(values, axes, call)
+    return [standard * call[1] + bias if bias else standard * call[1], mean, 1 / deviation]
 
 
 def _unit_length(call: Call) -> Tensor:

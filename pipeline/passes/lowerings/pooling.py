@@ -21,6 +21,7 @@ def _max_pool(call: Call) -> Tensor | list[Tensor] | None:
     if call.is_used(1):
         return _with_indices(call, axes)
     is_even = all(one.dilation == 1 and one.after <= one.before for one in axes) and not call.setting("ceil_mode")
+    is_even &= list(call.setting("kernel_shape")) != values.shape[2:]  # MNN's converter crashes on that with padding
     if len(axes) == 2 and is_even and call.setting("auto_pad", "NOTSET") == "NOTSET" and values.dtype == FLOAT:
         return None
     for axis, one in enumerate(axes, 2):

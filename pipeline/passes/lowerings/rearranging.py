@@ -42,7 +42,8 @@ def _slice(call: Call) -> Tensor:
 
 def _split(call: Call) -> list[Tensor]:
     axis = call.setting("axis", 0)
-    ends = np.cumsum([0, *(Tensor(one, call).shape[axis] for one in call.node.outputs)]).tolist()
+    parts = [Tensor(one, call) for one in call.node.outputs]
+    ends = np.cumsum([0, *(0 if one.is_empty else one.shape[axis] for one in parts)]).tolist()
     return [call[0].slice(axis, start, end) for start, end in pairwise(ends)]
 
 

@@ -21,19 +21,14 @@ def _as_product(node: ir.Node, edit: Edit) -> ir.Value | None:
     table, indices = constant(node.inputs[0]), operand(node, 1)
     if table is None or table.ndim != 2 or table.dtype != np.float32 or attribute(node, "axis", 0):
         return None
-    if (
-        len(table) > MAX_ROWS
-        or not np.isfinite(table).all()
-        or not _is_computed(indices)
-        or (shape := static_shape(indices)) is None
-    ):
+    if len(table) > MAX_ROWS or not np.isfinite(table).all() or not _is_computed(indices) or indices.shape is None:
         return None
-    if len(table) == 1:
+    if len(table) == 1 and (shape := static_shape(indices)) is not None:
         return edit.weight(np.tile(table[0], [*shape, 1]))
-    column = edit.reshaped(edit.add("Cast", indices, to=ir.DataType.FLOAT.value), [*shape, 1])
+    column = edit.along("Unsqueeze", edit.add("Cast", indices, to=ir.DataType.FLOAT.value), len(indices.shape))
     from_the_end = edit.add("Mul", edit.is_positive(edit.add("Neg", column)), scalar(len(table)))
     column = edit.add("Add", column, from_the_end)
-    rows = np.arange(len(table), dtype=np.float32).reshape([1] * len(shape) + [-1])
+    rows = np.arange(len(table), dtype=np.float32).reshape([1] * len(indices.shape) + [-1])
     apart = edit.add("Abs", edit.add("Sub", column, rows))
     return edit.add("MatMul", edit.add("Relu", edit.add("Sub", scalar(1), apart)), table)
 

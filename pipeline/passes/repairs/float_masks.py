@@ -9,7 +9,17 @@ import numpy as np
 import onnx_ir as ir
 
 from paritygate.pipeline.passes.base import NCNN, Example, GraphPass, assume
-from paritygate.pipeline.passes.graphs import Edit, attribute, clean, constant, nodes, operand, scalar, static_shape
+from paritygate.pipeline.passes.graphs import (
+    WHOLE,
+    Edit,
+    attribute,
+    clean,
+    constant,
+    nodes,
+    operand,
+    scalar,
+    static_shape,
+)
 from paritygate.pipeline.passes.selecting import NO_HIDDEN_NAN, NO_TWO_INFINITIES, compared, lowered_where
 
 FLOAT = ir.DataType.FLOAT
@@ -57,7 +67,7 @@ class _Lowering:
         self._made: dict[ir.Value, ir.Value] = {}
         reached = {value for value in model.graph.inputs if value.dtype != FLOAT}
         for node in model.graph:
-            if node.op_type in _COMPARISONS and operand(node, 0).dtype == FLOAT:
+            if _loses_nothing(node) or (node.op_type in _COMPARISONS and operand(node, 0).dtype == FLOAT):
                 reached.update(node.outputs)
             elif node.op_type != "Shape" and reached.intersection(node.inputs):
                 # A mask that was cast to float and back, as in `(1.0 - mask).bool()`, is still a mask.
@@ -80,6 +90,8 @@ class _Lowering:
         kind, first = node.op_type, operand(node, 0)
         if kind in _SUMS | _COMPARISONS | {"Add", "Sub", "Mul"} and first.dtype not in (FLOAT, ir.DataType.BOOL):
             assume(node, SMALL_INTEGERS)
+        if _loses_nothing(node):
+            return first
         if kind == "Cast" and (value.dtype == ir.DataType.BOOL or _holds(value.dtype, first.dtype)):
             source = self.as_float(first, edit)
             return (
@@ -96,6 +108,11 @@ class _Lowering:
         if kind in _COMPARISONS:
             return compared(node, self.as_float(first, edit), self.as_float(operand(node, 1), edit), edit)
         raise _NotLowerable
+
+
+def _loses_nothing(node: ir.Node) -> bool:
+    """Whether it is a cast that an earlier repair put after whole numbers, or 0 and 1, in float."""
+    return node.op_type == "Cast" and node.doc_string == WHOLE
 
 
 def _holds(wider: ir.DataType | None, narrower: ir.DataType | None) -> bool:

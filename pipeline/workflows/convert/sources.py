@@ -106,11 +106,12 @@ def _at_size(model: Exported, size: Size | None) -> Interface:
     """The model's ports, with their dynamic dimensions fixed if a size is given."""
     interface = model.record.interface.model_copy(deep=True)
     if size:
-        outputs = model.reference[model.samples.gated(size)[0]]
+        outputs, lists = model.reference[model.samples.gated(size)[0]], model.references({}, size)[0].lists
         for port in interface.inputs:
             port.shape = [size.get(str(length), length) for length in port.shape]
         for port in interface.outputs:
-            port.shape = list(outputs[port.name].shape)
+            rows, fixed = lists.axes.get(port.name), outputs[port.name].shape
+            port.shape = [f"{port.name}_{axis}" if axis == rows else length for axis, length in enumerate(fixed)]
     return interface
 
 

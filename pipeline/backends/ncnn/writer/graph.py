@@ -67,7 +67,6 @@ def _with_carriers(layers: list[Layer], exact: set[str]) -> set[str]:
 def _bind(port: Port, name: str, value: ir.Value) -> list[int]:
     """Gives the port its name and batch axis, and returns the shape of its Mat."""
     shape = shape_of(value)
-    port.runtime_name, port.batch_index = name, 0 if len(shape) > 1 and shape[0] == 1 else NO_BATCH_AXIS
-    if len(shape) - (port.batch_index == 0) > MAX_AXES:
-        raise ToolError(f'"{port.name}" has more than {MAX_AXES} axes beside a batch of one, which no Mat can hold')
+    has_batch = 1 < len(shape) <= MAX_AXES + 1 and shape[0] == 1
+    port.runtime_name, port.batch_index = name, 0 if has_batch else NO_BATCH_AXIS
     return natural(shape)

@@ -1,0 +1,14 @@
+version: 1
+models:
+  detr:
+    checkpoint: model.safetensors
+    build: model.py:detr
+    calibration: photos
+    inputs:
+      pixel_values:
+        shape: [1, 3, 320, 320]
+        preprocess: {mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225]}
+targets:
+  detr-ncnn: {model: detr, backend: ncnn, precision: fp16}
+  detr-mnn: {model: detr, backend: mnn, precision: fp16}
+  detr-rk3588: {model: detr, backend: rknn, precision: fp16, platform: rk3588}

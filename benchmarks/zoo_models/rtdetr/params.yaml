@@ -1,0 +1,15 @@
+version: 1
+models:
+  rtdetr:
+    checkpoint: best.pt
+    trust_pickle: true
+    prepare: prepare.py:for_export
+    calibration: photos
+    inputs:
+      image: {shape: [1, 3, 320, 320], preprocess: {resize: letterbox, antialias: false}}
+    outputs:
+      detections: {kind: detections}
+targets:
+  rtdetr-ncnn: {model: rtdetr, backend: ncnn, precision: fp16}
+  rtdetr-mnn: {model: rtdetr, backend: mnn, precision: fp16}
+  rtdetr-rk3588: {model: rtdetr, backend: rknn, precision: fp16, platform: rk3588}
