@@ -308,3 +308,8 @@ class Masked(Classifier):
         if self.wrong_when_exported and torch.onnx.is_in_onnx_export():
             logits = -logits
         return logits.masked_fill(image[:, 0, 0, :30] > 0.3, self.low)
+
+
+class Features(nn.Sequential):
+    def __init__(self):
+        super().__init__(nn.Linear(16, 16), nn.Tanh(), nn.Linear(16, 4))

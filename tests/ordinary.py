@@ -159,3 +159,9 @@ def differences(net, x):
 @taking((2, 3, 4, 4, 4))
 def two_volumes(net, x):
     return F.interpolate(x, scale_factor=1.5, mode="trilinear")
+
+
+@taking(TOKENS)
+def uneven_pieces(net, x):
+    first, _, last = net.q(x).tensor_split(3, -1)
+    return first[..., 1:] * last

@@ -51,6 +51,6 @@ def is_usable(expected: list[list[np.ndarray]]) -> bool:
     return bool(expected[0]) and all(
         column[0].dtype.name in ("float32", "int64", "int32", "bool")
         and all(one.shape == column[0].shape and one.size and np.isfinite(one).all() for one in column)
-        and len({one.tobytes() for one in column[:SAMPLES]}) > SAMPLES // 2
+        and len({(one + 0).tobytes() for one in column[:SAMPLES]}) > SAMPLES // 2
         for column in zip(*expected, strict=True)
     )

@@ -48,6 +48,7 @@ REPAIRS = (
     "group_norm",
     "exact_gelu",
     "mish",
+    "round_to_even",
     "less_than",
     "bicubic_resize",
     "line_resize",

@@ -11,6 +11,8 @@ from torch.nn import functional as F
 import paritygate
 from paritygate.pipeline.backends.ncnn import pnnx
 from paritygate.pipeline.backends.rknn import crashing_rules
+from tests import faults
+from tests.injection import diagnosed
 
 torch.manual_seed(0)
 ROWS = list(torch.randn(12, 1, 6, 16))
@@ -97,3 +99,10 @@ def test_rknn_starts_again_without_a_rule_that_hangs(monkeypatch, tmp_path):
     monkeypatch.setattr(crashing_rules, "RULE_SECONDS", 10)
     result = paritygate.convert(Power(), ROWS, "rknn", out=tmp_path, platform="rk3588")
     assert "disable_rule:fuse_exmatmul_mul" in result.manifest.targets["rknn"].repairs, result
+
+
+@pytest.mark.parametrize("shape", [[1, 3, 32, 32], [1, 16]])
+def test_an_input_times_255_inside_an_audited_graph_is_no_wrong_operator(project, shape):
+    project.create("Classifier", {}) if len(shape) == 4 else project.create_on_arrays("Features", {}, shape)
+    fault = faults.at_input(lambda add, x: add("Mul", x, faults.floats(255)))
+    assert diagnosed(project.export(), fault, "onnx", "fp32").causes[0].kind == "normalization"

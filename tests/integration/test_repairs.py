@@ -18,6 +18,7 @@ from tests.released import released_model
 ON_THE_HOST = [(key, name) for key, (_, one, _) in EXAMPLES.items() for name in one.needed_by if name != "rknn"]
 # These hold infinities or discard NaN, which each runtime could treat its own way. The rest are in test_models.
 DELICATE = ("nan_guard", "float_masks", "cumulative_sum", "modulo", "arg_max", "strided_slice", "computed_lookups")
+DELICATE += ("round_to_even",)
 
 
 @pytest.mark.parametrize(("key", "backend"), [one for one in ON_THE_HOST if one[0].startswith(DELICATE)])

@@ -28,7 +28,7 @@ class RangeScan:
         self._nodes = [
             node
             for node in self._graph
-            if node.op_type not in _NO_NEW_VALUES and node.outputs[0].dtype == ir.DataType.FLOAT
+            if node.op_type not in _NO_NEW_VALUES and node.outputs[0].type == ir.TensorType(ir.DataType.FLOAT)
         ]
         fast = list(filter(may_use_winograd, self._nodes))
         watched = [node.outputs[0] for node in self._nodes] + [node.inputs[0] for node in fast]

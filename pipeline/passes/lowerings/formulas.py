@@ -16,7 +16,7 @@ def _sign(x: Tensor) -> Tensor:
     return (x > 0).cast(x.dtype) - (x < 0).cast(x.dtype)
 
 
-def _round(x: Tensor) -> Tensor:
+def rounded_to_even(x: Tensor) -> Tensor:
     """To the nearest whole number, and from half way to the even one."""
     floor = x.apply("Floor")
     bounded = x.apply("Clip", -LARGEST, LARGEST)
@@ -100,7 +100,7 @@ def _compared_at_one_shape(call: Call) -> Tensor | None:
 
 _OF_ONE: dict[str, Callable[[Tensor], Tensor]] = {
     "Sign": _sign,
-    "Round": _round,
+    "Round": rounded_to_even,
     "Softplus": _softplus,
     "Reciprocal": lambda x: 1 / x,
     "Tan": lambda x: x.apply("Sin") / x.apply("Cos"),
@@ -124,7 +124,7 @@ _LOWERINGS: dict[str, Lowering] = {
 }
 
 PASS = GraphPass(
-    fault="Rounding, signs, powers, remainders, broadcast comparisons, and hyperbolic and other functions of one value.",
+    fault="Rounding, signs, powers, remainders, broadcast comparisons, and functions of one value such as `sinh`.",
     needed_by=EVERY_RUNTIME,
     trigger=_LOWERINGS,
     edit=lambda model: lower(model, _LOWERINGS),

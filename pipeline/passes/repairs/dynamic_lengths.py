@@ -81,6 +81,8 @@ def _broadcast(values: Tensor, lengths: list[int | Length]) -> Tensor:
     lengths = [1] * (rank - len(lengths)) + lengths
     if any(isinstance(one, Length) and one.plus for one in lengths):
         raise NotLowerable
+    if values.is_fixed and np.isinf(values.array).all():
+        return _broadcast(call.constant(values.array.clip(-_HUGE, _HUGE)), lengths) * _HUGE
     zeros = [_zeros(call, one, axis, rank) for axis, one in enumerate(lengths) if isinstance(one, Length)]
     fixed = np.zeros([one if isinstance(one, int) else 1 for one in lengths], np.float32)
     return reduce(Tensor.__add__, zeros, values + fixed if values.is_fixed or fixed.size > 1 else values)
@@ -95,8 +97,7 @@ def _as_before(values: Tensor) -> Tensor:
 
 def _filled(call: Call) -> Tensor:
     number = np.array(given.numpy().item() if (given := call.setting("value")) else 0, np.float32)
-    filled = _broadcast(call.constant(number.clip(-_HUGE, _HUGE) if np.isinf(number) else number), _lengths(call, 0))
-    return _as_before(filled * _HUGE if np.isinf(number) else filled)
+    return _as_before(_broadcast(call.constant(number), _lengths(call, 0)))
 
 
 def _expanded(call: Call) -> Tensor | None:
