@@ -84,10 +84,8 @@ def _first_usable(suite: str, name: str, calls: Iterable[tuple[Callable, tuple]]
             varying = [at for at, one in enumerate(leaves) if _can_vary(one)][: 1 if only_first else None]
             if not varying or not torch.is_tensor(leaves[0]) or varying[0] or arguments[1].get("dropout_p"):
                 continue
-            model, samples = (
-                Call(function, arguments, varying),
-                drawn_like([leaves[at].numpy() for at in varying], name),
-            )
+            model = Call(function, arguments, varying)
+            samples = drawn_like([leaves[at].numpy() for at in varying], name)
             with suppress(RuntimeError, TypeError, ValueError, IndexError, AssertionError):
                 expected = [[one.numpy() for one in model(*map(torch.tensor, sample))] for sample in samples]
                 if is_usable(expected):

@@ -66,10 +66,8 @@ class _Scoring(ModelRun):
                 got = [session.run(dict(zip(names, sample, strict=True))) for sample in case.samples[SAMPLES:]]
             expected = case.expected[SAMPLES:]
         for place, port in enumerate(record.interface.results):
-            ours, right = (
-                np.array([one[port.name] for one in got], float),
-                np.array([one[place] for one in expected], float),
-            )
+            ours = np.array([one[port.name] for one in got], float)
+            right = np.array([one[place] for one in expected], float)
             if ours.shape != right.shape or not np.linalg.norm(ours - right) <= _TOLERANCE[
                 converted.job.precision
             ] * np.linalg.norm(right):

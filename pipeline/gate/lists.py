@@ -31,20 +31,17 @@ class Lists:
         """Whether an output of `sample` has the reference's shape, but for a number of rows that all lists share."""
         if name not in self.axes or len(shape) != len(expected):
             return shape == expected
-        axis, counts = (
-            self.axes[name],
-            {sample[one].shape[at : at + 1] for one, at in self.axes.items() if one in sample},
-        )
+        axis = self.axes[name]
+        counts = {sample[one].shape[at : at + 1] for one, at in self.axes.items() if one in sample}
         return len(counts) == 1 and shape[:axis] + shape[axis + 1 :] == expected[:axis] + expected[axis + 1 :]
 
     def as_tables(self, sample: Arrays) -> Arrays:
         """The sample with its rows repeated up to the longest list's number. An empty list gives zeros."""
-        return sample | {
-            name: np.moveaxis(
-                np.resize(rows := np.moveaxis(sample[name], axis, 0), (self._longest, *rows.shape[1:])), 0, axis
-            )
-            for name, axis in self.axes.items()
-        }
+        tables = dict(sample)
+        for name, axis in self.axes.items():
+            rows = np.moveaxis(sample[name], axis, 0)
+            tables[name] = np.moveaxis(np.resize(rows, (self._longest, *rows.shape[1:])), 0, axis)
+        return tables
 
     def lined_up(self, expected: Arrays, got: Arrays, tolerance: float) -> Arrays:
         """`got` as tables, with each row in its partner's place. A few rows that have none count as right."""

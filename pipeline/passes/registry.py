@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from paritygate.pipeline.passes.base import GraphPass
 
 LOWERINGS = (
+    "sequences",
     "branches",
     "function_bodies",
     "recurrences",

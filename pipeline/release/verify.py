@@ -96,10 +96,8 @@ class _Target:
             return self._judge(vectors, vectors.read_results(outputs), limits, "elsewhere", {})
         if name != Cpu.kind and kind_of(name) not in backend.devices:
             return TargetResult(status="not run", reason=f"{backend.name} has no {name}")
-        device, model = (
-            backend.gate_device if name == Cpu.kind else device_named(name),
-            self._runnable(name, vectors.bundle.tail),
-        )
+        device = backend.gate_device if name == Cpu.kind else device_named(name)
+        model = self._runnable(name, vectors.bundle.tail)
         try:
             with device.open(model, self.workspace) as session:
                 got = list(session.run_all(vectors.inputs, vectors.indices, f"Running {self.name}"))
@@ -137,10 +135,8 @@ class _Target:
             arithmetic = "fp32"  # in a release that states no options, run.py asks a CPU for none
         here = {backend.runtime_package: installed_version(backend.runtime_package)}
         tools = target.tools | {name: version for name, version in here.items() if version}
-        files, ports = (
-            [self.folder / file for file in target.files],
-            Interface(inputs=target.inputs, outputs=target.outputs, tail=tail),
-        )
+        files = [self.folder / file for file in target.files]
+        ports = Interface(inputs=target.inputs, outputs=target.outputs, tail=tail)
         return backend.runnable(files, ports, backend.runtime(arithmetic, target.platform, tools), target.platform)
 
     def _judge(

@@ -62,9 +62,8 @@ class ModelRun:
 
     def _export(self) -> None:
         job, folder = self.jobs.export, self._folder
-        samples = build_samples(self.jobs.calibrate, fresh_folder(folder / "samples"), self._workspace(), self._given)[
-            0
-        ]
+        stored = fresh_folder(folder / "samples")
+        samples = build_samples(self.jobs.calibrate, stored, self._workspace(), self._given)[0]
         if self._snapshot:
             self._snapshot.save(path := folder / "module.pt")
             roots = [*job.code, *map(os.path.abspath, sys.path)]

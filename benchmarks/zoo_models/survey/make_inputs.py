@@ -22,10 +22,8 @@ def vision(name: str) -> tuple[torch.nn.Module, dict]:
 def text(repository: str) -> tuple[torch.nn.Module, dict]:
     from transformers import AutoModel, AutoTokenizer
 
-    net, tokenizer = (
-        AutoModel.from_pretrained(repository, num_hidden_layers=LAYERS),
-        AutoTokenizer.from_pretrained(repository),
-    )
+    net = AutoModel.from_pretrained(repository, num_hidden_layers=LAYERS)
+    tokenizer = AutoTokenizer.from_pretrained(repository)
     net.config.save_pretrained("config")
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
     words = torch.nn.Conv2d.__doc__.split()

@@ -77,10 +77,8 @@ def _on_the_screen(
     blobs: list[Blob], rounded: list[Blob], outputs: list[str], constants: dict[str, list[Array]]
 ) -> _Place | None:
     """Goes back from the worst output for as long as an input is broken too. So a harmless overflow is not blamed."""
-    floats, got = (
-        {one.name: one for one in blobs if one.value.dtype == np.float32},
-        {one.name: one.value for one in rounded},
-    )
+    floats = {one.name: one for one in blobs if one.value.dtype == np.float32}
+    got = {one.name: one.value for one in rounded}
     errors = {name: relative_error(one.value, in_fp16(got[name])) for name, one in floats.items() if name in got}
     blob, names = None, outputs
     while broken := [name for name in names if errors.get(name, 0) > BROKEN]:
@@ -111,15 +109,11 @@ def _cause(place: _Place, sample: str, fix: str, inside: bool) -> Cause:
     elif quietest < FP16_SMALLEST_NORMAL ** (0.5 if inside else 1) or (
         least < FP16_SMALLEST_NORMAL and not (inside and np.isfinite(place.got))
     ):
-        kind, why = (
-            "fp16_underflow",
-            f"Its values go down to {least:.3g}, and fp16 loses digits below {FP16_SMALLEST_NORMAL:.2g}.",
-        )
+        kind = "fp16_underflow"
+        why = f"Its values go down to {least:.3g}, and fp16 loses digits below {FP16_SMALLEST_NORMAL:.2g}."
     else:
-        kind, why = (
-            "quantization",
-            f"Its values reach {peak:.3g}, and fp16's eleven bits are too few for what it does with them.",
-        )
+        kind = "quantization"
+        why = f"Its values reach {peak:.3g}, and fp16's eleven bits are too few for what it does with them."
     node = place.node and before_repairs(place.node)
     message = f"In fp16, {node or place.layer} {effect} on {sample}. {why}"
     return Cause(kind=kind, message=message, fix=fix, layer=place.layer, node=node, module=module_of(node))

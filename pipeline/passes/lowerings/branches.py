@@ -3,25 +3,30 @@
 import onnx_ir as ir
 
 from paritygate.pipeline.passes.base import EVERY_RUNTIME, Example, GraphPass
-from paritygate.pipeline.passes.graphs import scalar
+from paritygate.pipeline.passes.graphs import attribute, scalar
 from paritygate.pipeline.passes.tensors import Call, NotLowerable, Tensor, lower
 
 
 def _both_sides(call: Call) -> list[Tensor]:
-    sides = [_computed(call, call.setting(name)) for name in ("then_branch", "else_branch")]
+    sides = [inlined(call, call.setting(name), {}) for name in ("then_branch", "else_branch")]
     if any(one.shape != other.shape for one, other in zip(*sides, strict=True)):
         raise NotLowerable
     return [call[0].reshape().choose(one, other) for one, other in zip(*sides, strict=True)]
 
 
-def _computed(call: Call, branch: ir.Graph) -> list[Tensor]:
-    made = {value: call.constant(Tensor(value, call).array) for value in branch.initializers.values()}
-    for node in branch:
-        if node.domain or any(one.type == ir.AttributeType.GRAPH for one in node.attributes.values()):
-            raise NotLowerable
+def inlined(call: Call, body: ir.Graph, outer: dict[ir.Value, Tensor]) -> list[Tensor]:
+    """Adds an inner graph's nodes in the call's place, and returns its outputs. `outer` stands for values it reads."""
+    made = outer | {value: call.constant(Tensor(value, call).array) for value in body.initializers.values()}
+    for node in body:
         inputs = [made.get(value, Tensor(value, call)) if value else None for value in node.inputs]
-        made |= zip(node.outputs, call.several(node.op_type, inputs, node.attributes, len(node.outputs)), strict=True)
-    return [made.get(value, Tensor(value, call)) for value in branch.outputs]
+        if node.op_type == "If" and inputs[0]:
+            results = inlined(call, attribute(node, "then_branch" if inputs[0].array.item() else "else_branch"), made)
+        elif node.domain or any(one.type == ir.AttributeType.GRAPH for one in node.attributes.values()):
+            raise NotLowerable
+        else:
+            results = call.several(node.op_type, inputs, node.attributes, len(node.outputs))
+        made |= zip(node.outputs, results, strict=True)
+    return [made.get(value, Tensor(value, call)) for value in body.outputs]
 
 
 PASS = GraphPass(

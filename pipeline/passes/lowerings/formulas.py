@@ -33,9 +33,8 @@ def _log_of_root(x: Tensor, added: float) -> Tensor:
     """log(x + sqrt(x² + added)) for x ≥ 0, in a form that squares nothing above 1."""
     large, small = x.apply("Max", 1), x.apply("Min", 1)
     inverse = 1 / large.apply("Min", 6e4)
-    return large.apply("Log") + (small + (small * small + inverse * inverse * added).apply("Relu").apply("Sqrt")).apply(
-        "Log"
-    )
+    root = (small * small + inverse * inverse * added).apply("Relu").apply("Sqrt")
+    return large.apply("Log") + (small + root).apply("Log")
 
 
 def _is_infinite(call: Call) -> Tensor:

@@ -53,10 +53,8 @@ def _add_steps(
 ) -> None:
     """`made` holds the body's tensors by name, and `given` the attributes that its steps may refer to."""
     for step in steps:
-        inputs, branches = (
-            [made.get(name) for name in step.input],
-            {one.name: one.g for one in step.attribute if one.g.node},
-        )
+        inputs = [made.get(name) for name in step.input]
+        branches = {one.name: one.g for one in step.attribute if one.g.node}
         if step.op_type == "If" and inputs[0]:
             branch = branches["then_branch" if inputs[0].array.item() else "else_branch"]
             _add_steps(call, branch.node, made, given)

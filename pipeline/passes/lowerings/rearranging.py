@@ -47,21 +47,6 @@ def _split(call: Call) -> list[Tensor]:
     return [call[0].slice(axis, start, end) for start, end in pairwise(ends)]
 
 
-def _piece(call: Call) -> Tensor | None:
-    """One item of a list that a split has made."""
-    maker = call[0].value.producer()
-    if not maker or maker.op_type != "SplitToSequence" or not maker.inputs[0]:
-        return None
-    split, values = Call(maker), Tensor(maker.inputs[0], call)
-    axis, given = split.setting("axis", 0), split.optional(1)
-    lengths, total = given.array if given else np.array(1), values.shape[axis]
-    ends = np.cumsum([0, *lengths]).tolist() if lengths.ndim else [*range(0, total, lengths.item()), total]
-    start, end = list(pairwise(ends))[call[1].array.item()]
-    return (
-        values.slice(axis, start, end) if given or split.setting("keepdims", 1) else values.take(np.array(start), axis)
-    )
-
-
 def _tile(call: Call) -> Tensor:
     values = call[0]
     for axis, count in enumerate(call[1].array.tolist()):
@@ -88,7 +73,6 @@ _LOWERINGS: dict[str, Lowering] = {
     "Pad": padded,
     "Slice": _slice,
     "Split": _split,
-    "SequenceAt": _piece,
     "Tile": _tile,
     "Trilu": _triangle,
     "Gather": lambda call: call[0].take(call[1].array, call.setting("axis", 0)),

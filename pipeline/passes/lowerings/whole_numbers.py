@@ -126,11 +126,10 @@ class _Floats:
                 twin.dtype, twin.shape, graph.outputs[position], self._changed = FLOAT, output.shape, twin, True
         clean(self._model)
         for value in graph.inputs:
-            if [node.op_type for node in value.consumers()] == ["Cast"] and value.consumers()[0].outputs[
-                0
-            ].dtype == FLOAT:
-                value.dtype = FLOAT
-                Call(cast := value.consumers()[0]).replace_with([Tensor(value, Call(cast))])
+            readers = value.consumers()
+            if [node.op_type for node in readers] == ["Cast"] and readers[0].outputs[0].dtype == FLOAT:
+                value.dtype, cast = FLOAT, Call(readers[0])
+                cast.replace_with([Tensor(value, cast)])
         return self._changed
 
 

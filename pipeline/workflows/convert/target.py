@@ -139,9 +139,7 @@ def rebuild(
     """Makes and loads that conversion again, in any precision and without those repairs. The build is not kept."""
     backend, source = backend_named(job.backend), source_again(job, graphs, done, workspace, without)
     calibration = calibration_for(job, graphs, done.route) if precision == "int8" else None
-    folder, arithmetic = (
-        fresh_folder(source.workspace.scratch / "build"),
-        "fp32" if precision == "fp32" else job.arithmetic,
-    )
+    folder = fresh_folder(source.workspace.scratch / "build")
+    arithmetic = "fp32" if precision == "fp32" else job.arithmetic
     build = backend.build(source, job, precision, folder, calibration)
     return open_build(backend, build, folder, arithmetic, source.workspace)

@@ -98,10 +98,8 @@ class Net:
     def finished(self, outputs: Sequence[Blob]) -> list[Layer]:
         """The layers, with ports named as pnnx names them, and a Split for each blob that is read more than once."""
         ends = [Layer("Noop", f"out{at}", [blob.name], [f"out{at}"], {}) for at, blob in enumerate(outputs)]
-        reads, copies = (
-            Counter(blob for one in self.layers + ends for blob in one.inputs),
-            defaultdict[str, list[str]](list),
-        )
+        reads = Counter(blob for one in self.layers + ends for blob in one.inputs)
+        copies = defaultdict[str, list[str]](list)
         result = []
         for layer in self.layers + ends:
             layer.inputs = [copies[blob].pop() if reads[blob] > 1 else blob for blob in layer.inputs]
