@@ -21,7 +21,7 @@ LEFT_OUT = {
     "statistics of data sets": r"hist|bincount|quantile|^cov$|corrcoef|^mode$|^nan(?!_to_num)|^masked\.",
     "in need of sorted inputs": r"searchsorted|bucketize",
     "storage, types and internals": r"^_(?!_)|^native_|sparse|jiterator|as_strided|resize|empty|_copy$|^to$|"
-    r"^(bfloat16|half|double|byte|char|short|hash_tensor)$|^torch\.|view_as_complex|Lazy",
+    r"^(bfloat16|half|double|byte|char|short|hash_tensor)$|^torch\.|view_as_complex|Lazy|triton",
 }
 _EXCLUDED = re.compile("|".join(LEFT_OUT.values()), re.IGNORECASE)
 _OFFERED = 40  # of a suite's samples for one operator, the first so many are drawn from
