@@ -165,3 +165,10 @@ def two_volumes(net, x):
 def uneven_pieces(net, x):
     first, _, last = net.q(x).tensor_split(3, -1)
     return first[..., 1:] * last
+
+
+@taking(PICTURE)
+def sampled_row(net, x):
+    y = net.stem(x)
+    points = y[:, :2].flatten(2).mT.tanh()[:, None]
+    return F.grid_sample(y, points, align_corners=False).flatten(2).topk(3).values

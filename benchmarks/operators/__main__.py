@@ -1,6 +1,6 @@
 """Scores every case, and writes docs/operators.md. Results are kept, so a second run goes on where the first stopped.
 
-python -m benchmarks.operators [--only PATTERN] [--again] [--jobs N]
+python -m benchmarks.operators [--only PATTERN] [--one-in N] [--again] [--jobs N]
 """
 
 import argparse
@@ -10,6 +10,7 @@ import multiprocessing
 import re
 import shutil
 import time
+import zlib
 
 from benchmarks.projects import WORK  # first, since it switches telemetry off
 
@@ -32,7 +33,10 @@ def work(given: argparse.Namespace, share: int) -> None:
         return [name for name in TARGETS if name not in done]
 
     def is_wanted(key: str) -> bool:
-        return sum(key.encode()) % given.jobs == share and bool(re.search(given.only, key) and missing(key))
+        is_drawn = zlib.crc32(key.encode()) % given.one_in == 0
+        return (
+            is_drawn and sum(key.encode()) % given.jobs == share and bool(re.search(given.only, key) and missing(key))
+        )
 
     for case in all_cases(is_wanted):
         start, cells = time.monotonic(), stored(case.key) | score(case, missing(case.key), RESULTS / case.key)
@@ -50,6 +54,7 @@ def work(given: argparse.Namespace, share: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="a pattern for the cases' names; the page is then not written")
+    parser.add_argument("--one-in", type=int, default=1, help="a slice of the cases, by a hash of their names; no page")
     parser.add_argument("--again", action="store_true", help="score again the cells that were not right")
     parser.add_argument("--jobs", type=int, default=2)
     given = parser.parse_args()
@@ -61,7 +66,7 @@ def main() -> None:
         worker.join()
     if any(worker.exitcode for worker in workers):
         raise SystemExit("A worker failed.")
-    if not given.only:
+    if not given.only and given.one_in == 1:
         write_page({path.stem: stored(path.stem) for path in sorted(RESULTS.glob("*.json"))})
 
 

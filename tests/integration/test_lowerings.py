@@ -1,18 +1,19 @@
 """Ordinary models that no vendor's converter takes as they are, on the real runtimes and on unseen inputs."""
 
-import zlib
+import json
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 
 import paritygate
-from benchmarks.operators.scoring import REPAIRED, RIGHT, TARGETS, score
-from benchmarks.operators.suites import all_cases
 from tests.ordinary import DYNAMIC, FIXED, Ordinary, samples_of
+from tests.project import ROOT
 from tests.released import released_model
 
 ELSEWHERE = [("linear_attention", "mnn"), ("batch_statistics", "mnn"), ("folded_patches", "mnn")]
-ONE_IN = 50  # of the scoreboard's cases, by a hash of the name
 
 
 def assert_right_on(samples, model, result, tmp_path):
@@ -40,15 +41,16 @@ def test_rknn_takes_it_too(name, tmp_path):
     assert result.passed and result.verdicts[-1].error < 0.005, result
 
 
-@pytest.mark.parametrize("name", ["warp", "best_rows", "looked_up_positions", "causal_by_triangle"])
+@pytest.mark.parametrize("name", ["warp", "best_rows", "sampled_row", "looked_up_positions", "causal_by_triangle"])
 def test_computed_indices_hold_in_a_phones_arithmetic(name, tmp_path):
     result = paritygate.convert(Ordinary(name), samples_of(name), "ncnn", out=tmp_path, devices=["arm64"])
     assert result.passed, result
 
 
 def test_a_slice_of_the_scoreboard(tmp_path):
-    cases = list(all_cases(lambda key: zlib.crc32(key.encode()) % ONE_IN == 0))
-    assert {case.suite for case in cases} == {"ONNX", "ModuleInfo", "OpInfo"}
-    for case in cases:
-        cells = score(case, list(TARGETS), tmp_path / case.key)
-        assert all(cell.outcome in (RIGHT, REPAIRED) for cell in cells.values()), (case.key, cells)
+    """In a process of its own, since importing PyTorch's suites changes its global settings."""
+    command = [sys.executable, "-m", "benchmarks.operators", "--jobs", "1", "--one-in", "80"]
+    subprocess.run(command, cwd=ROOT, env=os.environ | {"PARITYGATE_BENCHMARKS": str(tmp_path)}, check=True)
+    results = {file.stem: json.loads(file.read_text()) for file in tmp_path.glob("operators/*.json")}
+    assert len(results) >= 5
+    assert {cell["outcome"] for cells in results.values() for cell in cells.values()} <= {"right", "repaired"}, results

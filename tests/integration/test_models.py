@@ -78,8 +78,10 @@ def test_weights_below_fp16s_normal_range_survive(project):
 
 
 def test_an_unsupported_operator_is_named_with_its_node_and_the_routes(project):
-    project.create_on_arrays("Sorting", targets("ncnn"), [1, 3, 8])
-    with pytest.raises(ToolError, match=r"(?s)simplified: no support for .*TopK \(node /TopK\).*onnx:.*torchscript:"):
+    project.create_on_arrays("WithoutNan", targets("ncnn"), [1, 3, 8])
+    with pytest.raises(
+        ToolError, match=r"(?s)simplified: no support for .*IsNaN.*/IsNaN.*onnx:.*torchscript:.*lowered:"
+    ):
         project.release()
 
 

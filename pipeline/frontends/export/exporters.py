@@ -4,6 +4,7 @@ import traceback
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import onnx
 import torch
@@ -11,6 +12,7 @@ import torch
 from paritygate.pipeline._support.errors import ToolError
 from paritygate.pipeline.frontends.export.decompositions import DECOMPOSITIONS
 from paritygate.pipeline.frontends.export.flat import SCOPE, Flat
+from paritygate.pipeline.frontends.export.uneven_pooling import PoolingAsProducts
 from paritygate.pipeline.frontends.export.watching import users_line
 from paritygate.schemas.params import Export
 from paritygate.schemas.ports import Port
@@ -83,7 +85,8 @@ def _torchscript(
 ) -> None:
     scripted = any(isinstance(child, torch.jit.ScriptModule) for child in module.modules())
     dynamic = {port.name: axes for port in inputs if (axes := _dynamic_axes(port))}
-    torch.onnx.export(
+    export = partial(
+        torch.onnx.export,
         torch.jit.trace(module, example, check_trace=False) if scripted else module,
         example,
         str(path),
@@ -94,6 +97,13 @@ def _torchscript(
         output_names=outputs,
         dynamic_axes=dynamic,
     )
+    try:
+        export()
+    except torch.onnx.OnnxExporterError as error:
+        if dynamic or "adaptive_avg_pool2d" not in str(error):
+            raise
+        with PoolingAsProducts():
+            export()
 
 
 def _dynamo(
@@ -117,7 +127,8 @@ def _dynamo(
 
 def _decomposed(module: Flat, example: tuple[torch.Tensor, ...]) -> Flat | torch.export.ExportedProgram:
     try:
-        program = torch.export.export(module, example, strict=False)
+        with patch("torch.onnx.is_in_onnx_export", lambda: True):  # models ask, to avoid what cannot be exported
+            program = torch.export.export(module, example, strict=False)
     except Exception:  # the exporter has further ways to capture a model, and says best why none works
         return module
     is_needed = any(node.target in DECOMPOSITIONS for node in program.graph.nodes)

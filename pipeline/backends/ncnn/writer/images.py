@@ -1,10 +1,11 @@
 """The layers that work on an image of channels × height × width."""
 
+import math
 from collections.abc import Callable
 
 import onnx_ir as ir
 
-from paritygate.pipeline.backends.ncnn.writer.moves import cropped, joined
+from paritygate.pipeline.backends.ncnn.writer.moves import IN_PLANES, cropped, joined, swapped
 from paritygate.pipeline.backends.ncnn.writer.net import Blob, Net, Setting, Unwritable, plain, shape_of, tagged
 from paritygate.pipeline.passes.graphs import attribute, constant_input
 from paritygate.pipeline.passes.windows import windows_of
@@ -58,10 +59,12 @@ def _grid_sample(node: ir.Node, net: Net) -> Blob:
     images, grids = net.get(node.inputs[0], [batch * channels, *size]), net.get(node.inputs[1], [batch * height, *rest])
     mode, padding = _SAMPLING[attribute(node, "mode", "linear")], _PADDING[attribute(node, "padding_mode", "zeros")]
     settings, pieces = {0: mode, 1: padding, 2: attribute(node, "align_corners", 0)}, []
+    places = [height, *rest[:-1]]
     for number in range(batch):
         image = cropped(net, images, 0, number * channels, (number + 1) * channels)
         grid = cropped(net, grids, 0, number * height, (number + 1) * height)
-        pieces.append(net.add("GridSample", [image, grid], [channels, height, *rest[:-1]], settings))
+        planes = net.view(swapped(net, grid, 1, math.prod(places), rest[-1], 1), [rest[-1], *places])
+        pieces.append(net.add("GridSample", [image, planes], [channels, *places], settings | IN_PLANES))
     return joined(net, pieces, 0)
 
 

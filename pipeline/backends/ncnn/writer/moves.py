@@ -12,6 +12,8 @@ from paritygate.pipeline.passes.repairs.many_axes import swaps
 
 MAX_PLACES = 2**22  # in one lookup; past it float32 cannot tell neighbouring places apart
 _NEAREST, _BORDER = 2, 2
+# GridSample's grid as a plane of x and one of y. Given one row of pairs, ncnn 20261020 writes past its memory on Arm.
+IN_PLANES = {3: 1}
 
 
 def _same(node: ir.Node, net: Net) -> Blob:
@@ -104,7 +106,7 @@ def _gather(node: ir.Node, net: Net) -> Blob:
         raise Unwritable
     lines = net.view(swapped(net, net.get(node.inputs[0]), outer, length, inner, 1), [outer * inner, 1, length])
     grid = _grid(net, indices, count, length)
-    taken = net.add("GridSample", [lines, grid], [outer * inner, 1, count], {0: _NEAREST, 1: _BORDER})
+    taken = net.add("GridSample", [lines, grid], [outer * inner, 1, count], {0: _NEAREST, 1: _BORDER} | IN_PLANES)
     return swapped(net, taken, outer, inner, count, 1)
 
 
@@ -112,13 +114,13 @@ def _grid(net: Net, indices: ir.Value, count: int, length: int) -> Blob:
     """The middle of each of those pixels, from -1 to 1."""
     if (fixed := constant(indices)) is not None:
         across = (2 * (fixed.ravel() % length) + 1) / length - 1
-        return net.data(np.stack([across, np.zeros(count)], -1)[None])
-    first, places = len(net.layers), net.get(indices, [1, count, 1])
+        return net.data(np.stack([across, np.zeros(count)])[:, None])
+    first, places = len(net.layers), net.get(indices, [1, 1, count])
     wrapped = net.add("Clip", [places], places.shape, {0: -1.0, 1: 0.0})
     wrapped = net.add("BinaryOp", [wrapped], places.shape, {0: 2, 1: 1, 2: float(length)})
     places = net.add("BinaryOp", [places, wrapped], places.shape, {0: 1})
     places = net.add("BinaryOp", [places], places.shape, {0: 0, 1: 1, 2: (1 - length) / 2})
-    grid = net.add("BinaryOp", [places, net.data(np.array([[[2 / length, 0]]]))], [1, count, 2], {0: 2})
+    grid = net.add("BinaryOp", [places, net.data(np.array([[[2 / length]], [[0]]]))], [2, 1, count], {0: 2})
     net.exact.update(layer.name for layer in net.layers[first:])
     return grid
 
