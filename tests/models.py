@@ -239,6 +239,11 @@ class Windows(nn.Module):
         return attended.reshape(1, 2, 2, 2, 4, 4, 4).permute(0, 3, 6, 1, 4, 2, 5).reshape(1, 8, 8, 8)
 
 
+class Sorting(Scaling):
+    def forward(self, values):
+        return values.cumsum(1).sort(-1).values
+
+
 class WithoutNan(Scaling):
     def forward(self, values):
         return values.log().nan_to_num()
