@@ -11,7 +11,7 @@ from paritygate.schemas import Verdict
 from paritygate.schemas.records import Conversion
 
 MODELS = ["reid", "tagger", "yolact", "minilm", "yolo11n", "dinov2", "ocr_det", "ocr_rec", "resnet50"]
-MODELS += ["yolo26n", "detr"]  # rtdetr runs only when it is named: fp16 changes the queries that it selects
+MODELS += ["yolo26n", "detr"]  # rtdetr runs only when it is named, since it does not pass at fp16
 TARGETS = ["ncnn", "mnn", "rk3588"]
 LOG = "repro.log"
 

@@ -102,9 +102,10 @@ def _softmax(x: Any, axis: int = -1) -> Any:
 def _pad(x: Any, pads: Any, value: Any = None, axes: Any = None, mode: Any = "constant") -> Any:
     widths = np.zeros((x.ndim, 2), np.int64)
     widths[slice(None) if axes is None else axes] = pads.reshape(2, -1).T
-    x = x[tuple(slice(max(-before, 0), length - max(-after, 0)) for (before, after), length in zip(widths, x.shape))]
-    filling: Any = {"constant_values": 0 if value is None else value} if mode == "constant" else {}
-    return np.pad(x, widths.clip(0), **filling, mode=mode)
+    kept = tuple(slice(max(-before, 0), after if after < 0 else None) for before, after in widths)
+    if mode == "constant":
+        return np.pad(x, widths.clip(0), constant_values=0 if value is None else value)[kept]
+    return np.pad(x[kept], widths.clip(0), mode)
 
 
 def _running_sum(x: Any, axis: Any, exclusive: int = 0, reverse: int = 0) -> Any:

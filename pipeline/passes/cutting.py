@@ -9,7 +9,7 @@ import onnx_ir as ir
 from paritygate.pipeline._support.arrays import Array
 from paritygate.pipeline._support.errors import ToolError, choose_from, some
 from paritygate.pipeline.data.tail import TAIL_OPERATORS
-from paritygate.pipeline.passes.graphs import clean, computed_from_inputs, constant
+from paritygate.pipeline.passes.graphs import attribute, clean, computed_from_inputs, constant
 from paritygate.schemas.ports import Constant, Port, Step, Tail
 
 MAX_STEPS, MAX_VALUES = 400, 200_000  # in a tail, and in its constants
@@ -42,8 +42,14 @@ def tail_after(model: ir.Model, names: Sequence[str], outputs: Sequence[Port]) -
     )
 
 
+def is_computable(node: ir.Node) -> bool:
+    """Whether a tail may hold it."""
+    is_rare = attribute(node, "reduction") == "mean" or (node.op_type == "Unique" and attribute(node, "sorted") == 0)
+    return not node.domain and node.op_type in TAIL_OPERATORS and not is_rare
+
+
 def _require_small(steps: list[ir.Node], constants: dict[str, Array]) -> None:
-    if unknown := {node.op_type: node for node in reversed(steps) if node.domain or node.op_type not in TAIL_OPERATORS}:
+    if unknown := {node.op_type: node for node in reversed(steps) if not is_computable(node)}:
         named = some([f"{kind} (node {node.name})" for kind, node in unknown.items()], 3)
         raise ToolError(f"cut: the tail would hold {named}, which run.py cannot compute. Cut after that.")
     if len(steps) > MAX_STEPS or sum(array.size for array in constants.values()) > MAX_VALUES:

@@ -50,6 +50,7 @@ REPAIRS = (
     "exact_gelu",
     "mish",
     "round_to_even",
+    "dot_product",
     "less_than",
     "bicubic_resize",
     "line_resize",

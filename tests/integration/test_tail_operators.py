@@ -7,7 +7,7 @@ import onnx_ir as ir
 from onnx.backend.test.case.node import collect_testcases
 
 from paritygate.pipeline.data.tail import TAIL_OPERATORS
-from paritygate.pipeline.passes.cutting import _step
+from paritygate.pipeline.passes.cutting import _step, is_computable
 
 TYPES = ("float32", "int64", "int32", "bool")
 
@@ -27,7 +27,7 @@ def test_each_operator_gives_what_the_standard_expects():
             ):
                 continue
             (given, expected), model = test.data_sets[0], ir.from_proto(test.model)
-            if not all(map(is_plain, [*given, *expected])):
+            if not is_computable(model.graph[0]) or not all(map(is_plain, [*given, *expected])):
                 continue
             step, values = (
                 _step(model.graph[0]),
@@ -38,5 +38,5 @@ def test_each_operator_gives_what_the_standard_expects():
             for ours, right in zip(got if isinstance(got, list) else [got], expected, strict=False):
                 if np.shape(ours) != right.shape or not np.allclose(ours, right, 1e-4, 1e-5, equal_nan=True):
                     wrong.append(test.name)
-    assert not wrong
+    assert not wrong, sorted(set(wrong))
     assert set(TAIL_OPERATORS) - seen <= {"Cast"}  # its tests hold no arrays
