@@ -172,3 +172,8 @@ def sampled_row(net, x):
     y = net.stem(x)
     points = y[:, :2].flatten(2).mT.tanh()[:, None]
     return F.grid_sample(y, points, align_corners=False).flatten(2).topk(3).values
+
+
+@taking((1, 16))
+def dot_product(net, x):
+    return torch.dot(net.q(x)[0], net.k(x)[0])

@@ -29,6 +29,13 @@ def test_a_rare_operator_is_released_and_right(name, backend, tmp_path):
     assert_right_on(samples_of(name, 5), model, result, tmp_path)
 
 
+def test_mnn_is_never_given_a_product_of_two_vectors(tmp_path):
+    model, samples = Ordinary("dot_product"), samples_of("dot_product")
+    result = paritygate.convert(model, samples, "mnn", "fp32", tmp_path / "release")
+    assert_right_on(samples_of("dot_product", 5), model, result, tmp_path)
+    assert "dot_product" in result.manifest.targets["mnn"].repairs
+
+
 @pytest.mark.parametrize("name", DYNAMIC)
 def test_a_dynamic_length_holds_on_ncnn_at_lengths_that_were_not_gated(name, tmp_path):
     result = paritygate.convert(model := Ordinary(name), samples_of(name), "ncnn", "fp32", tmp_path / "release")
