@@ -47,8 +47,8 @@ class Lists:
         """`got` as tables, with each row in its partner's place. A few rows that have none count as right."""
         if not self.axes:
             return got
-        (mine, theirs), count = self._pairs(expected, got, tolerance), self._count(expected)
-        if self._unpaired(expected, got, tolerance) > max(_FEW_ROWS, _FEW_SHARE * count):
+        mine, theirs, unpaired = self._pairs(expected, got, tolerance)
+        if unpaired > max(_FEW_ROWS, _FEW_SHARE * self._count(expected)):
             return self.as_tables(got)
         result = dict(got)
         for name, axis in self.axes.items():
@@ -64,7 +64,7 @@ class Lists:
         from scipy.stats import poisson
 
         subject, total = f'output "{next(iter(self.axes))}"', sum(map(self._count, expected))
-        unpaired = sum(self._unpaired(one, other, tolerance) for one, other in zip(expected, got, strict=True))
+        unpaired = sum(self._pairs(one, other, tolerance)[2] for one, other in zip(expected, got, strict=True))
         if unpaired > (allowed := int(poisson.ppf(_CONFIDENCE, total * noise / 2))):
             return [f"{subject} has {unpaired} rows lost or added beside the reference's {total}; {allowed} may be"]
         steps = np.concatenate([np.diff(self._rows(sample), axis=0) for sample in got]) / self._spread
@@ -80,7 +80,8 @@ class Lists:
             [one.reshape(len(one), np.prod(one.shape[1:], dtype=int)) for one in moved], 1, dtype=float
         )
 
-    def _pairs(self, expected: Arrays, got: Arrays, tolerance: float) -> tuple[Array, Array]:
+    def _pairs(self, expected: Arrays, got: Arrays, tolerance: float) -> tuple[Array, Array, int]:
+        """The places of the paired rows on each side, and how many rows of both have no partner."""
         from scipy.optimize import linear_sum_assignment
         from scipy.spatial.distance import cdist
 
@@ -88,10 +89,7 @@ class Lists:
         apart = np.fmin(cdist(*sides) / np.sqrt(len(self._spread)), 2 * limit)
         mine, theirs = linear_sum_assignment(apart)
         close = apart[mine, theirs] <= limit
-        return mine[close], theirs[close]
-
-    def _unpaired(self, expected: Arrays, got: Arrays, tolerance: float) -> int:
-        return self._count(expected) + self._count(got) - 2 * len(self._pairs(expected, got, tolerance)[0])
+        return mine[close], theirs[close], sum(apart.shape) - 2 * int(close.sum())
 
 
 def _varying_axes(shapes: list[dict[str, tuple[int, ...]]]) -> dict[str, int]:

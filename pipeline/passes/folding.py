@@ -9,7 +9,7 @@ import onnx_ir as ir
 import onnxruntime
 
 from paritygate.pipeline._support.arrays import Array
-from paritygate.pipeline.passes.graphs import Edit, attribute, clean, constant, static_shape
+from paritygate.pipeline.passes.graphs import Edit, attribute, clean, constant, has_branches, static_shape
 
 LEAST_OPSET = 18  # ONNX writes its function bodies for this one, and RKNN still reads it
 _RANDOM = ("Random", "Bernoulli", "Multinomial")
@@ -80,7 +80,7 @@ def _fixed_outputs(node: ir.Node) -> list[Array] | None:
         return None if (array := constant(node.outputs[0])) is None else [array]
     arrays = [constant(value) for value in node.inputs]
     varies = any(value and array is None for value, array in zip(node.inputs, arrays, strict=True))
-    if varies or node.domain or node.op_type.startswith(_RANDOM) or _has_branches(node):
+    if varies or node.domain or node.op_type.startswith(_RANDOM) or has_branches(node):
         return None
     try:
         results = evaluator(node)(arrays)
@@ -92,7 +92,7 @@ def _fixed_outputs(node: ir.Node) -> list[Array] | None:
 def infer(node: ir.Node) -> None:
     """Gives the node's outputs the types and shapes that follow from its inputs."""
     assert node.graph is not None
-    if node.domain or _has_branches(node):
+    if node.domain or has_branches(node):
         return
     proto, types, data = _alone(node), {}, dict[str, onnx.TensorProto]()
     for name, value in zip(proto.input, node.inputs, strict=False):
@@ -124,10 +124,6 @@ def _alone(node: ir.Node) -> onnx.NodeProto:
 def _dtype(value: ir.Value) -> ir.DataType:
     array = constant(value)
     return value.dtype or ir.DataType.UNDEFINED if array is None else ir.DataType.from_numpy(array.dtype)
-
-
-def _has_branches(node: ir.Node) -> bool:
-    return any(one.type == ir.AttributeType.GRAPH for one in node.attributes.values())
 
 
 def _inline(node: ir.Node, branch: ir.Graph) -> None:

@@ -107,6 +107,15 @@ def static_shape(value: ir.Value) -> list[int] | None:
     return [int(length) for length in value.shape] if known else None  # type: ignore[arg-type,union-attr]
 
 
+def has_dynamic_input(model: ir.Model) -> bool:
+    return any(static_shape(value) is None for value in model.graph.inputs)
+
+
+def has_branches(node: ir.Node) -> bool:
+    """Whether it holds graphs of its own, as If and Loop do."""
+    return any(one.type == ir.AttributeType.GRAPH for one in node.attributes.values())
+
+
 def batch_of(model: ir.Model) -> Any:
     """The length of the first input's first axis."""
     return next(iter(model.graph.inputs[0].shape or ()), 1)
@@ -131,8 +140,7 @@ def computed_from_inputs(model: ir.Model) -> dict[ir.Value, None]:
     """The inputs, and every value that depends on their contents, in the graph's order."""
     varying = dict.fromkeys(value for value in model.graph.inputs if value.const_value is None)
     for node in model.graph:
-        branches = any(one.type == ir.AttributeType.GRAPH for one in node.attributes.values())
-        if node.op_type != "Shape" and (branches or any(value in varying for value in node.inputs)):
+        if node.op_type != "Shape" and (has_branches(node) or any(value in varying for value in node.inputs)):
             varying |= dict.fromkeys(value for value in node.outputs if value.name)
     return varying
 

@@ -21,14 +21,22 @@ def _windows(old: int, new: int) -> tuple[Tensor, Tensor]:
     return numbers * old // new, ((numbers + 1) * old + new - 1) // new
 
 
+def _inside(length: int, starts: Tensor, ends: Tensor) -> Tensor:
+    """A row for each window, with 1 at the places that it covers."""
+    return ((torch.arange(length) >= starts) & (torch.arange(length) < ends)).float()
+
+
+def _along(line: Tensor, dim: int, rank: int) -> Tensor:
+    return line.reshape([-1 if axis == dim % rank else 1 for axis in range(rank)])
+
+
 def _adaptive_average(values: Tensor, size: Sequence[int]) -> Any:
     """One matrix product for each axis. PyTorch's own is a six-axis gather, on which the converters fail."""
     if all(values.shape[axis] % new == 0 for axis, new in enumerate(size, -len(size))):
         return NotImplemented
     for axis, new in enumerate(size, -len(size)):
         starts, ends = _windows(old := values.shape[axis], new)
-        inside = ((torch.arange(old) >= starts) & (torch.arange(old) < ends)).float()
-        values = (values.transpose(axis, -1) @ (inside / (ends - starts)).T).transpose(axis, -1)
+        values = (values.transpose(axis, -1) @ (_inside(old, starts, ends) / (ends - starts)).T).transpose(axis, -1)
     return values
 
 
@@ -62,8 +70,7 @@ def _average_pool(
         old = values.shape[axis]
         new = (old + 2 * before - width + (step - 1) * ceil_mode) // step + 1
         starts = torch.arange(new - ((new - 1) * step >= old + before))[:, None] * step - before
-        inside = (torch.arange(old) >= starts) & (torch.arange(old) < starts + width)
-        values = (values.transpose(axis, -1) @ inside.float().T).transpose(axis, -1)
+        values = (values.transpose(axis, -1) @ _inside(old, starts, starts + width).T).transpose(axis, -1)
     return values / divisor
 
 
@@ -78,7 +85,7 @@ def _scan(combine: Callable[[Tensor, Tensor], Tensor], values: Tensor, dim: int,
 
 def _running_best(better: Callable[[Tensor, Tensor], Tensor], values: Tensor, dim: int) -> tuple[Tensor, Tensor]:
     best, places = _scan(better, values, dim), torch.arange(values.shape[dim], dtype=values.dtype)
-    places = places.reshape([-1 if axis == dim % values.ndim else 1 for axis in range(values.ndim)])
+    places = _along(places, dim, values.ndim)
     return best, _scan(torch.maximum, (values == best) * places, dim).long()
 
 
@@ -124,7 +131,7 @@ def _scatter(values: Tensor, dim: int, index: Tensor, source: Tensor, *, reduce:
 def _index_reduce(
     values: Tensor, dim: int, index: Tensor, source: Tensor, kind: str, include_self: bool = True
 ) -> Tensor:
-    index = index.reshape([-1 if axis == dim % values.ndim else 1 for axis in range(values.ndim)]).expand_as(source)
+    index = _along(index, dim, values.ndim).expand_as(source)
     if kind != "mean":
         return values.scatter_reduce(dim, index, source, kind, include_self=include_self)
     counts = torch.ones_like(values).scatter_reduce(

@@ -3,7 +3,7 @@
 import onnx_ir as ir
 
 from paritygate.pipeline.passes.base import EVERY_RUNTIME, Example, GraphPass
-from paritygate.pipeline.passes.graphs import attribute, scalar
+from paritygate.pipeline.passes.graphs import attribute, has_branches, scalar
 from paritygate.pipeline.passes.tensors import Call, NotLowerable, Tensor, lower
 
 
@@ -21,7 +21,7 @@ def inlined(call: Call, body: ir.Graph, outer: dict[ir.Value, Tensor]) -> list[T
         inputs = [made.get(value, Tensor(value, call)) if value else None for value in node.inputs]
         if node.op_type == "If" and inputs[0]:
             results = inlined(call, attribute(node, "then_branch" if inputs[0].array.item() else "else_branch"), made)
-        elif node.domain or any(one.type == ir.AttributeType.GRAPH for one in node.attributes.values()):
+        elif node.domain or has_branches(node):
             raise NotLowerable
         else:
             results = call.several(node.op_type, inputs, node.attributes, len(node.outputs))

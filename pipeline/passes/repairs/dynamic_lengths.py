@@ -7,12 +7,11 @@ end, less as many entries as the table has, is the table's beginning.
 from functools import reduce
 
 import numpy as np
-import onnx_ir as ir
 
 from paritygate.pipeline.passes.base import NCNN, Example, GraphPass, assume, integers, weights
-from paritygate.pipeline.passes.graphs import WHOLE, constant_input, static_shape
+from paritygate.pipeline.passes.graphs import WHOLE, constant_input, has_dynamic_input, nodes, static_shape
 from paritygate.pipeline.passes.lengths import Length, lengths_in
-from paritygate.pipeline.passes.tensors import BOOL, FLOAT, Call, Lowering, NotLowerable, Tensor, lower
+from paritygate.pipeline.passes.tensors import BOOL, FLOAT, Call, Lowering, NotLowerable, Tensor, counting, lower
 
 LONGEST = 4096
 _HUGE = 1e30  # its square is infinity, which pnnx crashes on as a number
@@ -72,8 +71,7 @@ def _beginning(table: Tensor, axis: int, start: int, length: Length) -> Tensor:
 
 def _counting(call: Call, length: Length, axis: int, rank: int, start: int = 0) -> Tensor:
     assume(call.node, SHORT)
-    numbers = np.arange(LONGEST + 1, dtype=np.float32).reshape([-1 if at == axis else 1 for at in range(rank)])
-    return _beginning(call.constant(numbers), axis, start, length)
+    return _beginning(call.constant(counting(LONGEST + 1, axis, rank, np.float32)), axis, start, length)
 
 
 def _broadcast(values: Tensor, lengths: list[int | Length]) -> Tensor:
@@ -159,11 +157,6 @@ _LOWERINGS: dict[str, Lowering] = {
 }
 
 
-def _may_apply(model: ir.Model) -> bool:
-    is_dynamic = any(static_shape(value) is None for value in model.graph.inputs)
-    return is_dynamic and any(node.op_type in _LOWERINGS for node in model.graph)
-
-
 _LENGTH = "shape = Shape(x) n = Gather(shape, one)"
 _CONSTANTS = {"zero": np.array(0, np.int64), "one": np.array(1, np.int64), "two": integers(2), "first": integers(1)}
 _CONSTANTS |= {"table": weights(1, 12, 4), "axis": integers(0), "row": weights(1, 1, 4)}
@@ -171,7 +164,7 @@ _CONSTANTS |= {"table": weights(1, 12, 4), "axis": integers(0), "row": weights(1
 PASS = GraphPass(
     fault="It makes no tensor from a dynamic length, as `zeros_like`, `arange`, `expand`, `triu` and `table[:n]` do.",
     needed_by=NCNN,
-    trigger=_may_apply,
+    trigger=lambda model: has_dynamic_input(model) and any(nodes(model, *_LOWERINGS)),
     edit=lambda model: lower(model, _LOWERINGS),
     examples=[
         Example(f"(float[1,n,4] x) => (float{shape} y) {{ {_LENGTH} {body} }}", _CONSTANTS)

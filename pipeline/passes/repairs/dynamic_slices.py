@@ -6,7 +6,7 @@ So a fixed axis is widened first, and the same slice takes that off again.
 import onnx_ir as ir
 
 from paritygate.pipeline.passes.base import NCNN, Example, GraphPass, integers
-from paritygate.pipeline.passes.graphs import Edit, constant, is_float, nodes, operand, rewrite, static_shape
+from paritygate.pipeline.passes.graphs import Edit, constant, has_dynamic_input, is_float, nodes, operand, rewrite
 
 
 def _beside_a_fixed_axis(node: ir.Node, edit: Edit) -> ir.Value | None:
@@ -32,7 +32,7 @@ _CONSTANTS = {"start": integers(0), "second": integers(1), "but_last": integers(
 PASS = GraphPass(
     fault="pnnx drops a slice along a dynamic axis, such as `x[:, 1:]`, in silence.",
     needed_by=NCNN,
-    trigger=lambda model: any(nodes(model, "Slice")) and any(static_shape(one) is None for one in model.graph.inputs),
+    trigger=lambda model: has_dynamic_input(model) and any(nodes(model, "Slice")),
     edit=lambda model: rewrite(model, ["Slice"], _beside_a_fixed_axis),
     examples=[
         Example("(float[1,n,4] x) => (float[1,m,4] y) { y = Slice(x, second, end, second) }", _CONSTANTS),
