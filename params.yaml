@@ -16,7 +16,7 @@ models:
           mean: [0.485, 0.456, 0.406]
           std: [0.229, 0.224, 0.225]
     outputs:
-      logits: {kind: classes}
+      logits: {kind: classes, names: examples/photos/classes.txt}  # with `labels`, top-1 is against those
 targets:
   resnet18-ncnn: {model: resnet18, backend: ncnn, precision: fp16}
   resnet18-mnn: {model: resnet18, backend: mnn, precision: fp16}

@@ -6,7 +6,7 @@ import typer
 
 from paritygate.pipeline._support.process.command import whole_process
 
-COMMANDS = ["init", "check", "build", "report", "compare", "audit", "preprocessors", "tune", "verify", "schema"]
+COMMANDS = ["init", "check", "build", "report", "compare", "audit", "preprocessors", "tune", "verify", "diff", "schema"]
 
 app = typer.Typer(
     help="Convert PyTorch models to ncnn, MNN and RKNN, and release only what matches PyTorch. "

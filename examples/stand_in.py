@@ -18,7 +18,7 @@ def photos(height: int, width: int, normalize: bool = True) -> torch.Tensor:
     return torch.tensor((pixels - MEAN) / STD if normalize else pixels).float().permute(0, 3, 1, 2)
 
 
-def learn_statistics(model: torch.nn.Module, batch: torch.Tensor) -> torch.nn.Module:
+def learn_statistics(model: torch.nn.Module, batch: torch.Tensor, bias: float = 0.25) -> torch.nn.Module:
     """An untrained network barely responds to its input until its BatchNorm layers have seen real data."""
     model.eval()
     for layer in model.modules():
@@ -27,7 +27,7 @@ def learn_statistics(model: torch.nn.Module, batch: torch.Tensor) -> torch.nn.Mo
             layer.train()
             # Trained layers work mostly in their linear range. With none of that, a deep network is chaotic.
             torch.nn.init.constant_(layer.weight, 0.5)
-            torch.nn.init.constant_(layer.bias, 0.25)
+            torch.nn.init.constant_(layer.bias, bias)
     with torch.no_grad():
         model(batch)
     return model.eval()

@@ -83,7 +83,7 @@ def convert(
         if failed := [verdict.subject for verdict in run.verdicts if not verdict.passed]:
             say(f"  Nothing is released: {some(failed)} failed its gate. Print the result to see why.")
             return ConversionResult(run.verdicts, report, None, None)
-        inputs, (export_gate, simplify_gate) = Inputs(run.jobs, Sources(), run.sources), run.verdicts[:2]
+        inputs, (export_gate, simplify_gate) = Inputs(run.jobs, [Sources(), run.sources]), run.verdicts[:2]
         manifest = write_release(inputs, run.graphs, export_gate, simplify_gate, run.targets, folder / "release")
         install(folder / "release", Path(out))
     return ConversionResult(run.verdicts, report, Path(out), manifest)

@@ -37,6 +37,7 @@ class Bundle(Schema):
     inputs: list[Port]
     outputs: list[Port]
     tail: Tail | None = None
+    names: dict[str, list[str]] = {}  # by output, of each class number
     sizes: list[Size]
     vectors: list[Vector]
 

@@ -29,8 +29,8 @@ class SourceJob(Job):
         return bool(self.functions)
 
     @property
-    def dependency(self) -> str:
-        """The one source that dvc.yaml names."""
+    def dependency(self) -> str | None:
+        """The one source that dvc.yaml names, if it names one."""
         raise NotImplementedError
 
 
@@ -73,8 +73,29 @@ class ExportJob(SourceJob):
         return self.checkpoint
 
 
+class LabelsJob(SourceJob):
+    """The outputs that have labels, names or a metric of the user's. The export's gate reads those for all gates."""
+
+    outputs: dict[str, Output]
+
+    @property
+    def functions(self) -> list[str]:
+        return [one.metric for one in self.outputs.values() if one.metric]
+
+    @property
+    def dependency(self) -> None:
+        return None
+
+    @property
+    def paths(self) -> dict[str, str]:
+        """The files and folders that it names, by key."""
+        named = ((f"{name}.{key}", value) for name, one in self.outputs.items() for key, value in one)
+        return {key: value for key, value in named if key.endswith((".labels", ".names")) and isinstance(value, str)}
+
+
 class GateJob(Job):
     kinds: dict[str, Output]
+    labels: LabelsJob | None = None
     limits: Limits
     stated: Limits  # those of them that the user wrote
 
@@ -120,3 +141,8 @@ JOBS: dict[str, type[Job]] = {
     "gate_target": TargetGateJob,
     "release": ReleaseJob,
 }
+
+
+def source_of(job: Job) -> SourceJob | None:
+    """The job, or the part of it, that reads the user's files."""
+    return job if isinstance(job, SourceJob) else job.labels if isinstance(job, GateJob) else None

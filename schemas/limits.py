@@ -23,6 +23,8 @@ class OutputLimits(Schema):
         None, description="The same on the worst sample, counting only the changes that noise cannot explain."
     )
     tie_margin: Share | None = Field(None, description="How close a decision must be to count as a tie.")
+    min_metric: Share | None = Field(None, description="The least value of the task's metric, such as top-1 or mAP.")
+    max_metric_drop: Share | None = Field(None, description="Its largest fall from the reference's value.")
 
 
 class Limits(OutputLimits):

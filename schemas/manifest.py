@@ -70,6 +70,8 @@ class Manifest(Schema):
     sources: dict[str, str] = Field({}, description="SHA-256 of each file that the model's code imported or opened.")
     packages: dict[str, str] = Field({}, description="The version of each package that it imported.")
     output_kinds: dict[str, Output]
+    class_names: dict[str, list[str]] = Field({}, description="By output, the name of each class number.")
+    labels_sha256: str | None = Field(None, description="Of the labels that the gates were held to.")
     onnx: ReleasedGraph
     targets: dict[str, ReleasedTarget]
     files: dict[str, str] = Field(description="SHA-256 by path, for every file but this one and SHA256SUMS.")

@@ -23,7 +23,7 @@ DType = Literal["float32", "int64", "int32", "uint8", "bool"]
 Precision = Literal["fp32", "fp16", "int8", "int8-weights", "int4-weights"]
 Arithmetic = Literal["fp16", "fp32"]
 Route = Literal["simplified", "onnx", "torchscript", "lowered"]
-OutputKind = Literal["tensor", "classes", "labels", "embedding", "mask", "sequence", "detections"]
+OutputKind = Literal["tensor", "classes", "labels", "embedding", "mask", "sequence", "detections", "ranking"]
 
 
 class Preprocess(Schema):
@@ -56,6 +56,9 @@ class Output(Schema):
     scores: tuple[int, int] | None = Field(None, description="detections: [first, past last] of the scores.")
     box_format: Literal["cxcywh", "xyxy"] = "cxcywh"
     blank: Annotated[int, Field(ge=0)] | None = Field(None, description="sequence: CTC's blank class, to decode with.")
+    labels: Text | None = Field(None, description="The truth for the gated samples: a CSV, a folder or COCO JSON.")
+    names: Text | list[str] | None = Field(None, description="The classes' names or the alphabet: a file, or a list.")
+    metric: Function | None = Field(None, description="path.py:function of your own, in place of the kind's metric.")
 
 
 class Export(Schema):

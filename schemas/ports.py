@@ -64,6 +64,7 @@ class Interface(Schema):
     inputs: list[Port]
     outputs: list[Port]
     tail: Tail | None = None
+    runtime_options: dict[str, str | int | bool] = {}  # that these files need, over those of their arithmetic
 
     @property
     def results(self) -> list[Port]:

@@ -34,8 +34,16 @@ class Receipt(Schema):
     sources: Sources | None = None
 
 
+class Member(Schema):
+    """One of the user's samples within a batch."""
+
+    label: str
+    photo: tuple[int, int] | None = None  # the width and height of its first picture, before the resize
+
+
 class SampleEntry(Schema):
     label: str
+    members: list[Member] = []
     size: int  # index into SampleIndex.sizes
     gated: bool
     calibrates: bool
@@ -46,6 +54,37 @@ class SampleIndex(Schema):
     inputs: list[Port]
     sizes: list[Size]
     entries: list[SampleEntry]
+    left_out: list[str] = []  # by `max_samples`
+
+
+class LabelledBox(Schema):
+    corners: tuple[float, float, float, float]  # as shares of the photo
+    category: int
+    crowd: bool = False
+
+
+class Label(Schema):
+    """One sample's truth as the user wrote it. Which fields it has depends on the kind."""
+
+    values: list[str] = []  # classes, a text, an identity or relevances
+    group: str = ""
+    boxes: list[LabelledBox] = []
+    mask: str = ""  # a PNG of class numbers, in base64
+
+
+class Truth(Schema):
+    """What the user has given for one output."""
+
+    names: list[str] = []  # from `names`, or else from labels that state the classes' order
+    found: list[str] = []  # the classes that the labels name, sorted
+    categories: dict[int, str] = {}  # COCO's
+    labels: dict[str, Label] = {}  # by the sample's label
+
+
+class Labels(Schema):
+    outputs: dict[str, Truth] = {}
+    class_names: dict[str, list[str]] = {}  # by output and class number, once the reference has shown the classes
+    warnings: list[str] = []
 
 
 class ExportRecord(Schema):
@@ -102,6 +141,7 @@ class Strain(Schema):
     loudest: float  # the largest magnitude that differs between samples, inside fast convolutions too
     quietest: float  # the smallest share that a tensor's largest magnitude has of its usual one
     work: float  # in multiply-adds, with what other operators cost an emulator counted as such
+    gap: float = 1.0  # at the cut-off of any top-k inside the network, as a share of its scores' size
 
 
 class Ranges(Schema):
@@ -148,6 +188,7 @@ class RepairOutcome(Schema):
     inputs: list[Port]  # without those that the graph does not read, and with the types that it now takes
     outputs: list[Port] | None = None  # of a graph that was cut, or that ends early
     tail: Tail | None = None
+    faster_cut: list[str] = []  # in front of a top-k that is slow in the graph, and that the host could take over
     file: Path | None = None  # None where the graph is used as it is
     applied: list[str] = []
     conditions: list[str] = []  # that the applied repairs put on the data

@@ -39,6 +39,51 @@ class OutputFigures(Schema):
     sample_errors: list[float]
 
 
+class Box(Schema):
+    corners: tuple[float, float, float, float] = Field(description="Left, top, right, bottom, as shares of the input.")
+    number: int = Field(description="Of its class.")
+    caption: str
+
+
+class Answer(Schema):
+    """What one side makes of a sample, for a person to look at."""
+
+    text: str
+    boxes: list[Box] | None = None
+    mask: str | None = Field(None, description="A small PNG of class numbers over the input, in base64.")
+
+
+class Example(Schema):
+    index: int
+    row: int = Field(description="Within the sample's batch.")
+    label: str
+    lost: float = Field(description="How much lower the candidate scores on it than the reference.")
+    truth: Answer | None
+    reference: Answer
+    candidate: Answer
+
+
+class Score(Schema):
+    name: str
+    reference: float
+    candidate: float
+
+
+class Metric(Score):
+    """An output's task metric, from 0 to 1, for both sides on the same samples."""
+
+    output: str
+    kind: str
+    size: str | None = None
+    against: Literal["labels", "reference", "function"] = Field(description="Where the truth comes from.")
+    samples: int
+    drop: float
+    drop_interval: tuple[float, float] = Field(description="Paired, at 95%.")
+    others: list[Score] = Field([], description="Further figures of the task, to which no limit is held.")
+    checks: list[Check] = []
+    examples: list[Example] = Field([], description="The worst samples. No manifest holds them.")
+
+
 class Measured(Schema):
     """A real device, and the model's cost on it. It differs from run to run, so no manifest holds it."""
 
@@ -59,6 +104,7 @@ class Run(Schema):
     options: dict[str, str | int | bool] = Field({}, description="The runtime's options.")
     problems: list[str] = Field([], description="Faults of structure: names, shapes, values that are not finite.")
     outputs: list[OutputFigures] = []
+    metrics: list[Metric] = []
     measured: Measured | None = None
 
 
@@ -98,6 +144,8 @@ class Verdict(Schema):
     worst_cosine: float | None = None
     error: float | None = None
     error_from_previous: float | None = Field(None, description="The distance to the stage before.")
+    metric: float | None = Field(None, description="The task's metric, of the first output that has one.")
+    reference_metric: float | None = None
     ran_on: str | None = None
     precision: str
     subject: str = Field(description="What was judged.")
@@ -108,3 +156,8 @@ class Verdict(Schema):
     runs: list[Run] = []
     resize_effects: list[ImageEffect] = []
     layers: list[LayerFigures] = []
+
+    @property
+    def metrics(self) -> list[Metric]:
+        """Those of the model's own run."""
+        return self.runs[0].metrics if self.runs else []

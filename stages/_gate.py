@@ -13,7 +13,7 @@ from paritygate.pipeline.report.text import describe_verdict
 from paritygate.schemas.verdict import Verdict
 
 
-def run_gate(step: Step, job_path: Path, judge: Callable[[], Verdict], covered: Sequence[Path]) -> None:
+def run_gate(step: Step, job_path: Path, judge: Callable[[], Verdict], covered: Sequence[Path], labels: Step) -> None:
     """The stamp covers only what passed, and not the limits: a new threshold then reruns nothing but its gate."""
     for stale in step.stamp, step.verdict:
         stale.unlink(missing_ok=True)
@@ -23,7 +23,9 @@ def run_gate(step: Step, job_path: Path, judge: Callable[[], Verdict], covered: 
     verdict = judge()
     write_json(step.verdict, verdict)
     write_plot(verdict, step.plot)
-    write_receipt(step.gate_receipt, job_path, step.output, step.verdict, step.gate)
+    write_receipt(
+        step.gate_receipt, job_path, step.output, step.verdict, step.gate, *filter(Path.exists, [labels.receipt])
+    )
     print(describe_verdict(verdict), flush=True)
     if not verdict.passed:
         print(f"  Report: {REPORT}", flush=True)

@@ -14,7 +14,7 @@ _MODULES = [
     *(f"paritygate.stages.{stage}" for stage in KEYED_STAGES),
     *(f"paritygate.pipeline.backends.{module}" for module in _OF_BACKENDS),
     *(f"{schemas.__name__}.{module.name}" for module in pkgutil.iter_modules(schemas.__path__)),
-    *("filelock", "PIL.Image", "PIL.JpegImagePlugin", "cv2"),
+    *("filelock", "PIL.Image", "PIL.JpegImagePlugin", "cv2", "scipy.special"),
 ]
 
 

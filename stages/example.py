@@ -2,10 +2,12 @@
 
 from paritygate.pipeline.project.example import (
     CHECKPOINT,
+    CLASS_NAMES,
     PHOTO_FOLDER,
     fetch_checkpoint,
     require_extra,
     require_free,
+    write_class_names,
     write_photos,
 )
 
@@ -15,3 +17,4 @@ def run() -> None:
     require_free(PHOTO_FOLDER, CHECKPOINT)  # DVC has removed those of an earlier run
     write_photos(PHOTO_FOLDER)
     fetch_checkpoint(CHECKPOINT)
+    write_class_names(CLASS_NAMES)

@@ -3,9 +3,12 @@
 import shutil
 
 from paritygate.pipeline.project.layout import ModelPaths, job_file
+from paritygate.pipeline.project.receipts import write_receipt
+from paritygate.pipeline.project.sources.state import Recording
 from paritygate.pipeline.project.stored import read_job, stored_graphs
 from paritygate.pipeline.project.workspaces import stage_workspace
 from paritygate.pipeline.workflows.judge.graph import judge_graph
+from paritygate.pipeline.workflows.metrics.labelling import store_labels
 from paritygate.schemas.jobs import GateJob
 from paritygate.schemas.verdict import Verdict
 from paritygate.stages._gate import run_gate
@@ -16,10 +19,16 @@ def run(model: str) -> None:
 
     def judge() -> Verdict:
         graphs = stored_graphs(model)
+        if job.labels:
+            recording = Recording(job.labels)
+            reads = store_labels(job, graphs.model, graphs.exported, workspace)
+            write_receipt(paths.labels.receipt, graphs.exported.labels_file, sources=recording.finish(reads))
         verdict = judge_graph(job, graphs.model, graphs.exported, None, workspace, paths.export.diagnosis)
         if graphs.exported.ranges.exists():
             shutil.copyfile(graphs.exported.ranges, paths.ranges)  # where dvc.yaml and the stamp have it
         return verdict
 
     with stage_workspace(f"gate_export@{model}") as workspace:
-        run_gate(paths.export, job_file("gate_export", model), judge, [paths.calibrate.output, paths.ranges])
+        run_gate(
+            paths.export, job_file("gate_export", model), judge, [paths.calibrate.output, paths.ranges], paths.labels
+        )

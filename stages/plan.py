@@ -11,7 +11,7 @@ from paritygate.pipeline.project.settings.load import load_params
 from paritygate.pipeline.project.settings.plan import Planner
 from paritygate.pipeline.project.sources.freshness import Tokens, recorded_sources
 from paritygate.pipeline.project.workspaces import clear_abandoned_scratch
-from paritygate.schemas.jobs import ExportJob, SourceJob
+from paritygate.schemas.jobs import ExportJob, source_of
 from paritygate.schemas.records import Sources
 from paritygate.stages._warm import stage_template
 
@@ -21,11 +21,10 @@ def run() -> None:
     planner = Planner(load_params())
     jobs, tokens = planner.all_jobs(), Tokens(planner.facts)
     due = []
-    for job in jobs.values():
-        if isinstance(job, SourceJob):
-            job.token = tokens.for_job(job)
-            if isinstance(job, ExportJob) and job.token != (recorded_sources(job) or Sources()).token:
-                due.append(job)
+    for source in filter(None, map(source_of, jobs.values())):
+        source.token = tokens.for_job(source)
+        if isinstance(source, ExportJob) and source.token != (recorded_sources(source) or Sources()).token:
+            due.append(source)
     if due:  # these import while DVC hashes the inputs
         stage_template().prepare()
         warm_torch(due[0])

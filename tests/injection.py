@@ -31,7 +31,7 @@ def diagnosed(project, fault, backend, precision):
             job = {"model": name, "tools": {}, "target": "t", "backend": backend, "precision": precision, "app": {}}
             job["arithmetic"] = usual_arithmetic(precision)
             job |= {"platform": "rk3588", "size": None, "route": "simplified", "options": {}, "quantize": {}}
-            done = Conversion.model_construct(route="simplified", repairs=[], options={})
+            done = Conversion.model_construct(route="simplified", repairs=[], options={}, quantization=None)
             reopen = partial(rebuild, ConvertJob.model_validate(job), graphs, done, precision, workspace)
         trial = Trial(backend, precision, model, model.references(gate.kinds), workspace)
         with trial.run("model", reopen, model.samples.gated(), gate.limits) as session:

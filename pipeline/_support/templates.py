@@ -6,7 +6,7 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoescape
 
-from paritygate.pipeline._support.text import as_markdown, number, printable
+from paritygate.pipeline._support.text import as_markdown, number, printable, score
 
 _ALL: list[Environment] = []
 
@@ -23,7 +23,9 @@ class Templates:
             lstrip_blocks=True,
             keep_trailing_newline=True,
         )
-        self._environment.filters.update(markdown=as_markdown, number=number, printable=printable, **filters)
+        self._environment.filters.update(
+            markdown=as_markdown, number=number, printable=printable, score=score, **filters
+        )
         _ALL.append(self._environment)
 
     def render(self, template: str, /, **values: Any) -> str:

@@ -10,6 +10,11 @@ def number(value: float | None) -> str:
     return f"{value:.6f}" if 0.999 < value <= 1 else f"{value:.4f}" if 0.99 < value < 1 else f"{value:.3g}"
 
 
+def score(value: float | None) -> str:
+    """A task's metric, to three places."""
+    return "-" if value is None else f"{value:.3f}"
+
+
 def printable(line: str) -> str:
     """The line with `?` for each control character, so that a file's or layer's name cannot steer the terminal."""
     return "".join(character if character.isprintable() else "?" for character in line)

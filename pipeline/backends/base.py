@@ -11,6 +11,7 @@ from paritygate.pipeline._support.process.child import worker_template
 from paritygate.pipeline._support.process.warm import Template
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline._support.versions import versions
+from paritygate.pipeline.backends.int8 import Decisions, Kernels
 from paritygate.pipeline.devices.arm64 import Arm64
 from paritygate.pipeline.devices.base import Device, Runnable
 from paritygate.pipeline.devices.cpu import host_is_arm
@@ -66,6 +67,8 @@ class Calibration:
     method: str
     keep_float: list[str]  # nodes of `graph`
     graph: Path
+    decisions: Decisions | None = None  # paritygate's own; with none, the vendor's quantiser decides
+    written: Path | None = None  # the source's graph with the decisions in it
 
 
 @dataclass
@@ -104,7 +107,7 @@ class Backend(ABC):
     reproducible: Literal["bytes", "outputs"] = "bytes"  # what a second build repeats exactly
     fixed_threads: int | None = None  # for a runtime whose results depend on the count
     conversion_cost = 1.0  # its time beside other backends'; a parallel build starts the dearest first
-    quantizes_every_tensor = True  # and not only the inputs of convolutions and matrix products
+    reads_decisions = False  # it writes the quantiser's decisions itself, and needs no graph with them in it
     runtime_package: str
     computes_in_fp16_unasked = False  # on an Arm CPU, with the runtime's default options
     has_layer_switch = False  # it can keep single layers in fp32; a runtime that cannot has its graph rescaled
@@ -119,6 +122,18 @@ class Backend(ABC):
     ) -> Build:
         """Converts the source, and writes `files` into the folder. It raises ToolError if it cannot."""
 
+    def kernels(self, method: str) -> Kernels | None:
+        """What the quantiser must know of the int8 kernels that a method uses. None for the vendor's own quantiser."""
+        return None
+
+    def default_methods(self, job: ConvertJob) -> Sequence[str]:
+        """Those that a target with no `method` tries, the fastest to run first."""
+        return self.methods[:1]
+
+    def methods_to_search(self, job: ConvertJob) -> Sequence[str]:
+        """Those that `tune` tries."""
+        return self.methods
+
     def needs_repair(self, name: str, route: str) -> bool:
         """Whether a graph repair that is listed for this backend applies on that route."""
         return route == LOWERED or name not in LOWERINGS
@@ -127,10 +142,15 @@ class Backend(ABC):
         """The options with which the runtime computes in "fp16" wherever the processor can, or in "fp32"."""
         return {}
 
-    def runtime(self, arithmetic: str, platform: str | None, tools: Mapping[str, str]) -> Runtime:
-        """The runtime that a target is gated with, as its bundle states it. `tools` holds the versions."""
-        package = self.runtime_package
-        return Runtime(package=package, version=tools[package], options=self.runtime_options(arithmetic))
+    def runtime(self, arithmetic: str, platform: str | None, tools: Mapping[str, str], interface: Interface) -> Runtime:
+        """The runtime that a build is gated with, as its bundle states it. `tools` holds the versions."""
+        package, options = self.runtime_package, self.runtime_options(arithmetic) | interface.runtime_options
+        return Runtime(package=package, version=tools[package], options=options)
+
+    def computes_in(self, arithmetic: str, runtime: Runtime) -> bool:
+        """Whether a release's options are those for that arithmetic, whatever its files need besides."""
+        own, other = (self.runtime_options(one) for one in (arithmetic, "fp32" if arithmetic == "fp16" else "fp16"))
+        return all(runtime.options.get(name) == value for name, value in own.items() if value != other[name])
 
     def runnable(
         self, files: Sequence[Path], interface: Interface, runtime: Runtime, platform: str | None = None
@@ -157,7 +177,7 @@ class Backend(ABC):
         An x86 host computes in fp32 whatever it is asked, and the limits expect that. So an Arm host is held to it.
         """
         arithmetic = "fp32" if host_is_arm() else arithmetic
-        runtime = self.runtime(arithmetic, None, versions(self.runtime_package))
+        runtime = self.runtime(arithmetic, None, versions(self.runtime_package), interface)
         return self.gate_device.open(self.runnable(files, interface, runtime), workspace)
 
     @property

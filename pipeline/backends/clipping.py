@@ -5,9 +5,19 @@ import numpy as np
 from paritygate.pipeline._support.arrays import Array
 
 Statistics = dict[str, tuple[Array, float]]  # by tensor: a histogram of its magnitudes, and the largest
+CLIPPING = ("percentile", "kl")  # the methods that need a histogram
 BINS = 2048
 LEVELS = 128
 PERCENTILE = 0.99999
+
+
+def histogram(values: Array, peak: float) -> Array:
+    """Of the magnitudes, up to `peak`. Zeros are left out, since they are exact at any scale."""
+    counts = np.bincount(
+        (np.abs(values).ravel("K") * (BINS / (peak or 1))).astype(np.int32).clip(0, BINS - 1), minlength=BINS
+    )
+    counts[0] -= values.size - np.count_nonzero(values)
+    return counts
 
 
 def threshold(method: str, histogram: Array, peak: float) -> float:

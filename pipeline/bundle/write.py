@@ -22,6 +22,7 @@ def write_bundle(
     interface: Interface,
     sizes: list[Size],
     conditions: list[str],
+    names: dict[str, list[str]],
     vectors: Sequence[tuple[str | None, Arrays, Arrays]],
     folder: Path,
 ) -> Bundle:
@@ -30,11 +31,12 @@ def write_bundle(
     bundle = Bundle(
         backend=backend.name,
         precision=job.precision,
-        runtime=backend.runtime(job.arithmetic, job.platform, job.tools),
+        runtime=backend.runtime(job.arithmetic, job.platform, job.tools, interface),
         files=list(backend.files),
         inputs=interface.inputs,
         outputs=interface.outputs,
         tail=interface.tail,
+        names=names,
         sizes=sizes,
         vectors=[write_vector(folder / VECTORS / str(number), interface, *one) for number, one in enumerate(vectors)],
     )

@@ -1,5 +1,6 @@
 """Decoding a model's calibration and validation sets into the one file of samples that every stage reads."""
 
+from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from functools import cached_property
@@ -22,7 +23,7 @@ from paritygate.pipeline.data.ports import describe_size, input_port, sized
 from paritygate.pipeline.data.samples import INDEX_FILE, SAMPLES_FILE, Samples
 from paritygate.schemas.jobs import CalibrateJob
 from paritygate.schemas.ports import Port
-from paritygate.schemas.records import SampleEntry, SampleIndex
+from paritygate.schemas.records import Member, SampleEntry, SampleIndex
 
 
 def build_samples(
@@ -40,10 +41,12 @@ def build_samples(
     return Samples(folder), reads
 
 
-def check_samples(job: CalibrateJob, workspace: Workspace) -> int:
-    """Decodes every sample without storing it, and returns their number."""
+def check_samples(job: CalibrateJob, workspace: Workspace) -> SampleIndex:
+    """Decodes every sample without storing it, and returns their index."""
     with ExitStack() as resources:
-        return sum(1 for _ in _Builder(job, workspace, resources, {}).samples())
+        builder = _Builder(job, workspace, resources, {})
+        deque(builder.samples(), 0)
+    return builder.index
 
 
 class _Builder:
@@ -53,7 +56,7 @@ class _Builder:
         self._job, self._workspace, self._resources, self._given = job, workspace, resources, given
         ports = [input_port(name, settings) for name, settings in job.inputs.items()]
         self.index = SampleIndex(inputs=ports, sizes=job.sizes or [{}], entries=[])
-        self._depths = BitDepths()
+        self._depths, self._photos = BitDepths(), dict[str, tuple[int, int]]()
 
     def samples(self) -> Iterator[Arrays]:
         job = self._job
@@ -61,9 +64,9 @@ class _Builder:
         if job.validation:
             sets.append((job.validation, True, False))
         for path, gated, calibrates in sets:
-            items = capped(
-                self._given.get(path) or find_items(Path(path), job.inputs, self._resources), job.max_samples
-            )
+            found = self._given.get(path) or find_items(Path(path), job.inputs, self._resources)
+            items = capped(found, job.max_samples)
+            self.index.left_out += sorted({item.label for item in found} - {item.label for item in items})
             used: set[str] = set()
             for position, size in enumerate(self.index.sizes):
                 before = len(self.index.entries)
@@ -76,6 +79,7 @@ class _Builder:
                         if isinstance(source, Path)
                     }
                     entry = SampleEntry(label=label, size=position, gated=gated, calibrates=calibrates, files=files)
+                    entry.members = [Member(label=one.label, photo=self._photos.get(one.label)) for one in members]
                     self.index.entries.append(entry)
                     yield sample
                 if gated and len(self.index.entries) == before:
@@ -113,11 +117,9 @@ class _Builder:
         if not isinstance(source, Path):
             array = source()
             if port.pixels and array.dtype == np.uint8:
-                pixels = decode.array_as_pixels(array, port.pixels, item.label)
-                return decode.fitted_pixels(pixels, port.pixels, port, shape)
+                return self._fitted(decode.array_as_pixels(array, port.pixels, item.label), item, port, shape)
         elif port.pixels:
-            pixels = np.asarray(self._depths.read(source, port.pixels.color == "gray"))
-            return decode.fitted_pixels(pixels, port.pixels, port, shape)
+            return self._fitted(np.asarray(self._depths.read(source, port.pixels.color == "gray")), item, port, shape)
         elif isinstance(function, str):
             array = self.user_process.call("preprocess", function, tuple(self._job.code), source)
         else:
@@ -132,6 +134,11 @@ class _Builder:
                 "Correct the sample, or the input's `shape`."
             )
         return None if row is None else decode.as_dtype(row, port, item.label)
+
+    def _fitted(self, pixels: Array, item: Item, port: Port, shape: list[int]) -> Array:
+        assert port.pixels
+        self._photos.setdefault(item.label, (pixels.shape[1], pixels.shape[0]))
+        return decode.fitted_pixels(pixels, port.pixels, port, shape)
 
     @cached_property
     def user_process(self) -> Child:

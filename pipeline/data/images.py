@@ -37,28 +37,35 @@ def scale_pixels(pixels: Any, width: int, height: int, resize: dict[str, Any]) -
     return cv2.resize(pixels, (width, height), interpolation=getattr(cv2, f"INTER_{names[resize['interpolation']]}"))
 
 
-def fit_pixels(pixels: Any, width: int, height: int, resize: dict[str, Any], scale: Any = scale_pixels) -> Any:
-    """Stretch, crop or letterbox to height × width × channels."""
-    old_height, old_width = pixels.shape[:2]
+def placement(old_width: int, old_height: int, width: int, height: int, resize: dict[str, Any]) -> tuple[int, ...]:
+    """The left, top, width and height that a picture gets within the input. A cropped one reaches beyond it."""
     if resize["mode"] == "stretch":
-        fitted = scale(pixels, width, height, resize)
-    elif resize["mode"] == "center_crop":
-        # Rounded as torchvision's Resize and CenterCrop round.
-        old_width, old_height = min(old_width, LONGEST * old_height), min(old_height, LONGEST * old_width)
-        left, top = (pixels.shape[1] - old_width) // 2, (pixels.shape[0] - old_height) // 2
-        pixels = pixels[top : top + old_height, left : left + old_width]
+        return 0, 0, width, height
+    if resize["mode"] == "center_crop":  # rounded as torchvision's Resize and CenterCrop round
         least_width, least_height = int(width / resize["crop_fraction"]), int(height / resize["crop_fraction"])
         new_width = max(least_width, old_width * least_height // old_height)
         new_height = max(least_height, old_height * least_width // old_width)
-        left, top = round((new_width - width) / 2), round((new_height - height) / 2)
-        fitted = scale(pixels, new_width, new_height, resize)[top : top + height, left : left + width]
-    else:
-        factor = min(width / old_width, height / old_height)
-        new_width, new_height = max(round(old_width * factor), 1), max(round(old_height * factor), 1)
-        centered = resize["align"] == "center"
-        left, top = ((width - new_width) // 2, (height - new_height) // 2) if centered else (0, 0)
+        return -round((new_width - width) / 2), -round((new_height - height) / 2), new_width, new_height
+    factor = min(width / old_width, height / old_height)
+    new_width, new_height = max(round(old_width * factor), 1), max(round(old_height * factor), 1)
+    left, top = ((width - new_width) // 2, (height - new_height) // 2) if resize["align"] == "center" else (0, 0)
+    return left, top, new_width, new_height
+
+
+def fit_pixels(pixels: Any, width: int, height: int, resize: dict[str, Any], scale: Any = scale_pixels) -> Any:
+    """Stretch, crop or letterbox to height × width × channels."""
+    old_height, old_width = pixels.shape[:2]
+    if resize["mode"] == "center_crop":
+        old_width, old_height = min(old_width, LONGEST * old_height), min(old_height, LONGEST * old_width)
+        left, top = (pixels.shape[1] - old_width) // 2, (pixels.shape[0] - old_height) // 2
+        pixels = pixels[top : top + old_height, left : left + old_width]
+    left, top, new_width, new_height = placement(old_width, old_height, width, height, resize)
+    scaled = scale(pixels, new_width, new_height, resize)
+    if resize["mode"] == "letterbox":
         fitted = np.full((height, width, *pixels.shape[2:]), resize["pad_value"], np.uint8)
-        fitted[top : top + new_height, left : left + new_width] = scale(pixels, new_width, new_height, resize)
+        fitted[top : top + new_height, left : left + new_width] = scaled
+    else:
+        fitted = scaled[-top : height - top, -left : width - left]
     return fitted.reshape(height, width, -1)
 
 

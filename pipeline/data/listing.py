@@ -3,6 +3,7 @@
 import os
 import re
 import unicodedata
+from collections.abc import Iterator
 from pathlib import Path
 
 from paritygate.pipeline._support.errors import UserError
@@ -15,6 +16,7 @@ IMAGE_SUFFIXES = {
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".ppm", ".pgm", ".pbm"),
     *(".pnm", ".tga", ".jp2", ".avif", ".heic", ".heif", ".jxl"),
 }
+LEFTOVERS = (".", "__MACOSX", "@eaDir")
 _MAX_LIST_BYTES = 100_000_000
 _WORD = re.compile(r'"([^"]*)"|([^\s"]+)')
 
@@ -27,14 +29,21 @@ def too_many(path: Path) -> UserError:
     return UserError(f"{path} holds more than the limit of {MAX_SAMPLES:,} samples. Point to a part of it.")
 
 
+def visible_files(folder: Path) -> Iterator[Path]:
+    """The files in a folder and its subfolders, without what archivers and file managers leave there."""
+    for file in walk(folder, lambda one: not one.name.startswith(LEFTOVERS)):
+        require_utf8_name(file)
+        if not file.name.startswith("."):
+            yield file
+
+
 def set_files(path: Path) -> list[Path]:
     """The images and arrays in a folder and its subfolders, in a fixed order; or the file itself."""
     if not path.is_dir():
         return [path]
     found = []
-    for file in walk(path, lambda folder: not folder.name.startswith((".", "__MACOSX", "@eaDir"))):
-        require_utf8_name(file)
-        if not file.name.startswith(".") and file.suffix.lower() in IMAGE_SUFFIXES | ARRAY_SUFFIXES:
+    for file in visible_files(path):
+        if file.suffix.lower() in IMAGE_SUFFIXES | ARRAY_SUFFIXES:
             found.append(file)
         if len(found) > MAX_SAMPLES:
             raise too_many(path)

@@ -111,6 +111,8 @@ def main(model_class: Any, folder: Path) -> None:
     except (OSError, RuntimeError, ValueError, ImportError) as error:
         parser.exit(1, f"{error}\n")
     for name, output in outputs.items():
-        print(f"{name} {list(output.shape)}: from {output.min():.4g} to {output.max():.4g} at index {output.argmax()}")
+        names = spec.get("names", {}).get(name, [])
+        best = f"at index {output.argmax()}" + (f" ({names[output.argmax()]!a})" if len(names) == output.size else "")
+        print(f"{name} {list(output.shape)}: from {output.min():.4g} to {output.max():.4g} {best}")
     if given.save:
         np.savez(given.save, **outputs)

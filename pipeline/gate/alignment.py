@@ -111,7 +111,8 @@ class Alignment:
         sides = column(reference.samples, name), column(self._got, name)
         discrete = kept is None and not is_boxes and is_discrete(settings.kind, profile, *sides)
         pairs = Lazy(range(len(self._indices)), pair)
-        return Subject(name, settings, profile, self._limits[name], pairs, discrete, reference.layouts.get(name))
+        layout, names = reference.layouts.get(name), reference.names.get(name, ())
+        return Subject(name, settings, profile, self._limits[name], pairs, discrete, layout, names)
 
     def _ids(self, title: str, rows: RowSet, member: Member) -> Subject:
         """Where some detections are confident, the classes of the others are near-ties and are not compared."""
@@ -128,7 +129,8 @@ class Alignment:
             return Pair(*self._named(position), profile, numbers, np.where(at, new, numbers), at)
 
         pairs = Lazy(range(len(self._indices)), pair)
-        return Subject(title, Output(kind="labels"), profile, self._limits[name], pairs, discrete=True)
+        names = self._reference.names.get(name, ())
+        return Subject(title, Output(kind="labels"), profile, self._limits[name], pairs, discrete=True, names=names)
 
     def _named(self, position: int) -> tuple[int, str]:
         return self._indices[position], self._reference.labels[self._indices[position]]

@@ -1,6 +1,7 @@
 """The reference's outputs, and all that the gate learns from them alone."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -24,8 +25,11 @@ class Reference:
         labels: Sequence[str],
         kinds: Mapping[str, Output] | None = None,
         size: str | None = None,
+        picks_rows: bool = False,
     ) -> None:
+        self._picks_rows = picks_rows  # the model has a top-k in front of further layers
         self.outputs, self.indices, self.labels, self.kinds, self.size = outputs, indices, labels, kinds or {}, size
+        self.names: dict[str, Sequence[str]] = {}  # by output, of its classes
 
     @cached_property
     def lists(self) -> Lists:
@@ -46,7 +50,8 @@ class Reference:
 
     @cached_property
     def row_sets(self) -> list[RowSet]:
-        return find_sets(self.layouts, self.kinds, self.profiles, self.samples)
+        found = find_sets(self.layouts, self.kinds, self.profiles, self.samples)
+        return [replace(rows, are_picked=self._picks_rows) for rows in found]
 
     def positions_in(self, indices: Sequence[int]) -> list[int]:
         """Where this size's samples stand among `indices`."""

@@ -55,12 +55,12 @@ def worst_error(run: Run) -> float:
 def allowance_used(check: Check) -> float:
     """The share of its limit that a check uses: 0 for a perfect figure, and 1 at the limit."""
     value, limit = (1 - check.value, 1 - check.limit) if check.name.startswith("min_") else (check.value, check.limit)
-    return value / limit if limit else 0.0 if check.passed else math.inf
+    return max(value, 0) / limit if limit else 0.0 if check.passed else math.inf
 
 
 def verdict_of(subject: str, precision: str, runs: list[Run]) -> Verdict:
     """Sums runs up. The first is the model's own and gives the headline figures, from quantities if it has any."""
-    outputs = runs[0].outputs
+    outputs, metric = runs[0].outputs, next(iter(runs[0].metrics), None)
     measured = [output for output in outputs if any(check.name == "max_error" for check in output.checks)]
     return Verdict(
         passed=all(run.passed for run in runs),
@@ -68,6 +68,8 @@ def verdict_of(subject: str, precision: str, runs: list[Run]) -> Verdict:
         precision=precision,
         worst_cosine=min((output.worst_cosine for output in measured), default=None),
         error=max((output.error for output in measured or outputs), default=None),
+        metric=metric.candidate if metric else None,
+        reference_metric=metric.reference if metric else None,
         ran_on=", ".join(dict.fromkeys(run.ran_on for run in runs)),
         runs=runs,
         warnings=[

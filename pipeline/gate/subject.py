@@ -22,6 +22,7 @@ class Subject:
     pairs: Sequence[Pair]  # made on demand
     discrete: bool  # its values are class numbers or ids, between which a distance means nothing
     detections: DetectionLayout | None = None
+    names: Sequence[str] = ()  # of its classes
 
     @cached_property
     def groups(self) -> dict[int, list[Group]]:

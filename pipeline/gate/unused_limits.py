@@ -6,7 +6,8 @@ from paritygate.pipeline._support.errors import some
 from paritygate.schemas.limits import Limits, OutputLimits
 from paritygate.schemas.verdict import OutputFigures, Verdict
 
-_NOT_CHECKS = {"tie_margin", "outputs", "max_resize_error"}
+_OF_METRICS = {"min_metric", "max_metric_drop"}
+_NOT_CHECKS = {"tie_margin", "outputs", "max_resize_error", *_OF_METRICS}
 _OF_DECISIONS = {"min_agreement", "min_sample_agreement"}
 
 
@@ -14,6 +15,10 @@ def unused_limits(verdict: Verdict, stated: Limits, names: Collection[str]) -> I
     """`stated` holds only what the user wrote, and `names` are the model's outputs."""
     if not verdict.runs or not (outputs := verdict.runs[0].outputs):
         return
+    for limits, whose in [(stated, ""), *((one, f' of "{name}"') for name, one in stated.outputs.items())]:
+        checked = {check.name for metric in verdict.metrics for check in metric.checks}
+        for key in sorted(_OF_METRICS & limits.model_dump(exclude_none=True).keys() - checked):
+            yield f"{key}{whose} checked nothing: a metric needs a `kind` that finds something, or a `metric`."
     yield from _unused(stated, outputs, "")
     for name, limits in stated.outputs.items():
         if name in names:

@@ -1,6 +1,8 @@
 """Cutting a graph into a head, which the runtime computes, and a tail, which the host computes with numpy."""
 
+import math
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,10 +11,11 @@ import onnx_ir as ir
 from paritygate.pipeline._support.arrays import Array
 from paritygate.pipeline._support.errors import ToolError, choose_from, some
 from paritygate.pipeline.data.tail import TAIL_OPERATORS
-from paritygate.pipeline.passes.graphs import attribute, clean, computed_from_inputs, constant
+from paritygate.pipeline.passes.graphs import attribute, clean, computed_from_inputs, constant, nodes
 from paritygate.schemas.ports import Constant, Port, Step, Tail
 
 MAX_STEPS, MAX_VALUES = 400, 200_000  # in a tail, and in its constants
+SLOW_TOP_K = 500_000  # values × k; its lowering makes about four times as many comparisons
 
 
 def tail_after(model: ir.Model, names: Sequence[str], outputs: Sequence[Port]) -> Tail:
@@ -40,6 +43,18 @@ def tail_after(model: ir.Model, names: Sequence[str], outputs: Sequence[Port]) -
         steps=[_step(node) for node in steps],
         outputs=list(outputs),
     )
+
+
+def before_a_slow_tail(model: ir.Model) -> list[str]:
+    """The tensor in front of the first long top-k that a tail could hold, if a settled graph has one."""
+    for node in nodes(model, "TopK"):
+        scores, wanted = node.inputs[0], constant(node.inputs[1])
+        if scores and scores.shape and scores.shape.is_static() and wanted is not None:
+            with suppress(ToolError):
+                if math.prod(scores.shape.numpy()) * wanted.item() > SLOW_TOP_K:
+                    tail_after(model, [str(scores.name)], [])
+                    return [str(scores.name)]
+    return []
 
 
 def is_computable(node: ir.Node) -> bool:
@@ -81,8 +96,8 @@ def _step(node: ir.Node) -> Step:
 
 def crossing(model: ir.Model, last: str) -> list[str]:
     """The computed tensors that would leave the graph, if it ended with the node of that name."""
-    nodes, computed = list(model.graph), computed_from_inputs(model)
-    early = nodes[: [node.name for node in nodes].index(last) + 1]
+    ordered, computed = list(model.graph), computed_from_inputs(model)
+    early = ordered[: [node.name for node in ordered].index(last) + 1]
     within = set(early)
     return [
         str(value.name)

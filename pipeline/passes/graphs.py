@@ -145,6 +145,17 @@ def computed_from_inputs(model: ir.Model) -> dict[ir.Value, None]:
     return varying
 
 
+def leads_to_a_layer(start: ir.Node) -> bool:
+    """Whether a later convolution or matrix product works on what the node gives."""
+    reached = set(start.outputs)
+    for node in start.graph or ():
+        if node.op_type != "Shape" and reached.intersection(node.inputs):
+            if node.op_type in ("Conv", "Gemm", "MatMul"):
+                return True
+            reached.update(node.outputs)
+    return False
+
+
 class Edit:
     """Builds the nodes that replace one node. They take its name, so that a diagnosis still finds its module."""
 

@@ -19,9 +19,15 @@ _LIMITS = "float_build"  # a rewritten operator rounds differently, and a deep m
 
 
 class Proof:
-    """Holds a graph's own outputs for some samples, and judges repaired graphs against them as the gate would."""
+    """Holds a graph's own outputs for some samples, and judges repaired graphs against them as the gate would.
 
-    def __init__(self, given: ir.Model, request: RepairRequest, threads: int) -> None:
+    `finish` computes the tail of a graph that was cut. Only after it are the outputs' kinds known, and rows in order.
+    """
+
+    def __init__(
+        self, given: ir.Model, request: RepairRequest, threads: int, finish: Callable[[Arrays], Arrays] = dict
+    ) -> None:
+        self._finish = finish
         self._samples, self._indices, self._threads = Samples(request.samples), request.indices, threads
         self._scratch, entries = request.destination.parent, self._samples.index.entries
         outputs, labels = self._run(given, "given.bin"), [entries[index].label for index in self._indices]
@@ -49,7 +55,7 @@ class Proof:
     def _run(self, model: ir.Model, name: str) -> Sequence[Arrays]:
         runner = GraphRunner(model, self._threads)
         return write_samples(
-            self._scratch / name, (runner.run(self._samples.tensors(index)) for index in self._indices)
+            self._scratch / name, (self._finish(runner.run(self._samples.tensors(index))) for index in self._indices)
         )
 
 

@@ -4,10 +4,11 @@ from functools import partial
 
 import onnx_ir as ir
 
-from paritygate.pipeline._support.arrays import Lazy
+from paritygate.pipeline._support.arrays import Arrays, Lazy
 from paritygate.pipeline.data.samples import Samples
+from paritygate.pipeline.data.tail import with_tail
 from paritygate.pipeline.passes.base import assumed
-from paritygate.pipeline.passes.cutting import crossing, end_at, tail_after
+from paritygate.pipeline.passes.cutting import before_a_slow_tail, crossing, end_at, tail_after
 from paritygate.pipeline.passes.folding import fold, settle_graph
 from paritygate.pipeline.passes.graphs import SAMPLES_KEY, fix_inputs, load_graph, mark_layouts, save_graph
 from paritygate.pipeline.passes.proof import Proof, repair
@@ -22,15 +23,18 @@ class Worker:
     def repair(self, request: RepairRequest, threads: int) -> RepairOutcome:
         tail = tail_after(settle_graph(_sized(request)), request.cut, request.outputs) if request.cut else None
         outputs: list[Port] | None = None
+        faster_cut: list[str] = []
 
         def load() -> ir.Model:
-            nonlocal outputs
+            nonlocal outputs, faster_cut
             model = _sized(request)
             if tail:
                 outputs = end_at(model, tail.inputs)
             if request.up_to:
                 outputs = end_at(model, crossing(model, request.up_to))
-            model = settle_graph(model) if request.lowers else model
+            if request.lowers:
+                model = settle_graph(model)
+                faster_cut = [] if outputs else before_a_slow_tail(model)
             mark_layouts(model, request.inputs)
             for value in [value for value in model.graph.inputs if not value.uses()]:
                 model.graph.inputs.remove(value)
@@ -38,9 +42,14 @@ class Worker:
                 model.graph.meta[SAMPLES_KEY] = Lazy(request.ranges_from, Samples(request.samples).tensors)
             return model
 
+        def finish(values: Arrays) -> Arrays:
+            if not tail or not outputs or request.up_to:
+                return values
+            return with_tail({"tail": tail.model_dump()}, {port.name: values[port.runtime_name] for port in outputs})
+
         needed = {name: one for name, one in _PASSES.items() if request.backend in one.needed_by}
         passes = {name: one for name, one in needed.items() if name not in request.skipped}
-        prove = partial(Proof, request=request, threads=threads) if request.indices else None
+        prove = partial(Proof, request=request, threads=threads, finish=finish) if request.indices else None
         model, applied, disproved = repair(load, passes, prove)
         ports = {port.name: port for port in request.inputs}
         inputs = [ports[str(value.name)] for value in model.graph.inputs]
@@ -48,6 +57,7 @@ class Worker:
             port.dtype = value.dtype.numpy().name if value.dtype else port.dtype
         outcome = RepairOutcome(inputs=inputs, applied=applied, conditions=assumed(model), disproved=disproved)
         outcome.outputs, outcome.tail = outputs, None if request.up_to else tail
+        outcome.faster_cut = faster_cut if "top_k" in applied else []
         if applied or outputs or request.size or request.lowers or len(inputs) < len(ports):
             save_graph(model, request.destination)
             outcome.file = request.destination

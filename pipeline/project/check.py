@@ -9,25 +9,29 @@ from paritygate.pipeline._support.errors import some
 from paritygate.pipeline._support.files import files_under
 from paritygate.pipeline._support.process.workspace import outside_workspace
 from paritygate.pipeline.data.build import check_samples
+from paritygate.pipeline.data.labels.read import read_labels
 from paritygate.pipeline.project.dvc_graph import dvc_repo
 from paritygate.pipeline.project.layout import job_file
 from paritygate.pipeline.project.settings.load import load_params
 from paritygate.pipeline.project.settings.plan import Planner
 from paritygate.pipeline.project.sources.freshness import known_sources
-from paritygate.schemas.jobs import CalibrateJob, SourceJob
+from paritygate.schemas.jobs import CalibrateJob, LabelsJob, source_of
 
 
 def check_project() -> Iterator[str]:
     """Yields a line for each model and each warning. It raises UserError for wrong settings or samples."""
     planner = Planner(load_params())
     jobs = planner.all_jobs()
-    inputs = {path for job in jobs.values() if isinstance(job, SourceJob) for path in known_sources(job, planner.facts)}
+    inputs = {path for job in filter(None, map(source_of, jobs.values())) for path in known_sources(job, planner.facts)}
     for name, model in planner.params.models.items():
         job = jobs[job_file("calibrate", name)]
         assert isinstance(job, CalibrateJob)
         if all(Path(path).exists() for path in filter(None, [model.calibration, model.validation])):
             with outside_workspace("check") as workspace:
-                samples = f"{check_samples(job, workspace)} samples"
+                index = check_samples(job, workspace)
+            samples, labels = f"{len(index.entries)} samples", source_of(jobs[job_file("gate_export", name)])
+            if isinstance(labels, LabelsJob) and all(map(os.path.exists, labels.paths.values())):
+                yield from (f"Warning: {warning}" for warning in read_labels(labels.outputs, index).warnings)
         else:
             samples = "samples still to be made by another stage"
         yield f"✓ {name}: {samples}; targets: {some(list(planner.targets[name])) or 'none'}"

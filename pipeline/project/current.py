@@ -30,15 +30,15 @@ def _reasons(planner: Planner, manifest: Manifest) -> Iterator[str]:
     if manifest.model not in planner.params.models:
         yield f"{PARAMS} no longer has the model {manifest.model}"
     jobs, stages, changed = planner.model_jobs(manifest.model), [], list[str]()
-    for job in jobs.calibrate, jobs.export:
+    for job in jobs.sources:
         recorded = recorded_sources(job)
         # With the release but not the artifacts at hand, the manifest says what was read.
         now = current_state(job, recorded or Sources(read=manifest.sources, packages=manifest.packages), planner.facts)
         changed += differences(recorded, now) if recorded else ()
         stages.append(now)
-    if changed or Inputs(jobs, *stages).digest != manifest.inputs_sha256:
+    if changed or Inputs(jobs, stages).digest != manifest.inputs_sha256:
         which = f": {some(list(dict.fromkeys(changed)), 3)}" if changed else ""
-        yield f"the checkpoint, samples, code, settings or tool versions have changed since this release{which}"
+        yield f"the checkpoint, samples, labels, code, settings or tool versions have changed since this release{which}"
     paths = ModelPaths(manifest.model)
     for step in paths.export, paths.simplify, *map(paths.target, planner.targets[manifest.model]):
         if step.verdict.exists() and not read_verdict(step).passed:

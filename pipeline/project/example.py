@@ -12,6 +12,7 @@ from paritygate.pipeline._support.progress import working
 
 MODEL = "timm/resnet18.a1_in1k"
 PHOTO_FOLDER, CHECKPOINT = Path("photos"), Path("resnet18.pt")
+CLASS_NAMES = PHOTO_FOLDER / "classes.txt"
 # File, number of crops, and credit as scikit-image gives it.
 PHOTOS = [
     ("astronaut.png", 5, "NASA, public domain"),
@@ -60,6 +61,14 @@ def write_photos(folder: Path, repeats: int = 1) -> None:
             piece.save(folder / f"{Path(name).stem}_{crop}.jpg", quality=92)
     credits = "".join(f"- {Path(name).stem}: {credit}\n" for name, _, credit in PHOTOS)
     write_text(folder / "CREDITS.md", f"Crops of photos that ship with scikit-image.\n\n{credits}")
+
+
+def write_class_names(path: Path) -> None:
+    """ImageNet's, as timm has them."""
+    from timm.data.imagenet_info import ImageNetInfo
+
+    info = ImageNetInfo("imagenet-1k")
+    write_text(path, "".join(f"{one} {info.label_name_to_description(one)}\n" for one in info.label_names()))
 
 
 def fetch_checkpoint(path: Path) -> None:

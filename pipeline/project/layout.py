@@ -84,6 +84,11 @@ class ModelPaths:
         return Step(ARTIFACTS / self.name / "export")
 
     @property
+    def labels(self) -> Step:
+        """Only its receipt is used. It lies in the export's gate folder, which every project's dvc.yaml tracks."""
+        return Step(self.export.gate / "labels")
+
+    @property
     def simplify(self) -> Step:
         return Step(ARTIFACTS / self.name / "simplify")
 

@@ -1,7 +1,9 @@
 """Releasing one of the project's models: only from stages that are current and have passed, and whole or not at all."""
 
+from contextlib import suppress
 from pathlib import Path
 
+from paritygate.pipeline._support.errors import UserError
 from paritygate.pipeline.project.layout import ModelPaths
 from paritygate.pipeline.project.receipts import require_current, require_passed
 from paritygate.pipeline.project.replace import replace_release
@@ -9,25 +11,30 @@ from paritygate.pipeline.project.sources.freshness import require_unchanged
 from paritygate.pipeline.project.sources.hash_cache import FileFacts
 from paritygate.pipeline.project.stored import read_verdict, stored_graphs, stored_jobs, stored_target
 from paritygate.pipeline.release.assemble import write_release
+from paritygate.pipeline.release.difference import diff_releases
 from paritygate.pipeline.release.inputs import Inputs
 from paritygate.pipeline.workflows.judge.target import Judged
+from paritygate.schemas.difference import Allowances, ReleaseDifference
 from paritygate.schemas.manifest import Manifest
 
 
-def release_model(model: str, scratch: Path) -> Manifest:
-    """Writes the release in `scratch`, and then puts it in the place of the earlier one."""
+def release_model(model: str, scratch: Path) -> tuple[Manifest, ReleaseDifference | None]:
+    """Writes the release in `scratch`, and then puts it in the place of the earlier one, with which it is compared."""
     paths, jobs, facts = ModelPaths(model), stored_jobs(model), FileFacts()
     require_current(paths.calibrate.receipt)
     for step in paths.export, paths.simplify, *map(paths.target, jobs.convert):
         require_passed(step)
         require_current(step.receipt)
         require_current(step.gate_receipt)
-    inputs = Inputs(jobs, require_unchanged(jobs.calibrate, facts), require_unchanged(jobs.export, facts))
+    inputs = Inputs(jobs, [require_unchanged(job, facts) for job in jobs.sources])
     targets = [
         Judged(job, stored_target(name), read_verdict(paths.target(name)), paths.target(name).bundle)
         for name, job in jobs.gate_target.items()
     ]
     gates = read_verdict(paths.export), read_verdict(paths.simplify)
     manifest = write_release(inputs, stored_graphs(model), *gates, targets, scratch / "release")
+    difference = None
+    with suppress(UserError):  # there is no earlier one, or it is damaged
+        difference = diff_releases(paths.release, scratch / "release", Allowances())
     replace_release(scratch / "release", paths.release)
-    return manifest
+    return manifest, difference

@@ -32,11 +32,13 @@ def tune(planner: Planner, target: str, budget: float) -> Iterator[str]:
     if tuning.after is None and not tuning.closest.size:
         raise ToolError(f"{target}: no method gives an int8 build, and {PARAMS} is unchanged. Use another precision.")
     if tuning.after is None:
-        closest = tuning.closest
+        closest, methods = tuning.closest, ", ".join(dict.fromkeys(one.method for one in tuning.tried))
+        most = max(len(one.keep_float) for one in tuning.tried)
         raise GateError(
-            f"{target}: nothing that was tried in {budget:g} s passes, and {PARAMS} is unchanged. The closest, "
-            f"{closest.method} with {len(closest.keep_float)} nodes in float, uses {closest.strain:.0%} of the limits."
-            "\n  Fix: a larger --budget, more calibration samples, or a higher precision."
+            f"{target}: none of {len(tuning.tried)} builds passes, and {PARAMS} is unchanged. They had "
+            f"the methods {methods}, and up to {most} nodes in float. The closest, {closest.method} with "
+            f"{len(closest.keep_float)}, uses {closest.strain:.0%} of the limits on the search's samples.\n  Fix: "
+            f"{'a larger --budget, ' * tuning.ran_out_of_time}more calibration samples, or a higher precision."
         )
     if tuning.after is tuning.before:
         yield f"✓ {target} passes as it is, so {PARAMS} is unchanged."

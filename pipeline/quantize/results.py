@@ -37,6 +37,7 @@ def tied_strain_of(run: Run) -> float:
 def strain_of(run: Run) -> float:
     """The largest share of any limit that the run uses. Above 1 it fails."""
     checks = [check for output in run.outputs for check in output.checks]
+    checks += [check for metric in run.metrics for check in metric.checks]
     return UNUSABLE if run.problems else min(max(map(allowance_used, checks)), UNUSABLE)
 
 
@@ -46,4 +47,5 @@ def describe(result: Result) -> str:
     agreements = [one.exact_agreement for one in result.gate.outputs if one.exact_agreement is not None]
     decisions = f", {min(agreements):.1%} of decisions kept" if agreements else ""
     figures = f"{result.size / 1e6:.3g} MB, error {worst_error(result.gate):.3g}{decisions}"
+    figures += "".join(f", {one.name} {one.candidate:.3g}" for one in result.gate.metrics if one.against != "reference")
     return f"{figures}: {'passes' if result.gate.passed else 'fails'}"

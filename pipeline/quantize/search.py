@@ -1,6 +1,7 @@
 """The search: a calibration method, then the fewest layers in float that pass with room to spare."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -24,12 +25,15 @@ class Tuning:
     before: Result
     after: Result | None  # None if nothing within the budget passes
     closest: Result
+    tried: Sequence[Result] = ()
+    ran_out_of_time: bool = False
 
 
 class Builds(Protocol):
     """What the search asks of one int8 target."""
 
     backend: Backend
+    methods: Sequence[str]  # that the target can use
     seconds: float  # that the latest build took
 
     def attempt(self, method: str, keep_float: list[str], on_gate: bool = False) -> Result:
@@ -67,7 +71,8 @@ class Search:
                 return Tuning(before, failed, failed)
             if not self._has_time():
                 break
-        return Tuning(before, None, min(self._tried.values(), key=lambda result: result.strain))
+        tried = list(self._tried.values())
+        return Tuning(before, None, min(tried, key=lambda result: result.strain), tried, not self._has_time())
 
     def _has_time(self) -> bool:
         """For one more build, and the one that confirms it."""
@@ -83,7 +88,7 @@ class Search:
         """One that is several times slower must be clearly better, since every later build pays for it."""
         backend, usual = self._builds.backend, self._builds.seconds
         strains = {current: self._attempt(current, []).strain}
-        for method in backend.methods:
+        for method in self._builds.methods:
             cost = backend.method_costs.get(method, 1.0) / backend.method_costs.get(current, 1.0)
             if method not in strains and (time.monotonic() + cost * usual < until or not usual):
                 strains[method] = self._attempt(method, []).strain * (1.3 if cost > 2 else 1.05)

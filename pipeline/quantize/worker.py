@@ -32,7 +32,7 @@ class Worker(worker.Worker):
         """Each layer's nodes, and how many weights it has."""
         found, taken = [], set[ir.Node]()
         for node in self._model.graph:
-            has_weights = node.op_type in WEIGHTED and operand(node, 1).is_initializer()
+            has_weights = node.op_type in WEIGHTED and constant(operand(node, 1)) is not None
             if node in taken or node.outputs[0].name not in self._ranges or not (every_tensor or has_weights):
                 continue
             chain = [node]
@@ -41,7 +41,7 @@ class Worker(worker.Worker):
             ):
                 chain.append(after[0])
             taken.update(chain)
-            size = sum(value.const_value.size for value in node.inputs if value and value.const_value is not None)
+            size = sum(array.size for array in map(constant, node.inputs) if array is not None)
             found.append(([str(one.name) for one in chain], size))
         return found
 

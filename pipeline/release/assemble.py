@@ -17,6 +17,7 @@ from paritygate.pipeline.release.inputs import Inputs
 from paritygate.pipeline.workflows.judge.target import Judged
 from paritygate.pipeline.workflows.results import Graphs
 from paritygate.schemas.manifest import Manifest, ReleasedGraph, ReleasedTarget
+from paritygate.schemas.params import Output
 from paritygate.schemas.verdict import Verdict
 
 ONNX = "onnx/model.onnx"
@@ -36,6 +37,7 @@ def write_release(
     for verdict in export_gate, simplify_gate, *(target.verdict for target in targets):
         if not verdict.passed:
             raise GateError(f"{verdict.subject} has not passed its gate, so nothing is made from it.")
+    kinds, labels = jobs.gate_export.kinds, graphs.exported.labels
     (folder / ONNX).parent.mkdir(parents=True)
     shutil.copyfile(graphs.simplified.onnx, folder / ONNX)
     manifest = Manifest(
@@ -47,15 +49,17 @@ def write_release(
         tools=dict(sorted((inputs.exported.packages | jobs.export.tools | jobs.simplify.tools).items())),
         sources=inputs.read_files,
         packages=inputs.packages,
-        output_kinds=jobs.gate_export.kinds,
+        output_kinds={name: Output(**_shareable(one.model_dump(exclude={"names"}))) for name, one in kinds.items()},
+        class_names=labels.class_names,
+        labels_sha256=sha256(graphs.exported.labels_file) if any(one.labels for one in kinds.values()) else None,
         onnx=ReleasedGraph(
             file=ONNX,
             exporter=record.exporter,
             opset=record.opset,
             inputs=record.interface.inputs,
             outputs=record.interface.outputs,
-            export_gate=export_gate,
-            simplify_gate=simplify_gate,
+            export_gate=_lasting(export_gate),
+            simplify_gate=_lasting(simplify_gate),
         ),
         targets={one.job.target: _add_target(one, jobs.release.targets[one.job.target], folder) for one in targets},
         files={},
@@ -85,7 +89,7 @@ def _shareable(value: Any, key: str = "") -> Any:
     if isinstance(value, dict):
         return sorted(value) if key == "env" else {name: _shareable(item, name) for name, item in value.items()}
     if isinstance(value, list):
-        return [_shareable(item, key) for item in value]
+        return value if key == "names" else [_shareable(item, key) for item in value]
     return Path(value).name if isinstance(value, str) and key != "keep_float" and value.startswith("/") else value
 
 
@@ -119,5 +123,15 @@ def _add_target(target: Judged, settings: dict[str, Any], folder: Path) -> Relea
         test_vectors=len(list((target.bundle / VECTORS).glob("*"))),
         limits=target.job.limits,
         arm_limits=target.job.arm_limits,
-        gate=verdict.model_copy(update={"runs": [run.model_copy(update={"measured": None}) for run in verdict.runs]}),
+        gate=_lasting(verdict),
     )
+
+
+def _lasting(verdict: Verdict) -> Verdict:
+    """Without timings, which differ from run to run, and without the examples, which show the user's samples."""
+    kept = verdict.model_copy(deep=True)
+    for run in kept.runs:
+        run.measured = None
+        for metric in run.metrics:
+            metric.examples = []
+    return kept

@@ -3,42 +3,45 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
+from typing import Any
 
 from paritygate.pipeline.workflows.jobs import ModelJobs
 from paritygate.schemas.records import ABSENT, Sources
 
 OUTSIDE = "(outside the project)"
+_TOKENS: dict[str, Any] = {"token": True, "labels": {"token"}}
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """A model's jobs, and what was read to make its samples and its export."""
+    """A model's jobs, and what each of its `sources` has read."""
 
     jobs: ModelJobs
-    sampled: Sources
-    exported: Sources
+    stages: Sequence[Sources]
+
+    @property
+    def exported(self) -> Sources:
+        return self.stages[1]
 
     @property
     def read_files(self) -> dict[str, str]:
         """SHA-256 by name of the files that the user's code imported or opened."""
-        read = {name: digest for stage in (self.sampled, self.exported) for name, digest in stage.read.items()}
+        read = {name: digest for stage in self.stages for name, digest in stage.read.items()}
         return _shareable({name: one for name, one in read.items() if one != ABSENT and not name.endswith("/")})
 
     @property
     def packages(self) -> dict[str, str]:
         """The version of each package that the user's code imported."""
-        return dict(sorted(item for stage in (self.sampled, self.exported) for item in stage.packages.items()))
+        return dict(sorted(item for stage in self.stages for item in stage.packages.items()))
 
     @property
     def digest(self) -> str:
         """One hash of it all, which `verify --current` compares."""
-        jobs = {
-            "@".join(key): job.model_dump(mode="json", exclude={"token"}) for key, job in self.jobs.by_step().items()
-        }
-        named = [stage.data | stage.code for stage in (self.sampled, self.exported)]
+        jobs = {"@".join(key): job.model_dump(mode="json", exclude=_TOKENS) for key, job in self.jobs.by_step().items()}
+        named = [stage.data | stage.code for stage in self.stages]
         return hashlib.sha256(
             json.dumps([jobs, named, self.read_files, self.packages], sort_keys=True).encode()
         ).hexdigest()

@@ -113,7 +113,7 @@ class _Target:
             return TargetResult(status="failed", reason=error.reason, verdict=verdict)
         assert model.runtime
         limits, equipment = target.limits, dict[str, Any](open_candidate=partial(device.open, model, self.workspace))
-        if session.on_arm and backend.runs_on_arm and model.runtime.options == backend.runtime_options("fp16"):
+        if session.on_arm and backend.runs_on_arm and backend.computes_in("fp16", model.runtime):
             limits, graph = target.arm_limits or arm_limits(target.precision, limits), self.manifest.onnx.file
             errors = partial(backend.layer_errors, model, device=device, workspace=self.workspace)
             fix = f"Build it again with `{device.name}` among the target's devices, or with `arithmetic: fp32`."
@@ -129,7 +129,7 @@ class _Target:
         """The target with this computer's version of its runtime, and the options that its own run.py sets."""
         target = self.manifest.targets[self.name]
         backend, arithmetic = backend_named(target.backend), usual_arithmetic(target.precision)
-        if target.runtime and target.runtime.options == backend.runtime_options("fp32"):
+        if target.runtime and backend.computes_in("fp32", target.runtime):
             arithmetic = "fp32"
         elif not target.runtime and not backend.computes_in_fp16_unasked and device.startswith(_CPUS):
             arithmetic = "fp32"  # in a release that states no options, run.py asks a CPU for none
@@ -137,7 +137,11 @@ class _Target:
         tools = target.tools | {name: version for name, version in here.items() if version}
         files = [self.folder / file for file in target.files]
         ports = Interface(inputs=target.inputs, outputs=target.outputs, tail=tail)
-        return backend.runnable(files, ports, backend.runtime(arithmetic, target.platform, tools), target.platform)
+        stated, known = target.runtime.options if target.runtime else {}, backend.runtime_options(arithmetic)
+        ports.runtime_options = {name: value for name, value in stated.items() if name in known}
+        return backend.runnable(
+            files, ports, backend.runtime(arithmetic, target.platform, tools, ports), target.platform
+        )
 
     def _judge(
         self,

@@ -12,7 +12,7 @@ from paritygate.pipeline.data.samples import Samples
 
 WIDTH, HEIGHT = 640, 120
 MAX_BARS = 160
-THUMBNAIL = 112
+THUMBNAIL, DRAWING = 112, 288
 
 
 @dataclass(frozen=True)
@@ -40,16 +40,26 @@ def thinned(values: Sequence[float]) -> list[float]:
     return [float(chunk.max()) for chunk in np.array_split(np.array(values), min(len(values), MAX_BARS))]
 
 
-def thumbnail(samples: Samples, index: int) -> str | None:
-    """A sample's first picture as a small data URL, if it has one."""
+@dataclass(frozen=True)
+class Picture:
+    """A sample's first picture as a data URL, with the size at which it is drawn on."""
+
+    url: str | None = None
+    width: int = DRAWING
+    height: int = DRAWING
+
+
+def picture(samples: Samples, index: int, row: int, side: int) -> Picture:
+    """Row `row` of that batch, at most `side` pixels long. It has no URL if the sample holds no pixels."""
     from PIL import Image
 
     stored = samples.stored[index]
     pictures = [stored[port.name] for port in samples.index.inputs if port.pixels]
     if not pictures or pictures[0].dtype != np.uint8:
-        return None
-    pixels, data = pictures[0][0], io.BytesIO()
+        return Picture()
+    pixels, data = pictures[0][row], io.BytesIO()
     image = Image.fromarray(pixels if pixels.shape[2] == 3 else pixels[..., 0])
-    image.thumbnail((THUMBNAIL, THUMBNAIL))
+    image.thumbnail((side, side))
     image.save(data, "JPEG", quality=80)
-    return "data:image/jpeg;base64," + base64.b64encode(data.getvalue()).decode()
+    width, height = (round(length * DRAWING / max(image.size)) for length in image.size)
+    return Picture("data:image/jpeg;base64," + base64.b64encode(data.getvalue()).decode(), width, height)

@@ -9,7 +9,7 @@ from typing import Any
 from paritygate.pipeline._support.templates import Templates
 from paritygate.pipeline.data.samples import Samples
 from paritygate.pipeline.gate.runs import allowance_used
-from paritygate.pipeline.report import figures, text
+from paritygate.pipeline.report import answers, figures, text
 from paritygate.pipeline.report.states import GateState
 
 _TEMPLATES = Templates(Path(__file__).with_name("templates"))
@@ -18,8 +18,12 @@ _TEMPLATES = Templates(Path(__file__).with_name("templates"))
 def render_model(model: str, gates: list[GateState], suffix: str, samples: Callable[[], Samples] | None = None) -> str:
     """One model's part of a report. `samples` is called only if the page shows a thumbnail."""
     opened = samples and cache(samples)
-    thumbnail = cache(lambda index: opened and figures.thumbnail(opened(), index))
-    values = {"figures": figures, "allowance_used": allowance_used, "thumbnail": thumbnail}
+
+    @cache
+    def photo(index: int, row: int, side: int) -> figures.Picture:
+        return figures.picture(opened(), index, row, side) if opened else figures.Picture()
+
+    values = {"figures": figures, "answers": answers, "allowance_used": allowance_used, "photo": photo}
     return _render(f"model{suffix}.j2", model=model, gates=gates, **values)
 
 

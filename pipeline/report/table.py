@@ -7,29 +7,40 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from paritygate.pipeline._support.text import number, printable
+from paritygate.pipeline._support.text import number, printable, score
 from paritygate.schemas.manifest import Manifest
 from paritygate.schemas.verification import PreprocessorComparison
 
 
-def megabytes(*files: Path) -> str:
-    size = sum(file.stat().st_size for file in files)
+def byte_size(size: float) -> str:
     return f"{size / 1e6:.1f} MB" if size >= 1e5 else f"{size / 1e3:.1f} kB"
 
 
 def describe_release(manifest: Manifest, folder: Path) -> str:
     """A line that says where the release is, and a table of its targets."""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-    table.add_column("target", overflow="fold")
+    table.add_column("target")
     for title in "precision", "size", "worst cosine", "error", "ran on":
         table.add_column(title, justify="left" if title in ("precision", "ran on") else "right")
+    metric = next(iter(manifest.onnx.simplify_gate.metrics), None)
+    if metric:
+        table.add_column(metric.name, justify="right")
     rows = [("onnx", [manifest.onnx.file], manifest.onnx.simplify_gate)]
     rows += [(name, target.files, target.gate) for name, target in manifest.targets.items()]
     for name, files, gate in rows:
-        size = megabytes(*(folder / file for file in files))
-        table.add_row(name, gate.precision, size, number(gate.worst_cosine), number(gate.error), gate.ran_on)
-    Console(file=(text := io.StringIO()), markup=False, highlight=False, force_jupyter=False).print(table)
-    return f"✓ Released {manifest.model} in {printable(str(folder))}\n{text.getvalue().rstrip()}\n"
+        size = byte_size(sum((folder / file).stat().st_size for file in files))
+        figures = number(gate.worst_cosine), number(gate.error), gate.ran_on, *([score(gate.metric)] if metric else [])
+        table.add_row(name, gate.precision, size, *figures)
+    text = io.StringIO()  # wide enough that no target's name is folded
+    Console(file=text, width=240, markup=False, highlight=False, force_jupyter=False).print(table)
+    lines = [f"✓ Released {manifest.model} in {printable(str(folder))}", text.getvalue().rstrip()]
+    if metric and metric.against == "reference":
+        lines.append(f" {metric.name} takes the reference's answers as the truth, since there are no `labels`.")
+    elif metric:
+        lines.append(
+            printable(f" The reference has {metric.name} {score(metric.reference)} on {metric.samples} samples.")
+        )
+    return "\n".join(lines) + "\n"
 
 
 def print_comparison(result: PreprocessorComparison) -> None:

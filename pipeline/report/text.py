@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from paritygate.pipeline._support.text import number, printable
-from paritygate.schemas.verdict import Cause, Check, Run, Verdict
+from paritygate.pipeline._support.text import number, printable, score
+from paritygate.schemas.verdict import Cause, Check, Metric, Run, Verdict
 
 if TYPE_CHECKING:
     from paritygate.schemas.verification import Verification
@@ -35,6 +35,28 @@ def describe_check(check: Check) -> str:
     return f"{CHECK_NAMES[check.name]} {number(check.value)}, limit {check.name}: {check.limit:g}{where}"
 
 
+def describe_metric(metric: Metric) -> str:
+    """The candidate's scores, and with a truth of its own, the reference's and the drop."""
+    scores = ", ".join(f"{one.name} {score(one.candidate)}" for one in [metric, *metric.others])
+    if metric.against == "reference":
+        return f"{scores} against the reference's answers"
+    (low, high), samples = metric.drop_interval, "labelled samples" if metric.against == "labels" else "samples"
+    drop = f"drop {metric.drop:.3f} (95%: {low:.3f} to {high:.3f})"
+    return f"{scores} on {metric.samples} {samples}; the reference has {score(metric.reference)}, {drop}"
+
+
+def headline(verdict: Verdict) -> str:
+    """The first metric in a few words, for a table."""
+    if not (metric := next(iter(verdict.metrics), None)):
+        return "-"
+    beside = "against the reference" if metric.against == "reference" else f"(reference {score(metric.reference)})"
+    return f"{metric.name} {score(metric.candidate)} {beside}"
+
+
+def name_output(output: Metric) -> str:
+    return f'"{output.output}"' + (f" at {output.size}" if output.size else "")
+
+
 def describe_place(cause: Cause) -> str:
     node = cause.node if cause.node != cause.layer else None
     parts = [cause.layer, node and f"ONNX node {node}", cause.module and f"module {cause.module}"]
@@ -50,7 +72,9 @@ def describe_device(run: Run, first: Run) -> str | None:
         return None
     count, total = (sum({output.size: output.samples for output in one.outputs}.values()) for one in (run, first))
     error = number(max(output.error for output in run.outputs))
-    return f"On {run.name}: error {error} on {f'the hardest {count} of' if count < total else 'all'} {total} samples"
+    scores = "".join(f"; {'with them ' * (count < total)}{one.name} {score(one.candidate)}" for one in run.metrics[:1])
+    which = f"the hardest {count} of" if count < total else "all"
+    return f"On {run.name}: error {error} on {which} {total} samples{scores}"
 
 
 def describe_verdict(verdict: Verdict) -> str:
@@ -62,6 +86,11 @@ def describe_verdict(verdict: Verdict) -> str:
         lines = [f"✓ {verdict.subject}: {figures} ({verdict.ran_on})"]
     else:
         lines = list(_failure(verdict))
+    lines += [
+        f"  {name_output(one)}: {describe_metric(one)}"
+        for one in verdict.metrics
+        if all(it.passed for it in one.checks)
+    ]
     lines += [f"  {said}" for run in verdict.runs if (said := describe_device(run, verdict.runs[0]))]
     for position, cause in enumerate(verdict.causes):
         lines.append(f"  {'Also: ' if position else 'Cause:'} [{cause.kind}] {cause.message}")
@@ -102,5 +131,10 @@ def _failed_run(subject: str, run: Run) -> Iterator[str]:
         count = f" ({output.failed_samples} of {output.samples} samples)" if output.failed_samples else ""
         yield f'✗ {subject}: output "{output.name}"{at} differs from the reference{count}'
         yield from (f"  {describe_check(check)}" for check in output.checks if not check.passed)
+    for metric in run.metrics:
+        if failed := [check for check in metric.checks if not check.passed]:
+            limits = " and ".join(f"{check.name}: {check.limit:g}" for check in failed)
+            yield f"✗ {subject}: {metric.name} of {name_output(metric)} misses {limits}"
+            yield f"  {describe_metric(metric)}"
     if len(outputs) > MAX_OUTPUTS_SHOWN:
         yield f"✗ {subject}: {len(outputs) - MAX_OUTPUTS_SHOWN} more outputs differ"

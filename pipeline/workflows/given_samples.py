@@ -5,6 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from paritygate.pipeline._support.arrays import Array
 from paritygate.pipeline._support.errors import UserError, some
 from paritygate.pipeline.data.given import Parameters, as_items, store_samples
 from paritygate.pipeline.data.inference import array_inputs, dtype_for, inputs_of
@@ -50,6 +53,22 @@ def settle_samples(settings: dict[str, Any], parameters: Parameters, folder: Pat
         if missing := [name for name in settings["inputs"] if name not in own[0]]:
             raise UserError(f"{label} has no {some(missing)}, but only {some(list(own[0]))}. Correct it, or `inputs`.")
     return {label: as_items(own, label) for label, own in stored.items()}
+
+
+def settle_labels(settings: dict[str, Any]) -> dict[str, Array]:
+    """The labels that are in memory, with a row for each sample, under the names that now stand in `settings`."""
+    given, outputs = {}, settings.get("outputs")
+    for name, output in outputs.items() if isinstance(outputs, Mapping) else ():
+        if isinstance(output, Mapping) and (labels := output.get("labels")) is not None and not is_path(labels):
+            key = f"outputs.{name}.labels"
+            try:
+                given[key] = np.array([one.tolist() if hasattr(one, "tolist") else one for one in labels])
+            except (TypeError, ValueError):
+                raise UserError(f"{key}: give a path, or a label of the same form for each sample.") from None
+            if output.get("metric"):
+                raise UserError(f"{key}: a `metric` function gets its labels as a path. Save them to a file.")
+            settings["outputs"] = {**settings["outputs"], name: {**output, "labels": key}}
+    return given
 
 
 def _inputs_of_files(path: Path, parameters: Parameters) -> dict[str, dict[str, Any]]:

@@ -12,6 +12,8 @@ from paritygate.schemas import jobs
 from paritygate.schemas.limits import Limits
 from paritygate.schemas.params import Model, Output, Params, Preprocess, Quantize, Target
 
+_NOT_FOR_BUILDS = ("threshold", "labels", "names", "metric")  # a change in them converts nothing again
+
 
 @dataclass(frozen=True)
 class ModelJobs:
@@ -25,6 +27,11 @@ class ModelJobs:
     convert: dict[str, jobs.ConvertJob]  # by target
     gate_target: dict[str, jobs.TargetGateJob]
     release: jobs.ReleaseJob
+
+    @property
+    def sources(self) -> list[jobs.SourceJob]:
+        """Those that read the user's files: the samples', the export's, and the labels' if there are any."""
+        return [self.calibrate, self.export, *filter(None, [self.gate_export.labels])]
 
     def by_step(self) -> dict[tuple[str, str], jobs.Job]:
         """Every job under its step's name, and that of its model or target."""
@@ -62,7 +69,10 @@ def gate_job(params: Params, name: str, key: str, own: Limits | None = None) -> 
     if model.outputs:  # the project's limits may be for other models' outputs too
         stated.outputs = {output: one for output, one in stated.outputs.items() if output in model.outputs}
     limits = merged_limits(key, stated)
-    return jobs.GateJob(model=name, tools=_tools("onnxruntime"), kinds=_kinds(model), limits=limits, stated=stated)
+    kinds, labels = _kinds(model), _labels(name, model)
+    return jobs.GateJob(
+        model=name, tools=_tools("onnxruntime"), kinds=kinds, labels=labels, limits=limits, stated=stated
+    )
 
 
 def variables(model: Model) -> dict[str, str]:
@@ -71,6 +81,13 @@ def variables(model: Model) -> dict[str, str]:
 
 def _kinds(model: Model) -> dict[str, Output]:
     return {name: output or Output() for name, output in model.outputs.items()}
+
+
+def _labels(name: str, model: Model) -> jobs.LabelsJob | None:
+    if not (outputs := {key: one for key, one in _kinds(model).items() if one.labels or one.names or one.metric}):
+        return None
+    code, env = (model.code, variables(model)) if any(one.metric for one in outputs.values()) else ([], {})
+    return jobs.LabelsJob(model=name, tools=_tools(), code=code, env=env, outputs=outputs)
 
 
 def _calibrate(name: str, model: Model) -> jobs.CalibrateJob:
@@ -115,7 +132,7 @@ def _convert(params: Params, name: str) -> jobs.ConvertJob:
         size=backend.size_of(target, model.sizes),
         quantize=target.quantize or Quantize(),
         app=backend.app_in_build(target),
-        detections={key: one.model_copy(update={"threshold": None}) for key, one in detections.items()},
+        detections={key: one.model_copy(update=dict.fromkeys(_NOT_FOR_BUILDS)) for key, one in detections.items()},
         **target.model_dump(include={"model", "backend", "precision", "platform", "route", "options", "skip_repairs"}),
     )
 

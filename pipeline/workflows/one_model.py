@@ -19,11 +19,12 @@ from paritygate.pipeline.gate.limits import merged_limits
 from paritygate.pipeline.gate.runs import judge_run
 from paritygate.pipeline.workflows.convert.target import convert_target
 from paritygate.pipeline.workflows.export import export_model
-from paritygate.pipeline.workflows.given_samples import is_path, settle_samples
+from paritygate.pipeline.workflows.given_samples import is_path, settle_labels, settle_samples
 from paritygate.pipeline.workflows.jobs import model_jobs
 from paritygate.pipeline.workflows.judge.graph import judge_graph
 from paritygate.pipeline.workflows.judge.target import Judged, judge_target
 from paritygate.pipeline.workflows.keywords import IN_MEMORY, params_from, require_known
+from paritygate.pipeline.workflows.metrics.labelling import store_labels
 from paritygate.pipeline.workflows.results import Graph, Graphs
 from paritygate.pipeline.workflows.simplify import simplify_model
 from paritygate.schemas.jobs import GateJob
@@ -42,6 +43,7 @@ class ModelRun:
         require_known(keywords, from_file=self._snapshot is None)
         settings = {"name": self._snapshot.name if self._snapshot else "model", **keywords, "calibration": samples}
         self._given = settle_samples(settings, self._snapshot.parameters if self._snapshot else Parameters(), folder)
+        self._labels = settle_labels(settings)
         checkpoint = IN_MEMORY if self._snapshot else os.fspath(model)
         params = params_from(checkpoint, settings.pop("calibration"), settings)
         self.jobs, self.log, self._tools = model_jobs(params, settings["name"]), folder / "log.txt", params.tools
@@ -53,6 +55,7 @@ class ModelRun:
         self.log.touch()
         warm_torch(self.jobs.export)
         self._export()
+        store_labels(self.jobs.gate_export, self.graphs.model, self.graphs.exported, self._workspace(), self._labels)
         if self._gate_graph(self.jobs.gate_export, self.graphs.exported, None):
             self._require_same_in_this_process()
             simplify_model(self.graphs.model, self.graphs.simplified.folder, self._workspace())

@@ -1,5 +1,6 @@
 """What each step returns: a view of the folder that it wrote, so that a later process can open it again."""
 
+import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,7 +18,7 @@ from paritygate.schemas.bundle import Runtime
 from paritygate.schemas.jobs import ConvertJob, ExportJob
 from paritygate.schemas.params import Output, Size
 from paritygate.schemas.ports import Interface
-from paritygate.schemas.records import Conversion, ExportRecord, Outline, Outlines, Ranges
+from paritygate.schemas.records import Conversion, ExportRecord, Labels, Outline, Outlines, Ranges
 
 RECORD, ONNX, REFERENCE, TRACED = "record.json", "model.onnx", "reference.bin", "traced.pt"
 
@@ -41,9 +42,23 @@ class Exported:
     def references(self, kinds: Mapping[str, Output] | None = None, size: Size | None = None) -> list[Reference]:
         """The reference as the gate takes it: one for each size, or for `size` alone."""
         samples, sizes = self.samples, [size] if size else self.samples.index.sizes
+        picks = any(one.kind == "detections" for one in (kinds or {}).values()) and self._picks_rows
         return [
-            Reference(self.reference, samples.gated(one), samples.labels, kinds, describe_size(one)) for one in sizes
+            Reference(self.reference, samples.gated(one), samples.labels, kinds, describe_size(one), picks)
+            for one in sizes
         ]
+
+    @cached_property
+    def _picks_rows(self) -> bool:
+        from paritygate.pipeline.passes.graphs import leads_to_a_layer, load_graph, nodes
+
+        return any(map(leads_to_a_layer, nodes(load_graph(self.folder / ONNX), "TopK")))
+
+    def references_among(self, indices: Sequence[int], kinds: Mapping[str, Output]) -> list[Reference]:
+        """The same for any samples, such as those that set an int8 build's ranges."""
+        entries, places = self.samples.index.entries, range(len(self.samples.index.sizes))
+        at_size = ([index for index in indices if entries[index].size == place] for place in places)
+        return [Reference(self.reference, own, self.samples.labels, kinds) for own in at_size if own]
 
 
 @dataclass(frozen=True)
@@ -65,6 +80,15 @@ class Graph:
     def ranges(self) -> Path:
         return self.gate / "ranges.json"
 
+    @property
+    def labels_file(self) -> Path:
+        return self.gate / "labels.json"
+
+    @property
+    def labels(self) -> Labels:
+        """Those that the exported graph's gate has stored, if the model has any."""
+        return read_json(self.labels_file, Labels) if self.labels_file.exists() else Labels()
+
 
 @dataclass(frozen=True)
 class Graphs:
@@ -81,6 +105,15 @@ class Graphs:
     @cached_property
     def ranges(self) -> Ranges:
         return read_json(self.exported.ranges, Ranges)
+
+    def steady_samples(self, size: Size | None) -> list[int]:
+        """The gated samples, or the half that is furthest from a tie in a top-k inside the network, if it has one.
+
+        Such a tie falls either way even in fp32, and then shifts every output.
+        """
+        gaps = {index: self.ranges.samples[index].gap for index in self.model.samples.gated(size)}
+        middle = statistics.median_low(gaps.values())
+        return [index for index, gap in gaps.items() if gap >= middle]
 
     def outline(self, route: str) -> Outline:
         outlines = read_json(self.simplified.folder / RECORD, Outlines)
@@ -125,8 +158,9 @@ class Converted:
 
     @property
     def runtime(self) -> Runtime:
-        return self.backend.runtime(self.job.arithmetic, self.job.platform, self.job.tools)
+        return self.backend.runtime(self.job.arithmetic, self.job.platform, self.job.tools, self.record.interface)
 
     def runnable(self, interface: Interface) -> Runnable:
         """The files as they ship, with the options that the bundle states."""
-        return self.backend.runnable(self.files, interface, self.runtime, self.job.platform)
+        runtime = self.backend.runtime(self.job.arithmetic, self.job.platform, self.job.tools, interface)
+        return self.backend.runnable(self.files, interface, runtime, self.job.platform)

@@ -46,6 +46,9 @@ def _model(model: Model) -> Iterator[str]:
         yield from (f"inputs.{name}.{problem}" for problem in _input(settings))
     for name in model.outputs.keys() & model.inputs.keys():
         yield f"outputs.{name}: an input has this name too. Rename one of them."
+    for name, output in model.outputs.items():
+        if output and output.labels and output.kind == "tensor" and not output.metric:
+            yield f"outputs.{name}.labels: a plain tensor has no metric. Give the output a `kind`, or a `metric`."
     dynamic = _dynamic(model)
     example = "{" + ", ".join(f"{name}: 224" for name in sorted(dynamic)) + "}"
     if dynamic and not model.sizes:
@@ -87,6 +90,9 @@ def _lengths(key: str, constants: dict[str, list[float] | float], channels: int)
 def _gates(gates: Gates | None, outputs: list[str]) -> Iterator[str]:
     for key, limits in gates or ():
         yield from _limits(f"gates.{key}", limits, outputs)
+    if gates and (own := gates.float_build):
+        for name in (name for name in ("min_metric", "max_metric_drop") if getattr(own, name) is not None):
+            yield f"gates.float_build.{name}: that build runs on a few samples only. Set it for the target's precision."
 
 
 def _limits(key: str, limits: Limits | None, outputs: list[str]) -> Iterator[str]:

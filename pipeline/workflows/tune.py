@@ -12,14 +12,14 @@ from paritygate.pipeline._support.files import fresh_folder
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline._support.progress import say
 from paritygate.pipeline.backends import backend_named
-from paritygate.pipeline.gate.reference import Reference
 from paritygate.pipeline.gate.runs import judge_run
 from paritygate.pipeline.quantize.ranking import RankedLayer, rank_layers
 from paritygate.pipeline.quantize.results import UNUSABLE, Result, allowances_of, strain_of, tied_strain_of
 from paritygate.pipeline.quantize.search import Search, Tuning
+from paritygate.pipeline.workflows.convert.quantizing import best_int8, build_int8, calibration_for
 from paritygate.pipeline.workflows.convert.routes import RouteSearch
 from paritygate.pipeline.workflows.convert.sources import open_build
-from paritygate.pipeline.workflows.convert.target import calibration_for
+from paritygate.pipeline.workflows.metrics.scorers import make_scorer
 from paritygate.pipeline.workflows.results import Graphs
 from paritygate.schemas.jobs import ConvertJob, TargetGateJob
 
@@ -44,13 +44,21 @@ class _RealBuilds:
         self._float = RouteSearch(job, graphs, workspace).choose()
         if not self._float.right or self._float.causes:
             raise GateError(f"{job.target} is wrong in float, which no tuning mends. Its gate names the cause.")
-        self.calibration = calibration_for(job, graphs, self._float.source.route)
+        method = built.quantize.method
+        if not method and not built.quantize.keep_float:  # the search starts from what `convert` has chosen
+            build, chosen = best_int8(job, graphs, self._float.source, fresh_folder(workspace.scratch / "attempt"))
+            method = chosen.method
+            if build.session:
+                build.session.close()
+        self.calibration = calibration_for(job, graphs, self._float.source.route, method)
         quantize_samples, self.gate_samples, _ = model.samples.quantization_split(job.size)
         self.search_samples = evenly(quantize_samples, SEARCH_SAMPLES)
         self._gate_references = model.references(gate.kinds, job.size)
-        entries, sizes = model.samples.index.entries, model.samples.index.sizes
-        at_size = [[index for index in quantize_samples if entries[index].size == place] for place in range(len(sizes))]
-        self._references = [Reference(model.reference, own, model.samples.labels, gate.kinds) for own in at_size if own]
+        labels = graphs.exported.labels
+        self._scorer = make_scorer(self._gate_references, model.samples.index, labels, gate.labels, workspace)
+        self._references = model.references_among(quantize_samples, gate.kinds)
+        self._search_scorer = make_scorer(self._references, model.samples.index, labels, gate.labels, workspace)
+        self.methods = self.backend.methods_to_search(job)
         self.seconds = 0.0  # of the latest build; the first also gathers the ranges
 
     def rank(self, plain: Result, deadline: float) -> list[RankedLayer]:
@@ -59,7 +67,7 @@ class _RealBuilds:
             self._model.record.interface,
             self._model.samples.stored,
             self.search_samples,
-            self.backend.quantizes_every_tensor,
+            self.backend.kernels(plain.method) is None,  # a vendor's quantiser rounds every tensor
             partial(self._harm, plain),
             deadline,
             self._workspace,
@@ -79,18 +87,21 @@ class _RealBuilds:
         folder, result = fresh_folder(scratch / "attempt"), Result(method, keep_float)
         calibration = replace(self.calibration, method=method, keep_float=keep_float)
         try:
-            build = self.backend.build(self._float.source, self._job, "int8", folder, calibration)
+            build = build_int8(self._job, self._float.source, calibration, folder)[0]
             with open_build(self.backend, build, folder, self._job.arithmetic, self._workspace) as session:
                 got = write_samples(scratch / "search.bin", (session.run(stored[i]) for i in self.search_samples))
                 size = sum(file.stat().st_size for file in self.backend.model_files(folder))
                 run = judge_run(self._references, got, self.search_samples, self._limits)
+                self._search_scorer.judge(run, got, self.search_samples, self._limits)
+                for metric in run.metrics:  # on other samples than the gate's, only the drop means the same
+                    metric.checks = [check for check in metric.checks if check.name == "max_metric_drop"]
                 result = Result(method, keep_float, size, strain_of(run), allowances_of(run), tied_strain_of(run))
                 self.seconds = time.monotonic() - start
                 if on_gate:
                     got = write_samples(scratch / "gate.bin", session.run_all(stored, self.gate_samples, "Gating"))
-                    result = replace(
-                        result, gate=judge_run(self._gate_references, got, self.gate_samples, self._limits)
-                    )
+                    gated = judge_run(self._gate_references, got, self.gate_samples, self._limits)
+                    self._scorer.judge(gated, got, self.gate_samples, self._limits)
+                    result = replace(result, gate=gated)
             say(f"  {method}, {len(keep_float)} nodes in float: uses {result.strain:.0%} of the limits")
         except ToolError as error:
             say(f"  {method}, {len(keep_float)} nodes in float: {error.reason}")

@@ -39,8 +39,10 @@ def test_a_format_1_release_verifies(stored):
 
 def test_a_format_1_project_rebuilds_with_its_own_pipeline(stored):
     pipeline, before = (stored / "dvc.yaml").read_bytes(), stored.manifest()
+    shutil.copytree(stored / RELEASE, stored / "earlier")
     assert "release@net" in stored.repro().ok().stages
     stored.cli("verify", RELEASE, "--current").ok()
+    assert "paritygate: 0.2.0 → " in stored.cli("diff", "earlier", RELEASE).ok().out
     after = stored.manifest()
     assert (after.checkpoint_sha256, after.calibration_sha256) == (before.checkpoint_sha256, before.calibration_sha256)
     assert after.targets.keys() == before.targets.keys() and (stored / "dvc.yaml").read_bytes() == pipeline

@@ -84,3 +84,14 @@ def test_an_onnx_file_is_cut_in_fp16(target, tmp_path):
 def test_a_misspelt_tensor_is_refused_with_the_nearest_name(tmp_path):
     with pytest.raises(paritygate.UserError, match=r"targets.mnn.cut.*Did you mean `/head/Conv_output_0`"):
         paritygate.convert(Detector(), PICTURES[:12], "mnn", "fp32", tmp_path, cut=["/head/Conv_output"])
+
+
+def test_a_long_top_k_converts_and_the_faster_cut_is_suggested(tmp_path):
+    class Best(nn.Sequential):
+        def forward(self, x):
+            return super().forward(x).flatten(1).topk(100).values
+
+    torch.manual_seed(0)
+    result = paritygate.convert(Best(nn.Conv2d(3, 20, 1)).eval(), PICTURES[:4], "ncnn", "fp32", tmp_path)
+    assert result.passed, result
+    assert any('add `cut: ["/Flatten_output_0"]`' in warning for warning in result.warnings), result

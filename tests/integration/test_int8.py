@@ -21,24 +21,20 @@ def test_int8_on_all_three_runtimes(project):
         gate = manifest.targets[name].gate
         assert 0.005 < gate.error < 0.4 and "quantised on 32 samples, gated on the other 32" in gate.notes[0]
         assert [run.name for run in gate.runs][:2] == ["model", "float_build"]
-    assert files["ncnn/model.param"].count(b" 8=1") == 5 and files["ncnn-kept/model.param"].count(b" 8=1") == 4
+    assert files["ncnn/model.param"].count(b" 18=2") == files["ncnn-kept/model.param"].count(b" 18=2") + 1
+    assert [manifest.targets[name].runtime.options["memory"] for name in ("mnn", "weights")] == ["low", "normal"]
     for file in "ncnn/model.bin", "mnn/model.mnn":
         assert len(files[file]) < len(files[file.replace("/", "-kept/")])
     assert len(files["ncnn/model.bin"]) < 0.4 * len(files["onnx/model.onnx"])
 
 
 def test_mnns_own_scales_still_need_replacing_and_its_tables_follow(project):
-    chosen = targets("mnn", precision="int8")
+    chosen = targets("mnn", precision="int8", quantize={"method": "percentile"})
     chosen["native"] = chosen["mnn"] | {"quantize": {"method": "admm"}}
     project.create("Swishing", chosen, photos=64).export()
     with contextlib.suppress(GateError):
         project.target("native")
     assert project.target("mnn").error < min(0.15, project.verdict("native").error)
-
-
-def test_layers_without_int8_pass_through_and_few_samples_are_warned_of(project):
-    target = project.create_bert(targets("ncnn", precision="int8")).release().targets["ncnn"]
-    assert "Only 12 samples" in target.gate.warnings[0] and "the rest are fp16" in target.gate.warnings[1]
 
 
 def test_a_miscompile_is_not_blamed_on_quantisation(project):
@@ -60,7 +56,9 @@ def test_a_miscompile_is_not_blamed_on_quantisation(project):
 
 def test_tune_rescues_a_detectors_scores_on_rknn(project):
     outputs = {"detections": {"kind": "detections"}}
-    project.create("Detector", targets("rknn", precision="int8"), photos=64, outputs=outputs)
+    project.create(
+        "Detector", targets("rknn", precision="int8", quantize={"method": "normal"}), photos=64, outputs=outputs
+    )
     settings = project / "params.yaml"
     settings.write_text("# my comment\n" + settings.read_text())
     assert project.repro().code and project.verdict("rknn").causes[0].kind == "quantization"

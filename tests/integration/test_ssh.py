@@ -10,6 +10,8 @@ import pytest
 import paritygate
 from paritygate.pipeline._support.errors import GateError, Unavailable, UserError
 from paritygate.pipeline.devices.ssh_session import describe_cpu
+from paritygate.pipeline.release.difference import diff_releases
+from paritygate.schemas.difference import Allowances
 from tests.phone import arm_python
 from tests.project import ROOT, wait_until
 from tests.sshd import script, sshd
@@ -59,6 +61,14 @@ def test_every_sample_runs_there_and_its_timings_stay_out_of_the_release(built, 
     gated(built, board, "mnn", max_latency_ms=10_000, max_memory_mb=10_000)
     built.stage("release", "net")
     assert built.released() == first and "ssh" in built.manifest().targets["mnn"].ran_on
+
+
+def test_diff_times_both_releases_there(released, board, monkeypatch):
+    monkeypatch.setenv("PARITYGATE_SSH_PYTHON", sys.executable)
+    release = released / "artifacts/net/release"
+    result = diff_releases(release, release, Allowances(max_latency_growth=1e6), "ssh:board")
+    (latency,) = (figure for figure in result.targets["mnn"] if figure.name == "latency")
+    assert result.passed and latency.old > 0 and latency.new > 0
 
 
 def test_latency_and_memory_can_block(built, board):

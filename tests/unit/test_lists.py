@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 from paritygate.pipeline.gate.limits import merged_limits
-from paritygate.pipeline.gate.reference import saved_reference
+from paritygate.pipeline.gate.reference import Reference, saved_reference
 from paritygate.pipeline.gate.runs import judge_run
+from paritygate.schemas.params import Output
+from tests.judging import failures
 
 RANDOM = np.random.default_rng(0)
 
@@ -63,3 +65,53 @@ def test_a_list_of_single_values_is_refused():
     scores = [{"scores": one["scores"]} for one in REFERENCE[1:]]
     assert "changes shape with the data" in saved_reference(scores).refusal()
     assert not saved_reference(REFERENCE).refusal()
+
+
+def _best_queries(replace):
+    """Sorted rows of a box and a score. `replace(rows, random)` changes the candidate's before they are sorted."""
+    random = np.random.default_rng(0)
+    rows = random.uniform(0.1, 0.9, (24, 200, 5))
+    rows[..., 4] = 0.9 * random.uniform(0.3, 1, (24, 200)) ** 12 + 0.02
+    rows = np.take_along_axis(rows, np.argsort(-rows[..., 4])[..., None], 1)
+    got = rows * (1 + random.normal(0, 3e-4, rows.shape))
+    for sample in got:
+        replace(sample, random)
+    return rows, np.take_along_axis(got, np.argsort(-got[..., 4])[..., None], 1)
+
+
+def _other_queries(count, among):
+    def replace(rows, random):
+        rows[random.choice(among, count, replace=False)] = random.uniform(0.1, 0.9, (count, 5)) * [1, 1, 1, 1, 0.2]
+
+    return replace
+
+
+def test_a_few_faint_queries_may_be_others_in_a_sorted_table():
+    assert not failures(*_best_queries(_other_queries(2, np.arange(60, 200))), kind="detections")
+
+
+@pytest.mark.parametrize(("count", "among"), [(12, np.arange(60, 200)), (1, np.arange(5)), (1, [100])])
+def test_many_queries_a_confident_one_or_one_rank_may_not(count, among):
+    assert failures(*_best_queries(_other_queries(count, among)), kind="detections")
+
+
+@pytest.mark.parametrize(("count", "passes"), [(12, True), (40, False)])
+def test_one_flat_photo_may_have_more_of_them(count, passes):
+    counts = iter([count] + [0] * 23)
+    sides = _best_queries(lambda rows, random: _other_queries(next(counts), np.arange(60, 200))(rows, random))
+    assert (not failures(*sides, kind="detections")) == passes
+
+
+@pytest.mark.parametrize(
+    ("picks_rows", "score", "passes"), [(True, 0.3, True), (True, 0.7, False), (False, 0.3, False)]
+)
+def test_a_query_that_a_top_k_has_picked_may_just_pass_the_threshold(picks_rows, score, passes):
+    gained = iter([True] + [False] * 23)
+
+    def replace(rows, random):
+        if next(gained):
+            rows[150] = 0.5, 0.5, 0.05, 0.05, score
+
+    expected, got = ([{"y": rows} for rows in side] for side in _best_queries(replace))
+    reference = Reference(expected, range(24), [""] * 24, {"y": Output(kind="detections")}, picks_rows=picks_rows)
+    assert judge_run([reference], got, range(24), merged_limits("fp16")).passed == passes

@@ -38,6 +38,9 @@ class Reads:
     installed: set[str] = field(default_factory=set)  # files of installed modules
     preloaded: set[str] = field(default_factory=set)  # those of them that came before the user's code
 
+    def joined(self, other: "Reads") -> "Reads":
+        return Reads(**{name: vars(other)[name] | own for name, own in vars(self).items()})
+
 
 @cache
 def _sites() -> tuple[str, ...]:

@@ -1,7 +1,7 @@
 """The backend for MNN, through its native converter and quantiser."""
 
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
@@ -20,6 +20,7 @@ from paritygate.pipeline.backends.base import (
     refuse_options,
     usual_arithmetic,
 )
+from paritygate.pipeline.backends.int8 import Kernels
 from paritygate.pipeline.devices.base import Device, Runnable
 from paritygate.pipeline.devices.session import Session
 from paritygate.schemas.bundle import Runtime
@@ -41,7 +42,7 @@ class Mnn(Backend):
     runtime_package = "MNN"
     files = ("model.mnn",)
     precisions = ("fp32", "fp16", "int8", "int8-weights", "int4-weights")
-    methods = ("percentile", "max", "admm", "kl", "ema")
+    methods = ("dynamic", "percentile", "max", "admm", "kl", "ema")
     method_costs: ClassVar = {"kl": 6.0, "ema": 12.0}
     devices = ("cpu", "arm64", "ssh", "opencl", "vulkan")
     fixed_threads = 1  # MNN 3.6 picks its convolution algorithm by the count, which would reach figures and int8 scales
@@ -50,6 +51,13 @@ class Mnn(Backend):
     def tool_versions(self, tools: Tools) -> dict[str, str]:
         return versions("MNN")
 
+    def kernels(self, method: str) -> Kernels | None:
+        return Kernels("all") if method == "dynamic" else None
+
+    def methods_to_search(self, job: ConvertJob) -> Sequence[str]:
+        """The others start the native quantiser, which may crash or take minutes."""
+        return self.methods if job.quantize.method not in (None, "dynamic") else self.methods[:1]
+
     def runtime_options(self, arithmetic: str) -> dict[str, str | int | bool]:
         return {"precision": "low" if arithmetic == "fp16" else "high", "memory": "normal"}
 
@@ -57,6 +65,10 @@ class Mnn(Backend):
         text = "Give the session this `BackendConfig`. On Arm, only `Precision_Low` computes in fp16.\n\n"
         for name, value in runtime.options.items():
             text += f"    config.{name} = MNN::BackendConfig::{name.title()}_{str(value).title()};\n"
+        if runtime.options["memory"] == "low":
+            text += (
+                "\nOnly `Memory_Low` multiplies in int8, and only in an MNN that is built with `MNN_LOW_MEMORY=ON`.\n"
+            )
         if any(port.layout == "nhwc" for port in interface.inputs):
             text += (
                 "\nThe file marks its NHWC input as NCHW, which only means that the values keep their order. "
@@ -86,10 +98,16 @@ class Mnn(Backend):
         if precision.endswith("-weights"):
             convert(source.file, destination, precision, options, workspace)
             return build
+        if calibration and calibration.written:
+            from paritygate.pipeline.backends.mnn import int8
+
+            int8.write_int8(calibration.written, destination, options, workspace)
+            build.interface.runtime_options = int8.OPTIONS
+            return build
         if not in_float.exists():  # once per source, however many precisions are made from it
             convert(source.file, in_float, "fp32", options, workspace)
         if calibration:
-            from paritygate.pipeline.backends.mnn.int8 import quantize
+            from paritygate.pipeline.backends.mnn.native_int8 import quantize
 
             open_float = partial(self.open, [in_float], arithmetic="fp32", workspace=workspace)
             build.repairs += quantize(source, build.interface, in_float, destination, calibration, open_float)

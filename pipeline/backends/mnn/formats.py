@@ -10,7 +10,7 @@ from paritygate.pipeline._support.arrays import Array
 # Numbers in MNN's schema.
 BLOB, CONVOLUTION, UNARY = 7, 9, 70
 _NET_DESCRIPTIONS, _NET_OPERATORS, _NET_TENSOR_NAMES = 1, 3, 7
-_OPERATOR_INPUTS, _PARAMETER_TYPE, _PARAMETER, _OPERATOR_OUTPUTS = 0, 1, 2, 4
+_OPERATOR_INPUTS, _PARAMETER_TYPE, _PARAMETER, _OPERATOR_NAME, _OPERATOR_OUTPUTS = 0, 1, 2, 3, 4
 _DESCRIBED_TENSOR, _QUANTIZATION, _SCALE = 1, 4, 0
 
 
@@ -53,6 +53,7 @@ class Operator:
     parameter: Record
     inputs: list[str]
     outputs: list[str]
+    name: str
 
 
 class Net:
@@ -71,6 +72,7 @@ class Net:
                 parameter,
                 self._tensors(one, _OPERATOR_INPUTS),
                 self._tensors(one, _OPERATOR_OUTPUTS),
+                one.vector(_OPERATOR_NAME, "u1").tobytes().decode(),
             )
             for one in self._root.children(_NET_OPERATORS)
             if (parameter := one.child(_PARAMETER))

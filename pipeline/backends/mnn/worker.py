@@ -7,7 +7,7 @@ import MNN
 import numpy as np
 
 from paritygate.pipeline._support.arrays import Array, Arrays
-from paritygate.pipeline.backends.magnitudes import MeasuringWorker
+from paritygate.pipeline.backends.mnn.magnitudes import MeasuringWorker
 from paritygate.pipeline.backends.mnn.runner import Model
 from paritygate.pipeline.data.tail import with_tail
 from paritygate.pipeline.devices.blobs import Blob

@@ -12,7 +12,7 @@ from paritygate.pipeline._support.arrays import (
     in_fp16,
     relative_error,
 )
-from paritygate.pipeline.backends.ncnn.formats import Layer
+from paritygate.pipeline.backends.ncnn.formats import Layer, Weight
 from paritygate.schemas.ports import Interface
 
 NAME, IDS_NAME = "fp32_layers", "whole_token_ids"
@@ -58,9 +58,14 @@ def id_carriers(layers: list[Layer], interface: Interface) -> set[str]:
 
 def with_unfit_constants(layers: list[Layer]) -> set[str]:
     """The layers that hold or read a constant beyond fp16's range, or that scale by a number too small for it."""
-    large = {layer.name for layer in layers if any(finite_peak(one.values) > FP16_MAX for one in layer.weights)}
+    large = {layer.name for layer in layers if any(finite_peak(one.values) > FP16_MAX for one in _computed_with(layer))}
     blobs = {blob for layer in layers if layer.name in large and not layer.inputs for blob in layer.outputs}
     return large | {layer.name for layer in layers if blobs.intersection(layer.inputs) or _has_unfit_scalar(layer)}
+
+
+def _computed_with(layer: Layer) -> list[Weight]:
+    """An int8 layer's scales, which follow its bias, are never rounded."""
+    return layer.weights[:2] if layer.weights and layer.weights[0].values.dtype == np.int8 else layer.weights
 
 
 def with_faint_weights(layers: list[Layer]) -> set[str]:
@@ -97,7 +102,7 @@ def keep_in_fp32(layers: list[Layer], names: Collection[str]) -> list[Layer]:
                 if blob not in whole:
                     layer.inputs[position] = entry = f"{blob}_fp32_{position}"
                     result.append(Layer("Power", entry, [blob], [entry], {FEATURE_MASK: str(_NO_VULKAN)}))
-            layer.settings[FEATURE_MASK] = str(_NO_FP16 | _NO_VULKAN)
+            layer.settings[FEATURE_MASK] = str(int(layer.settings.get(FEATURE_MASK, 0)) | _NO_FP16 | _NO_VULKAN)
         if layer.name in names or not layer.inputs:
             whole.update(layer.outputs)
         result.append(layer)

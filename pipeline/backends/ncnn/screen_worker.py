@@ -82,4 +82,4 @@ def _may_use_winograd(layer: Layer) -> bool:
     outputs, width, stride, weights = (
         (int(layer.settings.get(key, 1)) for key in "0136") if layer.type == "Convolution" else (1, 1, 1, 1)
     )
-    return (width, stride) == (3, 1) and weights >= 8 * 9 * outputs
+    return "8" not in layer.settings and (width, stride) == (3, 1) and weights >= 8 * 9 * outputs

@@ -1,7 +1,6 @@
 """Runs ncnn, in a child process."""
 
 import math
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +8,9 @@ import ncnn
 import numpy as np
 
 from paritygate.pipeline._support.arrays import Array, Arrays
-from paritygate.pipeline.backends.magnitudes import MeasuringWorker
 from paritygate.pipeline.backends.ncnn.formats import read_param
 from paritygate.pipeline.backends.ncnn.runner import Model
-from paritygate.pipeline.devices.blobs import Blob
+from paritygate.pipeline.devices.blobs import Blob, RunnerWorker
 
 
 class _WeightCounter(ncnn.ModelBin):  # type: ignore[misc]
@@ -28,7 +26,7 @@ class _WeightCounter(ncnn.ModelBin):  # type: ignore[misc]
         return mat
 
 
-class Worker(MeasuringWorker):
+class Worker(RunnerWorker):
     def load(self, spec: dict[str, Any], device: str, threads: int) -> dict[str, Any]:
         self.model = Model(spec, device, threads)
         return self.model.options
@@ -55,12 +53,13 @@ class Worker(MeasuringWorker):
             layout.append(counter.requests)
         return layout
 
-    def tensors(self, inputs: Arrays, names: list[str]) -> Iterator[tuple[str, Array]]:
+    def shapes(self, inputs: Arrays) -> dict[str, tuple[int, ...]]:
+        """Each blob's shape on that sample, without the batch."""
         extractor = self.model.extractor(inputs)
         extractor.set_light_mode(False)
-        for name in names:
-            mat = extractor.extract(name)[1]
-            yield name, np.array(mat.numpy(batch_index=0))
+        names = (name for layer in read_param(Path(self.model.spec["files"][0])) for name in layer.outputs)
+        mats = ((name, extractor.extract(name)[1]) for name in names)
+        return {name: mat.numpy(batch_index=0).shape[1:] for name, mat in mats if not mat.empty()}
 
     def trace(self, inputs: Arrays) -> tuple[list[Blob], Arrays]:
         extractor = self.model.extractor(inputs)

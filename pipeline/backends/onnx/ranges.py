@@ -7,7 +7,7 @@ import onnx_ir as ir
 
 from paritygate.pipeline._support.arrays import FP16_MAX, WINOGRAD_GROWTH, Array, finite_peak
 from paritygate.pipeline.backends.onnx.work import work_per_value
-from paritygate.pipeline.passes.graphs import constant, may_use_winograd
+from paritygate.pipeline.passes.graphs import attribute, constant, constant_input, leads_to_a_layer, may_use_winograd
 from paritygate.pipeline.passes.node_names import ACTIVATIONS, MOVES
 from paritygate.schemas.records import Ranges, Strain
 
@@ -36,6 +36,9 @@ class RangeScan:
         self._extremes = [self._tap(kind, one, keepdims=0) for one in watched for kind in ("ReduceMin", "ReduceMax")]
         self._sizes = [self._tap("Size", node.outputs[0]) for node in self._nodes]
         self._rows = {node: self._tap("Shape", node.inputs[0]) for node in self._nodes if node.op_type == "MatMul"}
+        picks = (node for node in self._graph if node.op_type == "TopK" and constant(node.inputs[1]) is not None)
+        self._picks = {node: self._tap("Identity", node.inputs[0]) for node in list(picks) if leads_to_a_layer(node)}
+        self._gaps: list[float] = []
         self._peaks: list[Array] = []  # by run, then by watched value
         self._work: list[float] = []
 
@@ -49,6 +52,7 @@ class RangeScan:
         """Takes the outputs of one run."""
         extremes = np.nan_to_num([values[name] for name in self._extremes], posinf=0, neginf=0)  # fp16 has infinity too
         self._peaks.append(np.abs(extremes).reshape(-1, 2).max(1, initial=0).astype(float))
+        self._gaps.append(min((_gap(node, values[name]) for node, name in self._picks.items()), default=1.0))
         if not self._work:
             self._costs = [work_per_value(node) for node in self._nodes]
         rows = [values[self._rows[node]][-1] if node in self._rows else 0 for node in self._nodes]
@@ -61,9 +65,19 @@ class RangeScan:
         loudest = (peaks * self._growth)[:, varies].max(1, initial=0)
         never_zero = peaks[:, varies & (peaks.min(0) > 0)]
         quietest = (never_zero / never_zero.mean(0)).min(1, initial=1)
-        strains = [Strain(loudest=a, quietest=b, work=c) for a, b, c in zip(loudest, quietest, self._work, strict=True)]
+        by_run = zip(loudest, quietest, self._work, self._gaps, strict=True)
+        strains = [Strain(loudest=a, quietest=b, work=c, gap=d) for a, b, c, d in by_run]
         return Ranges(
             constants=self._constants,
             activations={str(node.name): peak for node, peak in largest if peak > FP16_MAX},
             samples=dict(zip(indices, strains, strict=False)),
         )
+
+
+def _gap(node: ir.Node, scores: Array) -> float:
+    """Between the last score that a top-k takes and the first that it leaves, as a share of the scores' size."""
+    count = int(np.asarray(constant_input(node, 1)).item())
+    ranked = np.sort(np.moveaxis(scores, attribute(node, "axis", -1), -1).astype(np.float64))
+    edge = (ranked[..., ::-1] if attribute(node, "largest", 1) else ranked)[..., count - 1 : count + 1]
+    with np.errstate(invalid="ignore"):
+        return float(np.nan_to_num(np.abs(np.diff(edge)) / (finite_peak(ranked) or 1)).min(initial=1))

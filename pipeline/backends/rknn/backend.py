@@ -9,6 +9,7 @@ from paritygate.pipeline._support.errors import ToolError, UserError, choose_fro
 from paritygate.pipeline._support.process.child import worker_template
 from paritygate.pipeline._support.process.warm import Template
 from paritygate.pipeline.backends.base import Backend, Build, Calibration, Source, refuse_options
+from paritygate.pipeline.backends.int8 import Kernels
 from paritygate.pipeline.backends.rknn.environment import ready_python, rknn_python, toolkit_versions
 from paritygate.pipeline.devices.base import Runnable
 from paritygate.pipeline.devices.registry import kind_of
@@ -37,7 +38,7 @@ class Rknn(Backend):
     runtime_package = "rknn-toolkit-lite2"
     files = ("model.rknn",)
     precisions = ("fp16", "int8")
-    methods = ("normal", "kl_divergence", "mmse")
+    methods = ("normal", "kl_divergence", "mmse", "mixed")
     method_costs: ClassVar = {"kl_divergence": 2.0, "mmse": 12.0}
     devices = ("simulator", "board", "ssh")
     float_precision = "fp16"
@@ -47,6 +48,15 @@ class Rknn(Backend):
 
     def tool_versions(self, tools: Tools) -> dict[str, str]:
         return toolkit_versions(tools)
+
+    def kernels(self, method: str) -> Kernels | None:
+        return Kernels(rounds_outputs=True) if method == "mixed" else None
+
+    def default_methods(self, job: ConvertJob) -> Sequence[str]:
+        return ["normal"] if job.platform in INT8_ONLY or job.options.get("auto_hybrid") else ["normal", "mixed"]
+
+    def methods_to_search(self, job: ConvertJob) -> Sequence[str]:
+        return [method for method in self.methods if method != "mixed" or job.platform not in INT8_ONLY]
 
     def prepare(self, tools: Tools) -> None:
         rknn_python(tools)
@@ -66,6 +76,8 @@ class Rknn(Backend):
             yield f"platform: {problem}. {choose_from(target.platform or '', PLATFORMS)}"
         elif target.platform in INT8_ONLY and target.precision == "fp16":
             yield f"precision: {target.platform} has no fp16. Use int8."
+        elif target.platform in INT8_ONLY and target.quantize and target.quantize.method == "mixed":
+            yield f"quantize.method: `mixed` needs fp16, which {target.platform} lacks. Use normal."
         elif target.platform in INT8_ONLY and Ssh.kind in map(kind_of, target.devices):
             yield f"devices: {target.platform} has no Python runtime for ssh to use. Use `board`, over adb."
 
@@ -85,12 +97,17 @@ class Rknn(Backend):
             fix = "Try another quantize.method" if platform in INT8_ONLY else "Use precision: fp16, which builds"
             reason = f"RKNN cannot build this model in int8 for {platform} ({error.reason}). {fix}."
             raise ToolError(reason, source.workspace.log) from None
+        if calibration and calibration.written:
+            build.warnings.append(
+                "The method `mixed` changes between int8 and fp16 around each layer, which takes time that the "
+                "simulator does not show. Time it on a board beside an fp16 target."
+            )
         if platform in INT8_ONLY:
             for port in build.interface.outputs:
                 port.dtype = "int8" if port.dtype == "float32" else port.dtype
         return build
 
-    def runtime(self, arithmetic: str, platform: str | None, tools: Mapping[str, str]) -> Runtime:
+    def runtime(self, arithmetic: str, platform: str | None, tools: Mapping[str, str], interface: Interface) -> Runtime:
         package = C_RUNTIME if platform in INT8_ONLY else self.runtime_package
         return Runtime(package=package, version=tools["rknn-toolkit2"], options={})
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +36,8 @@ def convert(
 ) -> Build:
     """Writes the .rknn file, and returns a build whose session is the simulator. Rules that fail are switched off."""
     workspace, interface = source.workspace, device_interface(source.interface, job.app)
+    if calibration and calibration.written:  # its QuantizeLinear pairs state all that is to be int8
+        source, calibration = replace(source, file=calibration.written), None
     graph = link(source.file, workspace.scratch / "model.onnx")
     config = {"target_platform": platform, **_normalization(interface), **job.options}
     dataset, in_float = None, []

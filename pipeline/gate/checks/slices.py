@@ -52,10 +52,14 @@ class SliceError(Check):
             for group in self.subject.groups[axis]:
                 at = group.indices
                 errors = np.sqrt(trimmed[at] / np.maximum(own[at], group.yardstick**2))
-                yield Figure(errors.max(), f"index {at[errors.argmax()]} of axis {axis}")
+                yield Figure(errors.max(), self._slice(axis, at[errors.argmax()]))
                 yield Figure(np.sqrt(total[at].sum() / max(samples[at].sum(), 1)) / group.yardstick, str(group))
         for group, errors in zip(self.subject.quantities, np.transpose(self._by_quantity), strict=True):
             error, count = undiluted(errors, self.limit)
             yield Figure(error, f"{group}, in the worst {count} of {len(errors)} samples")
             # What one sample would do to the smallest set, it does to every set.
             yield Figure(errors.max() / SMALLEST_GROUP**0.5, f"{group}, in {self._labels[errors.argmax()]}")
+
+    def _slice(self, axis: int, index: int) -> str:
+        name = self.decision and self.decision.class_at(axis, index)
+        return f'the score of "{name}"' if name else f"index {index} of axis {axis}"

@@ -10,6 +10,7 @@ from paritygate.pipeline.gate.decisions.base import Decision
 from paritygate.pipeline.gate.pair import Pair
 from paritygate.pipeline.gate.statistics import CHANCE, SMALLEST_GROUP, recurring
 from paritygate.pipeline.gate.subject import Subject
+from paritygate.pipeline.gate.wording import class_name
 
 OFTEN, FAR_MORE_OFTEN = 16, 10  # a place that changes this often, and this many times as often as the others
 
@@ -57,7 +58,8 @@ class SystematicChanges(Check):
         lost = np.array([self._lost[one] for one in classes])
         if len(found := np.flatnonzero(recurring(lost, present, usual=True))):
             at = found[lost[found].argmax()]
-            said = f"class {classes[at]:g} is lost in {lost[at]} of the {present[at]} samples that have it"
+            name = class_name(self.subject.names, classes[at])
+            said = f"{name} is lost in {lost[at]} of the {present[at]} samples that have it"
             yield Figure(lost[at] / present[at], said)
 
     def _in_every_sample(self) -> Iterator[Figure]:

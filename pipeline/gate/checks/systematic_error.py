@@ -90,7 +90,9 @@ class SystematicError(Check):
                     place = at[typical.argmax()]
                     index = [int(one) for one in np.unravel_index(place, self.profile.mean.shape)]
                     more = f"; {len(at) - 1} more are too" if len(at) > 1 else ""
-                    said = f"element {index} is {way} in {counts[place]} of {seen[place]} samples{more}"
+                    names = (self.decision.class_at(*one) for one in enumerate(index) if self.decision)
+                    whose = "".join(f', the score of "{name}",' for name in names if name)
+                    said = f"element {index}{whose} is {way} in {counts[place]} of {seen[place]} samples{more}"
                     worst = Figure(typical.max(), said)
         return worst
 

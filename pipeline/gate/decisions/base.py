@@ -48,6 +48,10 @@ class Decision(ABC):
     def changed_values(self, pair: Pair) -> Array:
         return pair.expected != pair.got
 
+    def class_at(self, axis: int, index: int) -> str | None:
+        """The name of the class whose scores lie at that index of that axis, if it has one."""
+        return None
+
     def nothing_to_decide(self) -> str:
         """Why no sample held a decision. It follows the output's name."""
         return "is all background on every sample"

@@ -1,5 +1,6 @@
 """Top-1: once per sample, per step of a sequence, or per pixel of a mask."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -8,6 +9,8 @@ from paritygate.pipeline._support.arrays import Array, rms
 from paritygate.pipeline.gate.decisions.base import Choices, Decision
 from paritygate.pipeline.gate.misfit import chosen_axis
 from paritygate.pipeline.gate.pair import LARGEST, Pair
+from paritygate.pipeline.gate.wording import class_name
+from paritygate.schemas.params import Output
 
 SMALLEST_PROBABILITY = 1e-6
 
@@ -15,13 +18,12 @@ SMALLEST_PROBABILITY = 1e-6
 class Classes(Decision):
     has_background = False
 
-    def default_axis(self) -> int:
-        """The last axis that offers a choice, as in [1, 1000, 1, 1]."""
-        return max((axis for axis, length in enumerate(self.profile.mean.shape) if length > 1), default=-1)
-
     @cached_property
     def axis(self) -> int:
-        return chosen_axis(self.subject.name, self.profile.mean.shape, self.settings.axis, self.default_axis())
+        return class_axis(self.subject.name, self.settings, self.profile.mean.shape)
+
+    def class_at(self, axis: int, index: int) -> str | None:
+        return self.subject.names[index] if axis == self.axis and index < len(self.subject.names) else None
 
     @property
     def is_yes_or_no(self) -> bool:
@@ -74,25 +76,36 @@ class Classes(Decision):
     def answer(self, sample: Array) -> str:
         scores = np.moveaxis(sample, self.axis, -1).reshape(-1, sample.shape[self.axis])
         if len(scores) == 1:
-            return ", ".join(f"class {index} ({scores[0, index]:.3g})" for index in np.argsort(-scores[0])[:3])
-        return describe_classes(scores.argmax(-1))
+            best = np.argsort(-scores[0])[:3]
+            return ", ".join(f"{class_name(self.subject.names, index)} ({scores[0, index]:.3g})" for index in best)
+        return describe_classes(scores.argmax(-1), self.subject.names)
 
 
 class Mask(Classes):
     has_background = True
     unit = "pixels"
 
-    def default_axis(self) -> int:
-        return 1 if self.profile.mean.ndim > 3 else 0
+    @cached_property
+    def axis(self) -> int:
+        return mask_axis(self.subject.name, self.settings, self.profile.mean.shape)
 
     @property
     def is_yes_or_no(self) -> bool:
         return self.settings.threshold is not None or super().is_yes_or_no
 
 
-def describe_classes(numbers: Array) -> str:
+def class_axis(name: str, settings: Output, shape: tuple[int, ...]) -> int:
+    """The stated axis, or else the last that offers a choice, as in [1, 1000, 1, 1]."""
+    return chosen_axis(name, shape, settings.axis, max((at for at, one in enumerate(shape) if one > 1), default=-1))
+
+
+def mask_axis(name: str, settings: Output, shape: tuple[int, ...]) -> int:
+    return chosen_axis(name, shape, settings.axis, 1 if len(shape) > 3 else 0)
+
+
+def describe_classes(numbers: Array, names: Sequence[str]) -> str:
     classes, counts = np.unique(numbers, return_counts=True)
-    return ", ".join(f"class {classes[index]:g} × {counts[index]}" for index in np.argsort(-counts)[:4])
+    return ", ".join(f"{class_name(names, classes[index])} × {counts[index]}" for index in np.argsort(-counts)[:4])
 
 
 def _at(scores: Array, classes: Array) -> Array:

@@ -26,6 +26,11 @@ class Detections(Decision):
         tied = (np.abs(scores - layout.threshold) <= self.tie) & ~displaced
         return Choices.among(should | does, (should != does) | displaced, tied, np.abs(got_scores - scores))
 
+    def class_at(self, axis: int, index: int) -> str | None:
+        scores, names = self._layout.scores, self.subject.names
+        is_a_score = (scores.output, scores.axis) == (self.subject.name, axis) and index in scores.indices
+        return names[scores.indices.index(index)] if is_a_score and len(names) == len(scores.indices) else None
+
     def nothing_to_decide(self) -> str:
         return f"has no detection above its `threshold` of {self._layout.threshold:g} on any sample"
 

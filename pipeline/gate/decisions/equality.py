@@ -54,9 +54,10 @@ class Equality(Decision):
         return Choices.among(counted, changed, tied, np.zeros(changed.shape, np.float32))
 
     def answer(self, sample: Array) -> str:
-        if self.settings.kind == "sequence" or sample.size <= MAX_SHOWN:
-            return describe_line(sample.ravel(), self.settings.blank)
-        return describe_classes(sample)
+        names = self.subject.names
+        if self.settings.kind == "sequence" or (sample.size <= MAX_SHOWN and not names):
+            return describe_line(sample.ravel(), self.settings.blank, names)
+        return describe_classes(sample, names)
 
 
 def _rank_ties(expected: Array, got: Array) -> Array:

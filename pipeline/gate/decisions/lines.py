@@ -1,5 +1,7 @@
 """A sequence, decoded and compared whole: one wrong character makes a wrong line."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from paritygate.pipeline._support.arrays import Array
@@ -7,6 +9,7 @@ from paritygate.pipeline.gate.decisions.base import Choices
 from paritygate.pipeline.gate.decisions.classes import Classes
 from paritygate.pipeline.gate.misfit import misfit
 from paritygate.pipeline.gate.pair import Pair
+from paritygate.pipeline.gate.wording import spelled
 
 MAX_SHOWN = 24
 
@@ -25,7 +28,9 @@ class Lines(Classes):
         return Choices(changed, ~lost, np.where(flips, moved, 0).max(1))
 
     def answer(self, sample: Array) -> str:
-        return describe_line(as_lines(np.atleast_1d(sample.argmax(self.axis)))[0], self.settings.blank)
+        return describe_line(
+            as_lines(np.atleast_1d(sample.argmax(self.axis)))[0], self.settings.blank, self.subject.names
+        )
 
 
 def as_lines(steps: Array) -> Array:
@@ -43,6 +48,8 @@ def changed_lines(expected: Array, got: Array, blank: int | None) -> Array:
     return np.array([not np.array_equal(decoded(one, blank), decoded(other, blank)) for one, other in pairs])
 
 
-def describe_line(line: Array, blank: int | None) -> str:
+def describe_line(line: Array, blank: int | None, alphabet: Sequence[str]) -> str:
     tokens = decoded(line, blank)
+    if alphabet:
+        return f'"{spelled(alphabet, tokens[: 4 * MAX_SHOWN])}"' + " …" * (len(tokens) > 4 * MAX_SHOWN)
     return " ".join(f"{token:.0f}" for token in tokens[:MAX_SHOWN]) + " …" * (len(tokens) > MAX_SHOWN) or "empty"

@@ -8,9 +8,11 @@ import numpy as np
 
 from paritygate.pipeline._support.arrays import Array
 from paritygate.pipeline.gate.rows.sets import RowSet
+from paritygate.pipeline.gate.statistics import SMALLEST_GROUP, recurring
 
 TIE_WIDTH, CROWD_WIDTH = 10, 2  # in multiples of the scores' noise near the cut-off
 SPARE_TIES = 3
+DOUBTFUL = 0.5  # a detection above both this and the threshold is never taken for a tie
 PADDING = (0, -1)  # the score of the rows that fill up a list which a threshold has cut
 
 
@@ -30,12 +32,24 @@ def cut_off_ties(scores: Array, got: Array, different: Array, rows: RowSet, marg
     tied = different & (scores <= cutoff + width) & got_near
     crowd = np.sum(~padding & (scores <= cutoff + CROWD_WIDTH * noise)) - np.sum(~is_padded)
     tied &= np.sum(tied) <= SPARE_TIES + crowd
-    if rows.detections and not rows.ranking:
-        # A decoder's queries may be the best k by a score that no output shows, as RT-DETR's are.
-        unsure = np.maximum(scores, got) < rows.detections.threshold
-        replaced = different & unsure & (np.abs(got - scores) > CROWD_WIDTH * noise)
-        tied |= replaced & (replaced.sum(1, keepdims=True) <= margin * scores.shape[1])
+    if rows.detections:
+        tied |= _other_queries(
+            scores, got, different & ~tied & (np.abs(got - scores) > CROWD_WIDTH * noise), rows, margin
+        )
     return tied
+
+
+def _other_queries(scores: Array, got: Array, replaced: Array, rows: RowSet, margin: float) -> Array:
+    """A decoder's queries may be the best k by a score that no output shows, as RT-DETR's are."""
+    assert rows.detections
+    if rows.ranking:  # such a query may come out at any rank, so a rank that keeps changing is a fault
+        replaced = replaced & ~recurring(replaced.sum(0), len(scores), usual=True)
+    # Where the graph is known to pick its queries, one that just passes the threshold may be among them.
+    replaced = replaced & (np.maximum(scores, got) < max(rows.detections.threshold, DOUBTFUL * rows.are_picked))
+    # Such ties crowd in a photo with flat areas, so one photo may use the share of a few.
+    usual, counts = margin * scores.shape[1], replaced.sum(1, keepdims=True)
+    is_within_the_set = counts.sum() <= usual * max(len(scores), SMALLEST_GROUP)
+    return replaced & (counts <= usual * (SMALLEST_GROUP if is_within_the_set else 1))
 
 
 def _noise_near_the_cut_off(scores: Array, got: Array, same: Array) -> Array:

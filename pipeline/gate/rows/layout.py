@@ -58,6 +58,10 @@ class DetectionLayout:
             one, other = one - other / 2, one + other / 2
         return np.minimum(one, other), np.maximum(one, other)
 
+    def are_offsets(self, profile: Profile) -> bool:
+        """Whether the boxes of this profile are offsets from priors, which a negative width or height gives away."""
+        return bool(not self.xyxy and self.boxes.table(profile.low)[:, 2:].min() < 0)
+
 
 def find_layout(
     name: str, kinds: Mapping[str, Output], profiles: Mapping[str, Profile], samples: Sequence[Arrays]

@@ -63,6 +63,7 @@ class RowSet:
     ranking: Ranking | None
     detections: DetectionLayout | None
     ids: dict[str, list[int]]  # by output, the columns that hold class numbers or indices
+    are_picked: bool = False  # by a top-k inside the network
 
     def scores(self, outputs: Arrays) -> Array:
         """Batch × rows: what decides whether a row makes the cut."""
@@ -145,8 +146,7 @@ def _has_fixed_rows(layout: DetectionLayout, profile: Profile) -> bool:
     """Boxes that keep to their cell of a grid, or offsets that mean something only beside their row's prior."""
     between = layout.boxes.table(profile.mean).var(0)
     within = layout.boxes.table(profile.variance).mean(0) * profile.samples / max(profile.samples - 1, 1)
-    are_offsets = not layout.xyxy and layout.boxes.table(profile.low)[:, 2:].min() < 0
-    return bool(are_offsets or np.any(between > ANCHORED_ABOVE * (between + within)))
+    return layout.are_offsets(profile) or bool(np.any(between > ANCHORED_ABOVE * (between + within)))
 
 
 def _ways_to_read(name: str, profile: Profile) -> Iterator[Member]:

@@ -14,7 +14,7 @@ from paritygate.pipeline.project.dvc_graph import wait_for_lock
 from paritygate.pipeline.project.parallel.executor import Task
 from paritygate.pipeline.project.sources.freshness import known_sources
 from paritygate.pipeline.project.sources.hash_cache import FileFacts
-from paritygate.schemas.jobs import JOBS, Job, SourceJob
+from paritygate.schemas.jobs import JOBS, SourceJob, source_of
 
 _PORTABLE = {"calibrate", "export", "gate_export", "simplify", "gate_simplify", "convert", "gate_target"}
 
@@ -74,9 +74,8 @@ def job_of(stage: Any) -> Path | None:
 
 
 def source_job(path: Path | None) -> SourceJob | None:
-    """The job in that file, if it is of a stage that reads the user's files."""
-    schema = JOBS[path.parent.name] if path else Job
-    return read_json(path, schema, "Run `dvc repro`.") if path and issubclass(schema, SourceJob) else None
+    """What reads the user's files in that file's job, if anything does."""
+    return source_of(read_json(path, JOBS[path.parent.name], "Run `dvc repro`.")) if path else None
 
 
 def task_for(stage: Any, earlier: list[Any] | None, beside: int) -> Task:

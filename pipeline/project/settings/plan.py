@@ -49,10 +49,15 @@ class Planner:
             for key, one in model.inputs.items()
             if isinstance(one.preprocess, str)
         }
+        planned = model_jobs(self.params, name)
+        if labels := planned.gate_export.labels:
+            own |= {f"outputs.{key}.metric": one.metric for key, one in labels.outputs.items() if one.metric}
+            for key, path in labels.paths.items():
+                self._present(f"models.{name}.outputs.{key}", path)
         self._require_code(name, model, own | {"build": model.build, "prepare": model.prepare})
         if self._present(f"models.{name}.checkpoint", model.checkpoint):
             form_of(Path(model.checkpoint))
-        return model_jobs(self.params, name)
+        return planned
 
     def _require_code(self, name: str, model: Model, functions: Mapping[str, str | None]) -> None:
         yet_to_be_made = [root for root in model.code if not self._present(f"models.{name}.code", root)]

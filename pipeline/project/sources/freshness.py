@@ -2,25 +2,28 @@
 
 import secrets
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 from paritygate.pipeline._support.errors import GateError, UserError
-from paritygate.pipeline._support.files import read_json
+from paritygate.pipeline._support.files import read_json, sha256
 from paritygate.pipeline._support.user_code.functions import split_function
 from paritygate.pipeline.project.dvc_graph import outputs_due
-from paritygate.pipeline.project.layout import ModelPaths, Step
+from paritygate.pipeline.project.layout import ModelPaths, Step, job_file
 from paritygate.pipeline.project.sources.code import code_files
 from paritygate.pipeline.project.sources.hash_cache import FileFacts
 from paritygate.pipeline.project.sources.named import data_files
 from paritygate.pipeline.project.sources.state import current_state, differences
-from paritygate.schemas.jobs import ExportJob, SourceJob
+from paritygate.schemas.jobs import ExportJob, LabelsJob, SourceJob
 from paritygate.schemas.records import Receipt, Sources
 
 
 def step_of(job: SourceJob) -> Step:
     paths = ModelPaths(job.model)
-    return paths.export if isinstance(job, ExportJob) else paths.calibrate
+    return (
+        paths.export if isinstance(job, ExportJob) else paths.labels if isinstance(job, LabelsJob) else paths.calibrate
+    )
 
 
 def recorded_sources(job: SourceJob) -> Sources | None:
@@ -55,6 +58,12 @@ def require_unchanged(job: SourceJob, facts: FileFacts) -> Sources:
     return recorded
 
 
+def require_as_planned(job: SourceJob | None) -> None:
+    """Raises GateError if `plan` has drawn a new token since the sources were read. DVC can be told to skip that."""
+    if job and (recorded_sources(job) or Sources()).token != job.token:
+        raise GateError(f"{step_of(job).folder} is out of date. Run `dvc repro`.")
+
+
 class Tokens:
     """DVC reruns a stage when its job file changes, and so when the token in it does.
 
@@ -63,20 +72,40 @@ class Tokens:
     """
 
     def __init__(self, facts: FileFacts) -> None:
-        self._facts = facts
+        self._facts, self._drawn = facts, dict[Step, str]()
 
     def for_job(self, job: SourceJob) -> str:
-        sources = unchanged_sources(job, self._facts)
-        return sources.token if sources and not self._about_to_change(job, sources) else secrets.token_hex(8)
+        """The same for every stage that shares the job, as the gates share their labels."""
+        if (step := step_of(job)) not in self._drawn:
+            sources = unchanged_sources(job, self._facts)
+            is_kept = sources and not self._about_to_change(job, sources) and not _judged_by_others(job)
+            self._drawn[step] = sources.token if sources and is_kept else secrets.token_hex(8)
+        return self._drawn[step]
 
     def _about_to_change(self, job: SourceJob, sources: Sources) -> bool:
         """`plan` runs before the user's own stages, which may yet rewrite a file that DVC does not know we read."""
-        unseen = [path for path in sources.paths() if not path.is_relative_to(job.dependency)]
+        unseen = [path for path in sources.paths() if not (job.dependency and path.is_relative_to(job.dependency))]
         return bool(unseen) and bool(first_among(unseen, self._due))
 
     @cached_property
     def _due(self) -> list[Path]:
         return outputs_due(always_changed=True)
+
+
+def _judged_by_others(job: SourceJob) -> bool:
+    """Whether a gate that DVC takes for current had other labels, as when they were edited during a run."""
+    if not isinstance(job, LabelsJob):
+        return False
+    paths = ModelPaths(job.model)
+    now = {paths.labels.receipt.as_posix(): sha256(paths.labels.receipt)}
+    gates = [(job_file("gate_simplify", job.model), paths.simplify)]
+    gates += [(job_file("gate_target", folder.name), Step(folder)) for folder in paths.targets.glob("*")]
+    for planned, step in gates:
+        with suppress(UserError, OSError):
+            covered = read_json(step.gate_receipt, Receipt).files
+            if covered.get(planned.as_posix()) == sha256(planned) and not now.items() <= covered.items():
+                return True
+    return False
 
 
 def first_among(paths: Iterable[Path], outputs: list[Path]) -> Path | None:

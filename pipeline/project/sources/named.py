@@ -5,18 +5,21 @@ from collections.abc import Collection
 from pathlib import Path
 
 from paritygate.pipeline._support.user_code.functions import import_roots
+from paritygate.pipeline.data.labels.files import label_files
 from paritygate.pipeline.data.listing import is_list_file, listed_files, set_files
 from paritygate.pipeline.frontends.checkpoints.forms import external_data_files, form_of
 from paritygate.pipeline.project.sources.hash_cache import FileFacts
-from paritygate.schemas.jobs import CalibrateJob, ExportJob, SourceJob
+from paritygate.schemas.jobs import CalibrateJob, ExportJob, LabelsJob, SourceJob
 
 
 def data_files(job: SourceJob, facts: FileFacts) -> list[Path]:
-    """The samples, or the checkpoint with its external data. Some may be yet to be made by another stage."""
+    """The samples, the labels, or the checkpoint with its external data. Another stage may be yet to make some."""
     if isinstance(job, ExportJob):
         path = Path(job.checkpoint)
         is_onnx = path.exists() and form_of(path) == "onnx"
         return [path, *map(Path, facts.get(path, external_data_files) if is_onnx else ())]
+    if isinstance(job, LabelsJob):
+        return [file for path in job.paths.values() for file in label_files(Path(path))]
     assert isinstance(job, CalibrateJob)
     files = []
     for path in map(Path, filter(None, [job.calibration, job.validation])):

@@ -200,7 +200,9 @@ class RouteSearch:
         build = self._backend.build(source, job, precision, folder)
         is_the_gates_run = build.session is not None and job.precision == precision  # it cannot be opened again
         indices = (
-            samples.gated(job.size) if is_the_gates_run else samples.few(samples.gated(job.size), FLOAT_CHECK_SAMPLES)
+            samples.gated(job.size)
+            if is_the_gates_run
+            else samples.few(self._graphs.steady_samples(job.size), FLOAT_CHECK_SAMPLES)
         )
         with open_build(self._backend, build, folder, precision, self._workspace) as session:
             recording = record(session, samples, indices, outputs)

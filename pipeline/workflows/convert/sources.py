@@ -52,7 +52,7 @@ def prepare_source(
     uses_every_input = outline.used_inputs == [port.name for port in interface.inputs]
     may_repair = set(outline.repairs.get(job.backend, ())) - {*skipped, *_unneeded(job, route)}
     if fit or job.size or job.cut or up_to or route == LOWERED or not uses_every_input or may_repair:
-        samples = model.samples.few(model.samples.gated(job.size), PROOF_SAMPLES) if prove else []
+        samples = model.samples.few(graphs.steady_samples(job.size), PROOF_SAMPLES) if prove else []
         outcome = repair_graph(graphs, job, route, skipped, samples, workspace, fit, up_to)
         file = outcome.file or file
         interface = Interface(inputs=outcome.inputs, outputs=outcome.outputs or interface.outputs, tail=outcome.tail)

@@ -8,19 +8,27 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from paritygate.pipeline._support.arrays import select
-from paritygate.pipeline._support.errors import ToolError, UserError, some
+from paritygate.pipeline._support.errors import ToolError, some
 from paritygate.pipeline._support.files import fresh_folder, write_json
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline._support.progress import working
 from paritygate.pipeline.backends import backend_named
-from paritygate.pipeline.backends.base import Calibration, Source
+from paritygate.pipeline.backends.base import Source
 from paritygate.pipeline.data.ports import as_application
 from paritygate.pipeline.devices.session import Session
+from paritygate.pipeline.gate.limits import limits_of, merged_limits
 from paritygate.pipeline.passes.registry import FOR_FP16
 from paritygate.pipeline.workflows.convert.hardening import Hardening
+from paritygate.pipeline.workflows.convert.quantizing import (
+    best_int8,
+    build_int8,
+    build_uncalibrated,
+    calibration_for,
+    size_warnings,
+)
 from paritygate.pipeline.workflows.convert.routes import Failure, FloatBuild, RouteSearch
 from paritygate.pipeline.workflows.convert.sources import open_build, prepare_source
+from paritygate.pipeline.workflows.convert.ways_out import slow_tail_warning
 from paritygate.pipeline.workflows.recording import record
 from paritygate.pipeline.workflows.results import RECORD, Converted, Graphs
 from paritygate.schemas.jobs import ConvertJob
@@ -47,7 +55,9 @@ def convert_target(job: ConvertJob, graphs: Graphs, folder: Path, handover: Path
                 break
         else:
             raise
-    if result.backend.runs_on_arm and job.precision != "fp32" and chosen.right and not chosen.causes:
+    # The gate's limits for a float build are looser than the search's, so one that is not right may yet be released.
+    may_pass = chosen.right or chosen.error <= limits_of(merged_limits("float_build"), "")["max_error"]
+    if result.backend.runs_on_arm and job.precision != "fp32" and may_pass and not chosen.causes:
         conversion = Hardening(search, finish, graphs, result, workspace).run(chosen, conversion)
     conversion.attempts = search.attempts
     write_json(folder / RECORD, conversion)
@@ -63,9 +73,11 @@ def _finish(chosen: FloatBuild, graphs: Graphs, result: Converted, workspace: Wo
     gate_samples, calibration, notes, warnings = samples.gated(job.size), None, [], []
     if job.precision == "int8":
         quantize_samples, gate_samples, note = samples.quantization_split(job.size)
-        calibration, notes = calibration_for(job, graphs, chosen.source.route), [note]
+        notes = [note]
         if len(quantize_samples) < FEW_TO_QUANTIZE:
             warnings.append(f"Only {len(quantize_samples)} samples set the int8 ranges. Use 100 or more.")
+    if cut := chosen.repairs.faster_cut:
+        warnings.append(slow_tail_warning(job, cut))
     float_build = simulation = None
     if job.precision == backend.float_precision:
         build = chosen.build
@@ -78,7 +90,13 @@ def _finish(chosen: FloatBuild, graphs: Graphs, result: Converted, workspace: Wo
         float_build = chosen.recording
         shutil.copyfile(chosen.outputs, result.float_outputs)
         with working(f"Building {job.precision}"):
-            build = backend.build(chosen.source, job, job.precision, result.folder, calibration)
+            if job.precision == "int8":
+                build, calibration = best_int8(job, graphs, chosen.source, result.folder)
+            else:
+                build = build_uncalibrated(job, chosen.source, job.precision, result.folder)
+        warnings += size_warnings(job, graphs, result.folder, chosen.folder) if job.precision != "fp16" else ()
+        if calibration and calibration.decisions and (noisy := calibration.decisions.too_noisy):
+            notes.append(f"These layers would be too noisy in int8, and stay in float: {some(noisy)}.")
         if build.session:
             with build.session as session:
                 session.rebind(as_application(session.interface, job.app))
@@ -106,23 +124,6 @@ def _finish(chosen: FloatBuild, graphs: Graphs, result: Converted, workspace: Wo
     )
 
 
-def calibration_for(job: ConvertJob, graphs: Graphs, route: str) -> Calibration:
-    """The samples, the method and the float nodes of an int8 build."""
-    from paritygate.pipeline.passes.graphs import load_graph
-
-    samples, graph = graphs.model.samples, graphs.of_route(route).onnx
-    if not (indices := samples.quantization_split(job.size)[0]):
-        raise UserError(f"models.{job.model}.calibration has no sample to quantise on. Add more samples.")
-    nodes = [str(node.name) for node in load_graph(graph).graph] if job.quantize.keep_float else []
-    if unknown := [name for name in job.quantize.keep_float if name not in nodes]:
-        raise UserError(
-            f"targets.{job.target}.quantize.keep_float: {graph} has no node {some(unknown)}. "
-            f"Correct the names, or run `paritygate tune {job.target}`."
-        )
-    method = job.quantize.method or backend_named(job.backend).methods[0]
-    return Calibration(select(samples.stored, indices), method, job.quantize.keep_float, graph)
-
-
 def source_again(
     job: ConvertJob, graphs: Graphs, done: Conversion, workspace: Workspace, without: Sequence[str] = ()
 ) -> Source:
@@ -138,8 +139,11 @@ def rebuild(
 ) -> Session:
     """Makes and loads that conversion again, in any precision and without those repairs. The build is not kept."""
     backend, source = backend_named(job.backend), source_again(job, graphs, done, workspace, without)
-    calibration = calibration_for(job, graphs, done.route) if precision == "int8" else None
     folder = fresh_folder(source.workspace.scratch / "build")
     arithmetic = "fp32" if precision == "fp32" else job.arithmetic
-    build = backend.build(source, job, precision, folder, calibration)
+    if precision == "int8":
+        method = done.quantization.method if done.quantization else None
+        build = build_int8(job, source, calibration_for(job, graphs, done.route, method), folder)[0]
+    else:
+        build = build_uncalibrated(job, source, precision, folder)
     return open_build(backend, build, folder, arithmetic, source.workspace)

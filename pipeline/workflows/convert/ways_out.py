@@ -43,6 +43,13 @@ def tried_way_out(
     return None
 
 
+def slow_tail_warning(job: ConvertJob, cut: Sequence[str]) -> str:
+    return (
+        f"{job.backend} has no top-k, so the model's last one is computed by millions of comparisons. "
+        f"The host does that far faster: add `cut: {_flow(cut)}` to the target."
+    )
+
+
 def _flow(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
 

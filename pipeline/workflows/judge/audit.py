@@ -9,6 +9,7 @@ from paritygate.pipeline._support.text import printable
 from paritygate.pipeline.backends import BACKENDS, backend_named
 from paritygate.pipeline.backends.adopting import Adoption, MisfitInput
 from paritygate.pipeline.backends.onnx.sessions import adopt_onnx_file
+from paritygate.pipeline.data.labels.read import read_labels
 from paritygate.pipeline.devices.session import Session
 from paritygate.pipeline.workflows.judge.trial import Trial
 from paritygate.pipeline.workflows.results import Exported, Graph
@@ -30,7 +31,8 @@ def audit_file(
 
     The smallest failing subgraph, if one is found, is saved in `keep`.
     """
-    trial = Trial(printable(file.name), precision, model, model.references(job.kinds), workspace)
+    labels = read_labels(job.kinds, model.samples.index)
+    trial = Trial(printable(file.name), precision, model, model.references(job.kinds), workspace, labels, job.labels)
     if refusal := trial.refusal():
         return refusal
     indices = model.samples.gated()
@@ -44,6 +46,7 @@ def audit_file(
     trial.run("model", open_file, indices, job.limits).close()
     verdict, own_graph = trial.verdict(job.stated), file if file.suffix.lower() == ".onnx" else None
     trial.explain(verdict, sound.onnx if sound else None, candidate_graph=own_graph, may_be_traced=not sound, keep=keep)
+    trial.explain_metrics(verdict)
     return verdict
 
 

@@ -28,7 +28,9 @@ def write_and_try_bundle(job: TargetGateJob, converted: Converted, trial: Trial,
     references = [one.among(indices) if indices else _as_gated(one, gated) for one, indices in picks]
     vectors = [(one.size, model.samples.stored[at], model.reference[at]) for one in references for at in one.indices]
     sizes = [built.size] if built.size else model.samples.index.sizes
-    write = partial(write_bundle, built, converted.record.interface, sizes, converted.record.conditions)
+    write = partial(
+        write_bundle, built, converted.record.interface, sizes, converted.record.conditions, trial.labels.class_names
+    )
     workspace = trial.workspace.inside("bundle")
     bundle = write(vectors, workspace.scratch)
     files = [link(file, workspace.scratch / file.name) for file in converted.files]

@@ -2,19 +2,26 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 from paritygate.pipeline._support.arrays import Arrays
 from paritygate.pipeline._support.errors import UserError, choose_from
+from paritygate.pipeline._support.process.workspace import outside_workspace
 from paritygate.pipeline._support.text import printable
 from paritygate.pipeline._support.validation import validated
+from paritygate.pipeline.data.labels.read import read_labels
 from paritygate.pipeline.data.saved import by_sample, load_arrays
 from paritygate.pipeline.gate.limits import merged_limits
 from paritygate.pipeline.gate.reference import saved_reference
 from paritygate.pipeline.gate.runs import judge_run, verdict_of
 from paritygate.pipeline.gate.unused_limits import unused_limits
+from paritygate.pipeline.workflows.metrics.causes import metric_causes, too_few_warnings
+from paritygate.pipeline.workflows.metrics.scorers import make_scorer
+from paritygate.schemas.jobs import LabelsJob
 from paritygate.schemas.limits import Limits
 from paritygate.schemas.params import Output
+from paritygate.schemas.records import Member, SampleEntry, SampleIndex
 from paritygate.schemas.verdict import Verdict
 
 
@@ -35,14 +42,25 @@ def compare_outputs(
     reference, limits = saved_reference(expected, kinds), merged_limits(precision, stated)
     if refused := reference.refusal():
         return Verdict(passed=False, subject=subject, precision=precision, refused=refused)
-    verdict = verdict_of(
-        subject, precision, [judge_run([reference], got, reference.indices, limits, ran_on="elsewhere")]
+    rows = [Member(label=f"reference[{at}]") for at in reference.indices]
+    entries = [SampleEntry(label=row.label, members=[row], size=0, gated=True, calibrates=False) for row in rows]
+    index, job = (
+        SampleIndex(inputs=[], sizes=[{}], entries=entries),
+        LabelsJob(model="", tools={}, code=[], env={}, outputs=dict(kinds)),
     )
-    verdict.warnings += unused_limits(verdict, stated, reference.profiles)
-    if not verdict.passed:
+    labels = read_labels(kinds, index)
+    with outside_workspace("compare") if job.functions else nullcontext() as workspace:
+        scorer = make_scorer([reference], index, labels, job, workspace)
+        run = judge_run([reference], got, reference.indices, limits, ran_on="elsewhere")
+        is_wrong = not run.passed
+        scorer.judge(run, got, reference.indices, limits)
+    verdict = verdict_of(subject, precision, [run])
+    verdict.warnings += [*unused_limits(verdict, stated, reference.profiles), *labels.warnings, *too_few_warnings(run)]
+    if is_wrong:
         from paritygate.pipeline.diagnosis.run import diagnose
 
         diagnose(verdict, [reference], got, reference.indices, limits, precision)
+    verdict.causes += metric_causes(run, precision, is_wrong, lambda _: None)
     return verdict
 
 

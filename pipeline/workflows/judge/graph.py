@@ -21,7 +21,7 @@ def judge_graph(
     It fills the graph's `gate` folder. The smallest failing subgraph, if one is found, is saved in `keep`.
     """
     subject, is_export = f"{job.model} {'simplify' if before else 'export'}", before is None
-    trial = Trial(subject, "fp32", model, model.references(job.kinds), workspace)
+    trial = Trial(subject, "fp32", model, model.references(job.kinds), workspace, (before or graph).labels, job.labels)
     if model.record.unrepeatable:
         return Verdict(passed=False, subject=trial.subject, precision="fp32", causes=[_train_mode(model)])
     if refusal := trial.refusal():
@@ -41,6 +41,7 @@ def judge_graph(
         keep=keep,
         another_way=untried_ways_out(model),
     )
+    trial.explain_metrics(verdict)
     return verdict
 
 

@@ -117,6 +117,9 @@ class DevicePasses:
         on_arm = [one for one in trial.passes if one.arm and not (isinstance(one.arm, Arm64) and one.arm.address)]
         if trial.add(SCREEN, screen, outputs, limits, trial.precision, None).run.passed or not on_arm:
             return
+        if not trial.passes[-1].is_wrong:  # only its metric is past a limit, and an Arm CPU has given its own
+            trial.passes.pop()
+            return
         ran = {index for one in on_arm for index in one.indices}
         sides = [[at for at, index in enumerate(self._indices) if (index in ran) == seen] for seen in (True, False)]
         there, elsewhere = (

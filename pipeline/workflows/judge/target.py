@@ -67,9 +67,8 @@ class _TargetGate:
     def __init__(self, job: TargetGateJob, graphs: Graphs, converted: Converted, workspace: Workspace) -> None:
         self._job, self._graphs, self._converted, self._workspace = job, graphs, converted, workspace
         self._built, self._conversion, model = converted.job, converted.record, graphs.model
-        self._trial = Trial(
-            job.target, self._built.precision, model, model.references(job.kinds, self._built.size), workspace
-        )
+        references, labels = model.references(job.kinds, self._built.size), graphs.exported.labels
+        self._trial = Trial(job.target, self._built.precision, model, references, workspace, labels, job.labels)
         self._notes = list(self._conversion.notes)
 
     def judge(self, bundle: Path, equipment: dict[str, Any]) -> Verdict:
@@ -93,6 +92,7 @@ class _TargetGate:
         verdict.causes += conversion.causes
         if not verdict.causes and (failed := trial.failed()) and failed.is_wrong:
             self._explain(verdict, failed, equipment)
+        trial.explain_metrics(verdict)
         verdict.causes += devices.causes
         verdict.resize_effects = effects
         verdict.warnings += effect_warnings(effects)

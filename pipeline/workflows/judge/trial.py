@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from paritygate.pipeline._support.arrays import Arrays, read_samples, select, write_samples
+from paritygate.pipeline._support.arrays import Arrays, Lazy, read_samples, select, write_samples
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline._support.progress import working
 from paritygate.pipeline.devices.base import Device
@@ -14,14 +14,19 @@ from paritygate.pipeline.devices.session import Session
 from paritygate.pipeline.diagnosis.lab import Lab
 from paritygate.pipeline.diagnosis.run import diagnose
 from paritygate.pipeline.gate.judge import distance, rounded
+from paritygate.pipeline.gate.metrics.scoring import Scorer
 from paritygate.pipeline.gate.reference import Reference
 from paritygate.pipeline.gate.runs import judge_run, verdict_of
 from paritygate.pipeline.gate.unused_limits import unused_limits
 from paritygate.pipeline.workflows.export import open_torch
+from paritygate.pipeline.workflows.metrics.causes import metric_causes, too_few_warnings
+from paritygate.pipeline.workflows.metrics.recipes import Found, best_recipe
+from paritygate.pipeline.workflows.metrics.scorers import make_scorer
 from paritygate.pipeline.workflows.results import Exported
+from paritygate.schemas.jobs import LabelsJob
 from paritygate.schemas.limits import Limits
-from paritygate.schemas.records import Recording
-from paritygate.schemas.verdict import Run, Verdict
+from paritygate.schemas.records import Labels, Recording
+from paritygate.schemas.verdict import Metric, Run, Verdict
 
 KEPT_SAMPLES = 8  # per size, for the distance from one stage to the next
 
@@ -54,7 +59,13 @@ class Trial:
     model: Exported
     references: list[Reference]
     workspace: Workspace
+    labels: Labels = field(default_factory=Labels)
+    labels_job: LabelsJob | None = None
     passes: list[Pass] = field(default_factory=list)
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        return make_scorer(self.references, self.model.samples.index, self.labels, self.labels_job, self.workspace)
 
     def refusal(self) -> Verdict | None:
         """A failed verdict, if the samples could not show a fault."""
@@ -81,16 +92,31 @@ class Trial:
         reopen: Callable[[], Session] | None,
     ) -> Pass:
         """Judges outputs that are there already, and adds the pass."""
+        scorer = self.scorer  # first, since it names the classes
         run = judge_run(
             self.references, outputs, ran.samples, limits, name=name, ran_on=ran.ran_on, options=ran.options
         )
+        if name != "float_build" and not run.problems:
+            scorer.judge(run, *self._whole_set(outputs, ran.samples), limits)
         self.passes.append(Pass(run, outputs, ran.samples, limits, precision, reopen))
         return self.passes[-1]
+
+    def _whole_set(self, outputs: Sequence[Arrays], indices: Sequence[int]) -> tuple[Sequence[Arrays], Sequence[int]]:
+        """The hardest few samples have no metric of their own, so they take their places in the first pass."""
+        if not self.passes or len(indices) >= len((first := self.passes[0]).indices) or first.run.problems:
+            return outputs, indices
+        own = {index: at for at, index in enumerate(indices)}
+
+        def sample(at: int) -> Arrays:
+            return outputs[own[first.indices[at]]] if first.indices[at] in own else first.outputs[at]
+
+        return Lazy(range(len(first.indices)), sample), first.indices
 
     def verdict(self, stated: Limits | None = None, previous: Path | None = None) -> Verdict:
         """Sums up the passes. `stated` is the limits that the user wrote; `previous` is what the stage before kept."""
         verdict = verdict_of(self.subject, self.precision, [one.run for one in self.passes])
         verdict.warnings += unused_limits(verdict, stated, self.references[0].profiles) if stated else ()
+        verdict.warnings += [*self.labels.warnings, *too_few_warnings(self.passes[0].run)]
         if previous and not self.passes[0].run.problems:
             verdict.error_from_previous = self._distance_from(read_samples(previous))
         return verdict
@@ -102,10 +128,25 @@ class Trial:
 
     def explain(self, verdict: Verdict, graph: Path | None, **equipment: Any) -> None:
         """Adds causes to a failed verdict. `graph` has passed its own gate; `equipment` is more fields of the Lab."""
-        if failed := self.failed():
+        if (failed := self.failed()) and failed.is_wrong:
             lab = partial(self._lab, failed, graph, equipment)
             with working("Looking for the cause"):
                 diagnose(verdict, self.references, failed.outputs, failed.indices, failed.limits, failed.precision, lab)
+
+    def explain_metrics(self, verdict: Verdict) -> None:
+        """Adds the causes of the first pass with a metric that is past a limit."""
+        missed = (one for one in self.passes if any(not check.passed for it in one.run.metrics for check in it.checks))
+        if not (failed := next(missed, None)):
+            return
+
+        def search(metric: Metric) -> Found | None:
+            measure = next(
+                one for one in self.scorer.measures if (one.name, one.reference.size) == (metric.output, metric.size)
+            )
+            return best_recipe(self.model, self.scorer, measure, self.passes[0].indices, self.workspace)
+
+        is_wrong = any(one.is_wrong for one in self.passes)
+        verdict.causes += metric_causes(failed.run, self.precision, is_wrong, search)
 
     def _lab(self, failed: Pass, graph: Path | None, equipment: dict[str, Any]) -> Lab:
         model, torch = self.model, None

@@ -1,4 +1,4 @@
-"""How large a float model's tensors get over the calibration set, for the backends whose scales are set here."""
+"""How large a float model's tensors get over the calibration set, for the scales of MNN's own quantiser."""
 
 import pickle
 from collections import defaultdict
@@ -10,7 +10,7 @@ import numpy as np
 
 from paritygate.pipeline._support.arrays import Array, Arrays
 from paritygate.pipeline._support.progress import counted
-from paritygate.pipeline.backends.clipping import BINS, Statistics
+from paritygate.pipeline.backends.clipping import BINS, Statistics, histogram
 from paritygate.pipeline.devices.blobs import RunnerWorker
 from paritygate.pipeline.devices.session import Session
 
@@ -52,9 +52,7 @@ class MeasuringWorker(RunnerWorker):
 
     def count_magnitudes(self, inputs: Arrays, names: list[str]) -> None:
         for name, values in self.tensors(inputs, names):
-            bins = (np.abs(values).ravel() * (BINS / (self._peaks[name] or 1))).astype(np.int32)
-            self._histograms[name] += np.bincount(bins.clip(0, BINS - 1), minlength=BINS)
-            self._histograms[name][0] -= values.size - np.count_nonzero(values)  # zero is exact at any scale
+            self._histograms[name] += histogram(values, self._peaks[name])
 
     def statistics(self) -> Statistics:
         return {name: (self._histograms[name], peak) for name, peak in self._peaks.items()}

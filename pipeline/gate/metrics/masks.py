@@ -1,0 +1,124 @@
+"""Mean IoU, over the pixels of the label at its own size."""
+
+import base64
+import io
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from paritygate.pipeline._support.arrays import Array, Arrays
+from paritygate.pipeline.gate.decisions.classes import mask_axis
+from paritygate.pipeline.gate.decisions.labels import threshold_of
+from paritygate.pipeline.gate.metrics.base import Scores, Task, Unit, share, summed
+from paritygate.pipeline.gate.metrics.naming import ClassNumbers
+from paritygate.pipeline.gate.wording import class_name
+from paritygate.schemas.records import Label
+from paritygate.schemas.verdict import Answer
+
+IGNORED = 255  # in a label, as Pascal VOC and Cityscapes have it
+SHOWN_SIDE = 160
+
+
+@dataclass(frozen=True)
+class _Drawn:
+    """Class numbers over the photo, with -1 for the pixels that do not count."""
+
+    numbers: Array
+
+
+class Overlap(Task):
+    """An answer is planes × height × width class numbers over the input. Thresholded channels give a plane each."""
+
+    def prepare(self) -> Sequence[str]:
+        shape = self.profile.mean.shape
+        self._axis = mask_axis(self.name, self.settings, shape)
+        thresholded = self.settings.threshold is not None or shape[self._axis] == 1
+        self._is_yes_or_no = self.profile.probabilities if self.discrete else thresholded
+        self._count = 2 if self._is_yes_or_no else None if self.discrete else shape[self._axis]
+        if self._is_yes_or_no:
+            return ["background", *self.truth.names] if len(self.truth.names) == shape[self._axis] else self.truth.names
+        return ClassNumbers(self.name, self.settings, self.truth.names, [], self._count).names
+
+    def answer(self, outputs: Arrays, unit: Unit) -> Array:
+        output = outputs[self.name]
+        if self.discrete:
+            numbers = np.round(output.astype(np.float32)).astype(np.int64)
+            numbers = numbers[..., 0] if numbers.ndim > 2 and numbers.shape[-1] == 1 else numbers
+        elif self._is_yes_or_no:
+            planes = np.moveaxis(output > threshold_of(self.settings, self.profile), self._axis, 0)
+            numbers = (planes.T * np.arange(1, len(planes) + 1)).T
+            numbers = numbers[..., 0] if numbers.ndim > 3 and numbers.shape[-1] == 1 else numbers
+        else:
+            numbers = output.argmax(self._axis)
+        numbers = np.atleast_2d(numbers)
+        return numbers.reshape(-1, *numbers.shape[-2:])
+
+    def labelled(self, label: Label, unit: Unit) -> _Drawn:
+        from PIL import Image
+
+        numbers = np.asarray(Image.open(io.BytesIO(base64.b64decode(label.mask)))).astype(np.int32)
+        if self._count == 2 and not (numbers == 1).any():  # black and white
+            return _Drawn((numbers > IGNORED // 2).astype(np.int32))
+        numbers[(numbers == IGNORED) & ((self._count or 0) <= IGNORED)] = -1
+        if self._count and numbers.max() >= self._count:
+            raise self.misfit(
+                unit,
+                f"has class {numbers.max()}, but the model's are 0 to {self._count - 1}. "
+                "Give 255 to what is to be ignored.",
+            )
+        return _Drawn(numbers)
+
+    def tally(self, answer: Array, truth: Array | _Drawn, unit: Unit) -> Counter[Any]:
+        if isinstance(truth, _Drawn):
+            if len(answer) > 1:
+                raise self.misfit(unit, f"is one mask, but the model gives {len(answer)}. Give the output a `metric`.")
+            left, top, width, height = unit.frame
+            seen = _looked_up(answer[0], truth.numbers.shape, (top, height), (left, width))
+            counted = (seen >= 0) & (truth.numbers >= 0)  # a crop leaves some of the photo out
+            answer, truth = seen[counted], truth.numbers[counted]
+        tally = Counter[Any]()
+        for key, numbers in ("either", answer), ("either", truth[answer != truth]), ("both", truth[answer == truth]):
+            for number, count in zip(*np.unique(numbers, return_counts=True), strict=True):
+                tally[int(number), key] += int(count) if number or not self._is_yes_or_no else 0
+        return +tally
+
+    def scores(self, tallies: Sequence[Counter[Any]]) -> Scores:
+        each = [one for one in (_mean_overlap(tally) for tally in tallies) if one == one]
+        return {"mean IoU": _mean_overlap(summed(tallies)), "worst sample's IoU": min(each, default=np.nan)}
+
+    def shown(self, answer: Array, unit: Unit) -> Answer:
+        numbers = answer.max(0)
+        scale = min(SHOWN_SIDE / max(numbers.shape), 1)
+        return self._drawing(_looked_up(numbers, [max(round(one * scale), 1) for one in numbers.shape], (0, 1), (0, 1)))
+
+    def shown_truth(self, truth: _Drawn, unit: Unit) -> Answer:
+        left, top, width, height = unit.frame
+        spans = (-top / height, 1 / height), (-left / width, 1 / width)
+        return self._drawing(_looked_up(truth.numbers, (SHOWN_SIDE, SHOWN_SIDE), *spans))
+
+    def _drawing(self, numbers: Array) -> Answer:
+        from PIL import Image
+
+        classes, counts = np.unique(numbers[numbers >= 0], return_counts=True)
+        largest = np.argsort(-counts, kind="stable")[:4]
+        text = ", ".join(f"{class_name(self.names, classes[at])} {counts[at] / counts.sum():.0%}" for at in largest)
+        Image.fromarray(numbers.clip(0).astype(np.uint8)).save(data := io.BytesIO(), "PNG")
+        return Answer(text=text, mask=base64.b64encode(data.getvalue()).decode())
+
+
+def _looked_up(numbers: Array, shape: Sequence[int], *spans: tuple[float, float]) -> Array:
+    """The nearest of `numbers` for each pixel of a grid that starts and stretches as `spans` say; -1 outside them."""
+    places = [
+        np.floor((start + (np.arange(count) + 0.5) / count * length) * own).astype(int)
+        for count, own, (start, length) in zip(shape, numbers.shape, spans, strict=True)
+    ]
+    rows, columns = (at.clip(-1, own) + 1 for at, own in zip(places, numbers.shape, strict=True))
+    return np.pad(numbers.astype(np.int32), 1, constant_values=-1)[rows[:, None], columns]
+
+
+def _mean_overlap(total: Counter[Any]) -> float:
+    overlaps = [total[number, "both"] / count for (number, key), count in total.items() if key == "either"]
+    return share(sum(overlaps), len(overlaps))

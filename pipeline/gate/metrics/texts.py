@@ -1,0 +1,86 @@
+"""Character and word error rates, and whole lines right."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from paritygate.pipeline._support.arrays import Arrays
+from paritygate.pipeline._support.errors import UserError
+from paritygate.pipeline.gate.decisions.classes import class_axis
+from paritygate.pipeline.gate.decisions.lines import as_lines, decoded
+from paritygate.pipeline.gate.metrics.base import Scores, Task, Unit, share, summed
+from paritygate.pipeline.gate.metrics.naming import whole_number
+from paritygate.pipeline.gate.wording import spelled
+from paritygate.schemas.records import Label
+from paritygate.schemas.verdict import Answer
+
+Line = str | list[int]  # with no alphabet, the class numbers
+BLANK = "<blank>"
+
+
+class ErrorRates(Task):
+    """An answer is a list of lines."""
+
+    def prepare(self) -> Sequence[str]:
+        shape, blank, names = self.profile.mean.shape, self.settings.blank, list(self.truth.names)
+        self._axis = class_axis(self.name, self.settings, shape)
+        if names and not self.discrete and (lacking := shape[self._axis] - len(names)):
+            if blank is None or not 1 <= lacking <= (1 if " " in names else 2):
+                fix = (
+                    "If it leaves out CTC's blank, set `blank`, which is mostly 0."
+                    if lacking in (1, 2)
+                    else "Correct it."
+                )
+                raise UserError(
+                    f"outputs.{self.name}.names has {len(names)} symbols for {shape[self._axis]} classes. {fix}"
+                )
+            names += [" "] * (lacking - 1)  # as PaddleOCR adds it
+            names.insert(blank, BLANK)
+        if " " not in names and any(map(re.compile("<pad>", re.IGNORECASE).fullmatch, names)):
+            names = [" " if one == "|" else one for one in names]  # wav2vec2's end of a word
+        letters = "".join(one for one in names if len(one) == 1)
+        self._in_its_case = str.upper if letters.isupper() else str.lower if letters.islower() else str
+        return names
+
+    def answer(self, outputs: Arrays, unit: Unit) -> list[Line]:
+        output = outputs[self.name]
+        steps = np.round(output.astype(float)).astype(int) if self.discrete else output.argmax(self._axis)
+        lines = [decoded(line, self.settings.blank).tolist() for line in as_lines(np.atleast_1d(steps))]
+        return [spelled(self.names, line) if self.names else line for line in lines]
+
+    def labelled(self, label: Label, unit: Unit) -> list[Line]:
+        text = " ".join(label.values)
+        if self.names and len(label.values) == 1:
+            return [self._in_its_case(unicodedata.normalize("NFC", text))]
+        numbers = [whole_number(word) for word in text.split()]
+        if None in numbers:
+            raise self.misfit(unit, f"is text. Set outputs.{self.name}.names to the model's alphabet.")
+        line = [number for number in numbers if number is not None and number >= 0 and number != self.settings.blank]
+        return [spelled(self.names, line) if self.names else line]
+
+    def tally(self, answer: list[Line], truth: list[Line], unit: Unit) -> Counter[str]:
+        from rapidfuzz.distance.Levenshtein import distance
+
+        if len(answer) != len(truth):
+            raise self.misfit(unit, f"is one line, but the model gives {len(answer)}. Give the output a `metric`.")
+        tally = Counter[str]()
+        for got, wanted in zip(answer, truth, strict=True):
+            tally.update(lines=1, right=int(got == wanted), symbols=len(wanted), edits=distance(wanted, got))
+            if isinstance(got, str) and isinstance(wanted, str):
+                tally.update(words=len(wanted.split()), word_edits=distance(wanted.split(), got.split()))
+        return tally
+
+    def scores(self, tallies: Sequence[Counter[str]]) -> Scores:
+        total = summed(tallies)
+        rate, lines = total["edits"] / max(total["symbols"], 1), share(total["right"], total["lines"])
+        if not self.names:
+            return {"tokens right": max(1 - rate, 0), "lines right": lines}
+        words = total["word_edits"] / max(total["words"], 1)
+        return {"characters right": max(1 - rate, 0), "CER": rate, "WER": words, "lines right": lines}
+
+    def shown(self, answer: list[Line], unit: Unit) -> Answer:
+        lines = (line if isinstance(line, str) else " ".join(map(str, line)) for line in answer)
+        return Answer(text=" / ".join(lines)[:400])

@@ -1,0 +1,135 @@
+"""Sharing the difficulty out between a layer's input and its weights.
+
+A channel with a far wider range than the others leaves them few levels. Scaling it down, and its weights up, changes
+nothing in float. That is SmoothQuant between a norm and a product, and channel equalisation between convolutions.
+"""
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from paritygate.pipeline._support.arrays import Array
+from paritygate.pipeline.backends.int8 import Kernels
+from paritygate.pipeline.quantize.observing import Observed, whole_range
+from paritygate.pipeline.quantize.products import Product
+
+STRENGTHS = (0.25, 0.5, 0.65, 0.8)
+WORTH_A_LAYER = 0.006  # less noise than this is not worth a pass over the input
+MUST_GAIN = 0.8
+_WIDEST = 100  # the ratio of two gains; fp16 must hold them, and the scaled values
+_ROOM = 0.75  # the power of the halves' overshoot that the whole set needs
+_ROUNDING_LEAVES = 0.5  # of the weights' noise
+
+
+@dataclass(frozen=True)
+class Balance:
+    """The input becomes `x * gain - shift`, and lies within `span`. `noises` holds each product's expected error."""
+
+    gain: Array | None
+    shift: float
+    span: tuple[float, float]
+    noises: list[float]
+
+
+def weight_steps(grouped: Array) -> Array:
+    """Groups × outputs × 1."""
+    return np.maximum(np.abs(grouped).max(2, keepdims=True), 1e-20) / 127
+
+
+def is_dynamic(product: Product, kernels: Kernels) -> bool:
+    covered = {"none": False, "products": not product.kernel, "pointwise": product.is_pointwise, "all": True}
+    return covered[kernels.dynamic]
+
+
+def best_balance(products: Sequence[Product], observed: Sequence[Observed], kernels: Kernels) -> Balance:
+    """For products that share their input. It is left as it is unless that is clearly worse."""
+    trials = [_Trial(product, seen, kernels) for product, seen in zip(products, observed, strict=True)]
+    may_shift = not kernels.zero_points and not any(one.is_padded or is_dynamic(one, kernels) for one in products)
+    weights = np.max([_channel_peaks(product) for product in products], 0)
+
+    def tried(strength: float, shifts: bool) -> Balance:
+        gain, (low, high) = _levelled(observed[0].inputs, weights, strength)
+        step = ((high - low) / 254 if shifts or kernels.zero_points else max(high, -low) / 127) or 1.0
+        shift = round((high + low) / 2 / step) * step if shifts else 0.0  # in whole steps, so that zero stays exact
+        noises = [trial.noise(gain, step) for trial in trials]
+        return Balance(gain if strength or shifts else None, shift, (low - shift, high - shift), noises)
+
+    plain = tried(0, False)
+    if not max(plain.noises) > WORTH_A_LAYER:
+        return plain
+    best = min((tried(strength, may_shift) for strength in (0, *STRENGTHS)), key=_total)
+    return best if _total(best) < MUST_GAIN * _total(plain) else plain
+
+
+def output_balance(seen: Observed) -> tuple[Array, tuple[float, float]]:
+    """The gain of each output channel that leaves the least noise in their own units, and their range with it."""
+    peaks = np.abs(whole_range(seen.outputs)).max(0)
+    sizes = np.maximum(peaks, peaks.max() / _WIDEST**2) + 1e-30
+    options = (_levelled(seen.outputs, np.ones_like(peaks), strength, _WIDEST**2) for strength in (0, *STRENGTHS))
+    # Boxes in pixels beside scores count alike, as do the channels of a hidden layer, which are of one size.
+    return min(options, key=lambda one: (one[1][1] - one[1][0]) * float(np.mean(1 / (one[0] * sizes))))
+
+
+def _levelled(
+    halves: Mapping[int, Array], weights: Array, strength: float, widest: float = _WIDEST
+) -> tuple[Array, tuple[float, float]]:
+    """Each channel's gain, and the range of all with it.
+
+    Other data will pass that range, and the more so the more closely the gains fit these samples. So it is widened by
+    as much as each half of the set passes the range that the other half gives.
+    """
+
+    def gain_from(ranges: Array) -> Array:
+        peaks = np.abs(ranges).max(0)
+        if not strength or not peaks.any():
+            return np.ones(len(peaks), np.float32)
+        gain = (weights + 1e-6) ** (1 - strength) / (peaks + 1e-6 * peaks.max()) ** strength
+        return (np.minimum(gain / gain.min(), widest) / widest**0.25).astype(np.float32)
+
+    def overshoot(fitted: Array, other: Array) -> float:
+        gain = gain_from(fitted)
+        return max(float(np.abs(other * gain).max()) / (float(np.abs(fitted * gain).max()) or math.inf), 1.0)
+
+    room = max((overshoot(*pair) for pair in itertools.permutations(halves.values(), 2)), default=1.0) ** _ROOM
+    gain = gain_from(ranges := whole_range(halves))
+    return gain, (min(float((ranges * gain).min()), 0) * room, max(float((ranges * gain).max()), 0) * room)
+
+
+def _total(balance: Balance) -> float:
+    return float(np.linalg.norm(balance.noises))
+
+
+def _channel_peaks(product: Product) -> Array:
+    """Each input channel's largest weight, as a share of its output channel's largest."""
+    magnitudes = np.abs(product.by_group())
+    return (magnitudes / (magnitudes.max(2, keepdims=True) + 1e-30)).max(1).reshape(-1, product.taps).max(1)
+
+
+class _Trial:
+    """Measures one product's noise on a few of its patches."""
+
+    def __init__(self, product: Product, seen: Observed, kernels: Kernels) -> None:
+        self._product, self._kernels, self._weights = product, kernels, product.by_group()
+        patches = np.concatenate(seen.patches)
+        self._patches = patches.reshape(len(patches), product.groups, -1).transpose(1, 0, 2)
+        self._variances = self._patches.var(1, keepdims=True)
+        outputs = self._patches @ self._weights.transpose(0, 2, 1)
+        # Each output channel counts on its own scale, since a later layer may amplify a quiet one.
+        spreads = np.maximum(outputs.var(1), 1e-4 * np.square(outputs).mean(1))
+        self._weights = self._weights / np.sqrt(spreads + 1e-8 * spreads.mean() + 1e-30)[..., None]
+        self._column_power = np.square(self._weights).sum(1, keepdims=True)
+
+    def noise(self, gain: Array, step: float) -> float:
+        product = self._product
+        by_column = product.by_column(gain)
+        scaled = self._patches * by_column
+        if product.is_pointwise and is_dynamic(product, self._kernels):
+            step = np.abs(scaled).max(2, keepdims=True) / 127 + 1e-30
+        lost = np.square(np.round(scaled / step) * step - scaled).mean(1, keepdims=True)
+        of_inputs = (lost * self._column_power / by_column**2).sum()
+        steps = weight_steps(self._weights / by_column)
+        of_weights = (np.square(steps).sum(1) / 12 * (self._variances * by_column**2).sum(2)).sum()
+        return float(np.sqrt((of_inputs + _ROUNDING_LEAVES * of_weights) / len(product.rows)))

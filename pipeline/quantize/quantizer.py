@@ -1,0 +1,72 @@
+"""The one quantiser: it decides on the ONNX graph, for whichever runtime's kernels it is told of."""
+
+import pickle
+from dataclasses import replace
+from pathlib import Path
+
+from paritygate.pipeline._support.arrays import evenly
+from paritygate.pipeline._support.progress import counted, working
+from paritygate.pipeline.backends.base import Backend, Calibration, Source
+from paritygate.pipeline.backends.clipping import CLIPPING
+from paritygate.pipeline.backends.int8 import Decisions, Kernels
+from paritygate.pipeline.devices.base import Runnable
+from paritygate.pipeline.devices.cpu import Cpu
+from paritygate.pipeline.devices.session import Session
+from paritygate.pipeline.quantize.choosing import choose
+
+CLIPPING_SAMPLES = 128
+
+
+def with_decisions(backend: Backend, source: Source, calibration: Calibration) -> Calibration:
+    """The calibration with what the backend is to write. One for a vendor's own quantiser stays as it is."""
+    if (kernels := backend.kernels(calibration.method)) is None:
+        return calibration
+    decisions = choose(possible_layers(source, calibration, kernels), calibration.keep_float)
+    if backend.reads_decisions:
+        return replace(calibration, decisions=decisions)
+    with _open(source, calibration.graph) as session:
+        session.child.call(
+            "write", decisions, kernels.rounds_outputs, written := source.workspace.scratch.absolute() / "int8.onnx"
+        )
+    return replace(calibration, decisions=decisions, written=written)
+
+
+def with_int8_tables(source: Source) -> Source:
+    """For a build with int8 weights only: converters leave embeddings in fp32, so the graph gets them in int8."""
+    if "Gather" not in source.operators:
+        return source
+    with _open(source, source.file) as session:
+        session.child.call(
+            "write", session.child.call("tables"), False, written := source.workspace.scratch.absolute() / "tables.onnx"
+        )
+    return replace(source, file=written)
+
+
+def possible_layers(source: Source, calibration: Calibration, kernels: Kernels) -> Decisions:
+    """Every layer as it would be in int8. That is kept in the scratch folder, since a source may be built often."""
+    kept, samples = source.workspace.scratch / f"decisions-{calibration.method}.pickle", calibration.samples
+    if kept.exists():
+        return pickle.loads(kept.read_bytes())
+    with _open(source, calibration.graph) as session:
+        child = session.child
+        child.call("begin", kernels, len(samples))
+        for sample in counted(samples, "Calibrating"):
+            child.call("observe", sample)
+        with working("Balancing and rounding the weights"):
+            decisions: Decisions = child.call("decide")
+        if calibration.method in CLIPPING:
+            for position in counted(evenly(range(len(samples)), CLIPPING_SAMPLES), "Finding where to clip"):
+                child.call("count_magnitudes", samples[position])
+            decisions = child.call("clipped", calibration.method)
+    kept.write_bytes(pickle.dumps(decisions))
+    return decisions
+
+
+def _open(source: Source, exported: Path) -> Session:
+    """Traced TorchScript has the weights of the exported graph, so that stands in for it."""
+    graph, inputs = source.file if source.file.suffix == ".onnx" else exported, source.interface.inputs
+    moved = [port.runtime_name for port in inputs if port.layout == "nhwc" and "channels_last_input" in source.repairs]
+    model = Runnable(
+        "The quantiser", f"{__package__}.deciding_worker", [graph], source.interface, {"channels_first": moved}
+    )
+    return Cpu().open(model, source.workspace)

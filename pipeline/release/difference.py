@@ -1,0 +1,127 @@
+"""Comparing a release with an earlier one. It needs only their folders."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from paritygate.pipeline._support.errors import UserError
+from paritygate.pipeline.release.changes import changes_between
+from paritygate.pipeline.release.contents import read_manifest
+from paritygate.schemas.difference import Allowances, Change, Figure, ReleaseDifference
+from paritygate.schemas.manifest import Manifest
+from paritygate.schemas.verdict import Cause, Metric, Verdict
+
+NEGLIGIBLE_ERROR = 0.005  # below it, an error doubles or halves with the weights' rounding
+NEGLIGIBLE_BYTES = 1024
+_ROUNDING = 1e-9
+
+
+def diff_releases(old: Path, new: Path, allowed: Allowances, device: str | None = None) -> ReleaseDifference:
+    """With `device`, both releases' test vectors are timed there, one after the other."""
+    before, after = read_manifest(old), read_manifest(new)
+    changes, sides = list(changes_between(before, after)), (_models(before), _models(after))
+    timings = [_timings(folder, device) for folder in (old, new)] if device else [{}, {}]
+    targets, notes = dict[str, list[Figure]](), list[str]()
+    for name in filter(sides[1].__contains__, sides[0]):
+        (old_files, old_gate), (new_files, new_gate) = sides[0][name], sides[1][name]
+        sizes = _size(old, old_files), _size(new, new_files)
+        figures = [
+            _held(
+                Figure(name="size", unit="bytes", old=sizes[0], new=sizes[1]),
+                "max_size_growth",
+                allowed,
+                NEGLIGIBLE_BYTES,
+            ),
+            Figure(name="worst cosine", old=old_gate.worst_cosine, new=new_gate.worst_cosine),
+            *_errors(old_gate, new_gate, allowed),
+            *_metrics(old_gate.metrics, new_gate.metrics, allowed),
+            _held(
+                Figure(name="latency", unit="ms", old=timings[0].get(name), new=timings[1].get(name)),
+                "max_latency_growth",
+                allowed,
+            ),
+        ]
+        targets[name] = [one for one in figures if (one.old, one.new) != (None, None)]
+    if (before.calibration_sha256, before.labels_sha256) != (after.calibration_sha256, after.labels_sha256):
+        notes.append("The two were gated on other samples or labels, so part of a change in a figure may be the set's.")
+    causes = [*_regressions(targets, allowed), *([] if allowed.allow_breaking else _breaks(changes))]
+    return ReleaseDifference(
+        passed=not causes, causes=causes, model=after.model, changes=changes, targets=targets, notes=notes
+    )
+
+
+def _models(manifest: Manifest) -> dict[str, tuple[list[str], Verdict]]:
+    graph = {"onnx": ([manifest.onnx.file], manifest.onnx.simplify_gate)}
+    return graph | {name: (target.files, target.gate) for name, target in manifest.targets.items()}
+
+
+def _size(folder: Path, files: Sequence[str]) -> int | None:
+    """None where only the manifest was kept."""
+    paths = [folder / file for file in files]
+    return sum(path.stat().st_size for path in paths) if all(map(Path.is_file, paths)) else None
+
+
+def _timings(folder: Path, device: str) -> dict[str, float]:
+    from paritygate.pipeline.release.verify import verify_release
+
+    results = verify_release(folder, device).targets
+    runs = {name: one.verdict.runs[0] for name, one in results.items() if one.verdict and one.verdict.runs}
+    if not (timings := {name: run.measured.median_ms for name, run in runs.items() if run.measured}):
+        raise UserError(
+            f"Nothing of {folder} was timed on {device}. Give ssh:HOST, and a release that `verify` passes."
+        )
+    return timings
+
+
+def _held(figure: Figure, allowance: str, allowed: Allowances, floor: float = 0.0) -> Figure:
+    """It is past its allowance if it has grown by that share, and by more than `floor`."""
+    if figure.old is not None and figure.new is not None:
+        is_past = figure.new - figure.old > max(getattr(allowed, allowance) * figure.old, floor)
+        figure.limit = allowance if is_past else None
+    return figure
+
+
+def _errors(old: Verdict, new: Verdict, allowed: Allowances) -> Iterator[Figure]:
+    yield _held(Figure(name="error", old=old.error, new=new.error), "max_error_growth", allowed, NEGLIGIBLE_ERROR)
+    before, after = (
+        {run.name: max(one.error for one in run.outputs) for run in gate.runs[1:] if run.outputs} for gate in (old, new)
+    )
+    for name in filter(lambda name: name not in ("float_build", "test_vectors"), before | after):
+        figure = Figure(name=f"error ({name})", old=before.get(name), new=after.get(name))
+        yield _held(figure, "max_error_growth", allowed, NEGLIGIBLE_ERROR)
+
+
+def _metrics(old: list[Metric], new: list[Metric], allowed: Allowances) -> Iterator[Figure]:
+    before, after = ({(one.output, one.size, one.name, one.against): one for one in side} for side in (old, new))
+    for key in before | after:
+        (output, size, name, against), was, now = key, before.get(key), after.get(key)
+        title = f"{name} of {output}{f' at {size}' if size else ''}{', unlabelled' * (against == 'reference')}"
+        figure = Figure(name=title, unit="score", old=was and was.candidate, new=now and now.candidate)
+        if was and now:
+            # Against each release's own reference, a drop is other near-ties unless it is beyond chance.
+            chance = now.drop - now.drop_interval[0] if against == "reference" else 0
+            is_past = was.candidate - now.candidate > max(allowed.max_metric_drop, chance) + _ROUNDING
+            figure.limit = "max_metric_drop" if is_past else None
+        yield figure
+
+
+def _regressions(targets: dict[str, list[Figure]], allowed: Allowances) -> Iterator[Cause]:
+    for name, figures in targets.items():
+        for one in figures:
+            if one.limit:
+                flag = f"--{one.limit.replace('_', '-')}"
+                yield Cause(
+                    kind="regression",
+                    message=f"{name}: {one.name} went from {one.old:,.8g} to {one.new:,.8g}, "
+                    f"past {flag} {getattr(allowed, one.limit):g}.",
+                    fix=f"Find its cause among the changes, or raise {flag} if it is meant.",
+                )
+
+
+def _breaks(changes: list[Change]) -> Iterator[Cause]:
+    for one in changes:
+        if one.breaking:
+            yield Cause(
+                kind="breaking_change",
+                message=f"{one.key} went from {one.old or 'none'} to {one.new or 'none'}.",
+                fix="Update the application with this release and pass --allow-breaking, or undo the change.",
+            )

@@ -1,0 +1,31 @@
+"""The comparison of two releases, for a terminal and for a pull request."""
+
+from pathlib import Path
+
+from paritygate.pipeline._support.templates import Templates
+from paritygate.pipeline._support.text import number, score
+from paritygate.pipeline.report.table import byte_size
+from paritygate.schemas.difference import Figure, ReleaseDifference
+
+_TEMPLATES = Templates(Path(__file__).with_name("templates"))
+
+
+def describe_difference(result: ReleaseDifference, as_markdown: bool = False) -> str:
+    regressions = sum(bool(one.limit) for figures in result.targets.values() for one in figures)
+    breaks = sum(change.breaking for change in result.changes)
+    counts = (
+        (regressions, "figure is worse", "figures are worse"),
+        (breaks, "change would break an application", "changes would break an application"),
+    )
+    summary = ", and ".join(f"{count} {one if count == 1 else many}" for count, one, many in counts if count)
+    template = "difference.md.j2" if as_markdown else "difference.txt.j2"
+    fixes = list(dict.fromkeys(cause.fix for cause in result.causes))
+    values = {"result": result, "summary": summary or "no worse than before", "fixes": fixes, "shown": _shown}
+    return _TEMPLATES.render(template, **values).rstrip()
+
+
+def _shown(figure: Figure, value: float | None) -> str:
+    if value is None:
+        return "-"
+    forms = {"bytes": byte_size, "ms": "{:.3g} ms".format, "score": score, "": number}
+    return forms[figure.unit](value)
