@@ -1,96 +1,104 @@
-"""int8 on real models: plain, then tuned where it fails.
+"""int8 on pretrained models: a plain `precision: int8` on each runtime, and other quantisers on the same samples.
 
-python -m benchmarks.int8 [resnet18] [resnet50] [detector] [yolo11n] [strict] [minilm] [methods]
+python -m benchmarks.int8 [MODEL...] [COLUMN...]
 """
 
 import contextlib
+import io
+import os
 import sys
+import time
+from pathlib import Path
 
-import numpy as np
+import onnx
+from onnxruntime import quantization
 
-from benchmarks.measuring import measured
-from benchmarks.projects import project, resnet_project, run
-from paritygate.pipeline._support.arrays import select
-from paritygate.pipeline.backends import BACKENDS, backend_named
-from paritygate.pipeline.project.stored import stored_graphs, stored_target
+from benchmarks.projects import ENVIRONMENT, project, resnet_project
+from paritygate import ParitygateError
+from paritygate.pipeline._support.process.warm import keep_warm
+from paritygate.pipeline._support.progress import quiet
+from paritygate.pipeline.backends.onnx.sessions import open_onnx
+from paritygate.pipeline.project.stored import read_job, stored_graphs, stored_target
 from paritygate.pipeline.project.workspaces import stage_workspace
-from paritygate.pipeline.workflows.convert.target import rebuild
+from paritygate.pipeline.workflows.judge.trial import Trial
 from paritygate.schemas import Verdict
-from tests.project import Project, targets
+from paritygate.schemas.jobs import TargetGateJob
+from tests.project import SHARED, Project, targets
+
+TEMPLATES = {"vit": "vit", "minilm": "text", "reranker": "text", "sst2": "text", "ocr_det": "ocr", "ocr_rec": "ocr"}
+MODELS = ["resnet18", "resnet50", *TEMPLATES]
+# This computer computes in fp32 either way, and the fp16 screen would take most of the time.
+TARGETS = targets("ncnn", "mnn", precision="int8", arithmetic="fp32") | targets("rknn", precision="int8")
+TARGETS["mnn-own"] = TARGETS["mnn"] | {"quantize": {"method": "admm"}}
+TARGETS["rknn-own"] = TARGETS["rknn"] | {"quantize": {"method": "normal"}}
+COLUMNS = [*TARGETS, "onnxruntime"]
 
 
-def outcome(made: Project, model: str, target: str) -> tuple[bool, str]:
-    printed = run(made.folder, "dvc", "repro", f"gate_target@{target}", check=False).stdout
-    step = made / f"artifacts/{model}/targets/{target}"
-    if not (step / "receipt.json").exists():
-        return False, printed[printed.find("✗") :].splitlines()[0]
-    verdict = Verdict.model_validate_json((step / "verdict.json").read_bytes())
-    size = sum(file.stat().st_size for file in (step / "output").glob("model.*"))
-    share = size / (made / f"artifacts/{model}/simplify/output/model.onnx").stat().st_size
-    kept = [f"{output.exact_agreement:.1%} of decisions kept" for output in verdict.runs[0].outputs]
-    said = "passes" if verdict.passed else f"fails ({verdict.causes[0].kind})"
-    return verdict.passed, ", ".join([said, f"error {verdict.error}", *kept, f"{share:.0%} of fp32's size"])
-
-
-def report(made: Project, model: str, chosen: dict, tune: bool = True, budget: int = 240) -> None:
+def exported(name: str) -> Project:
+    if name in TEMPLATES:
+        made = Project(project(f"int8-{name}", TEMPLATES[name], name, str(SHARED / "photos")))
+    else:
+        made = resnet_project(name, f"int8-{name}", 200)
     with made.params() as params:
-        params["targets"] = chosen
-    run(made.folder, "paritygate", "init")
-    for target in chosen:
-        passed, figures = outcome(made, model, target)
-        print(f"  {target}: {figures}", flush=True)
-        if tune and not passed and "options" not in chosen[target]:
-            tuning = measured(made.folder, "paritygate", "tune", target, "--budget", str(budget), check=False)
-            (made / f"tune-{target}.log").write_text(tuning.printed)
-            said = [line for line in tuning.printed.splitlines() if line.startswith(("✓ ", "✗ "))][-1]
-            print(f"    tune, {tuning.seconds:.0f} s: {said}\n    then {outcome(made, model, target)[1]}", flush=True)
+        params["targets"] = TARGETS
+    return made.export()
 
 
-def confident_kept(made: Project, model: str) -> float:
+def figures(made: Project, verdict: Verdict, files: list[Path]) -> str:
+    share = (
+        sum(file.stat().st_size for file in files) / (made / "artifacts/net/simplify/output/model.onnx").stat().st_size
+    )
+    scores = [one for metric in verdict.metrics for one in [metric, *metric.others]]
+    kept = next((one for one in scores if one.name == "lines right"), scores[0] if scores else None)
+    said = f"{kept.name} {kept.candidate:.3f}, error {verdict.error:.2g}" if kept else "no outputs"
+    return f"{said}, {share:.0%}{'' if verdict.passed else ', blocked'}"
+
+
+def of_a_target(made: Project, name: str) -> str:
+    start = time.monotonic()
+    try:
+        made.stage("convert", name)
+    except ParitygateError as error:
+        return str(error).splitlines()[0]
+    seconds = time.monotonic() - start
+    with contextlib.suppress(ParitygateError):
+        made.stage("gate_target", name)
     with contextlib.chdir(made.folder):
-        graphs, target = stored_graphs(model), stored_target("rknn")
-        exported, done = graphs.model, target.record
-        with (
-            stage_workspace("benchmark") as workspace,
-            rebuild(target.job, graphs, done, "int8", workspace) as session,
-        ):
-            got = session.run_all(exported.samples.stored, done.gate_samples, "Running it")
-            pairs = zip(select(exported.reference, done.gate_samples), got, strict=True)
-            scores = np.array([[one["detections"][0, 4:] > 0.25 for one in pair] for pair in pairs])
-    return scores[:, 1][scores[:, 0]].mean()
+        converted = stored_target(name)
+        method = converted.record.quantization.method
+        return f"{figures(made, made.verdict(name), converted.files)} ({method}, {seconds:.0f} s)"
+
+
+def of_onnxruntime(made: Project, is_dynamic: bool) -> str:
+    """As its documentation advises: dynamic for transformers, and static with a scale per channel otherwise."""
+    with contextlib.chdir(made.folder), stage_workspace("benchmark") as workspace:
+        graphs, job = stored_graphs("net"), read_job("gate_target", "ncnn", TargetGateJob)
+        model, file = graphs.model, workspace.scratch.absolute() / "int8.onnx"
+        calibrating, gated, _ = model.samples.quantization_split(None)
+        graph = onnx.load(graphs.simplified.onnx)
+        graph = onnx.version_converter.convert_version(graph, 13) if graph.opset_import[0].version < 13 else graph
+        if is_dynamic:
+            quantization.quantize_dynamic(graph, file, ["MatMul", "Gather"], per_channel=True)
+        else:
+            feeds = map(model.samples.tensors, calibrating)
+            reader = type("Reader", (quantization.CalibrationDataReader,), {"get_next": lambda _: next(feeds, None)})
+            quantization.quantize_static(graph, file, reader(), per_channel=True)
+        trial = Trial("", "int8", model, model.references(job.kinds), workspace, graphs.exported.labels)
+        trial.run("model", lambda: open_onnx(file, model.record.interface, workspace, True), gated, job.limits).close()
+        return figures(made, trial.verdict(), [file])
 
 
 def main(names: list[str]) -> None:
-    everywhere = targets(*BACKENDS, precision="int8")
-    for name in names:
-        print(name)
-        if name.startswith("resnet"):
-            report(
-                resnet_project(name, f"int8-{name}", 200), "net", everywhere, budget=240 if name == "resnet18" else 600
-            )
-        elif name in ("detector", "yolo11n"):
-            plain = targets("rknn", precision="int8", model=name)["rknn"]
-            chosen = {"auto_hybrid": plain | {"options": {"auto_hybrid": True}}, "rknn": plain}
-            report(made := Project(project(f"int8-{name}", name)), name, chosen)
-            print(f"    {confident_kept(made, name):.1%} of the reference's confident detections are kept")
-        elif name == "strict":  # ResNet-18 passes as it is, so a tighter limit gives `tune` something to do
-            chosen = targets("ncnn", "mnn", precision="int8", gate={"max_error": 0.1})
-            report(resnet_project("resnet18", "int8-strict", 200), "net", chosen)
-        elif name == "minilm":
-            chosen = targets(*BACKENDS, precision="int8", model="minilm")
-            report(Project(project("int8-minilm", "minilm")), "minilm", chosen)
-        else:
-            chosen = {
-                f"{backend}-{method}": target | {"quantize": {"method": method}}
-                for backend, target in everywhere.items()
-                for method in backend_named(backend).methods
-                if method != "mmse"
-            }
-            chosen |= {
-                f"mnn-{kind}": everywhere["mnn"] | {"precision": kind} for kind in ("int8-weights", "int4-weights")
-            }
-            report(resnet_project("resnet18", "int8-methods", 200), "net", chosen, tune=False)
+    os.environ.update(ENVIRONMENT)
+    keep_warm(os.getpid())
+    for name in [one for one in names if one in MODELS] or MODELS:
+        made = None
+        for column in [one for one in names if one in COLUMNS] or COLUMNS:
+            with quiet(), contextlib.redirect_stdout(io.StringIO()):
+                made, is_transformer = made or exported(name), TEMPLATES.get(name) in ("vit", "text")
+                said = of_a_target(made, column) if column in TARGETS else of_onnxruntime(made, is_transformer)
+            print(f"| {name} | {column} | {said} |", flush=True)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or ["resnet18", "resnet50", "strict", "detector", "minilm"])
+    main(sys.argv[1:])

@@ -14,7 +14,7 @@ from tests.project import ROOT, SHARED, Project, image_input
 
 os.environ.update(OFFLINE)
 WORK = Path(os.environ.get("PARITYGATE_BENCHMARKS", Path(tempfile.gettempdir()) / "paritygate-benchmarks"))
-_HELPERS = [ROOT / "examples", ROOT / "benchmarks/zoo_models", ROOT / ".venv-zoo"]
+_HELPERS = [ROOT / "examples", ROOT / "benchmarks/zoo_models", ROOT / "benchmarks/int8_models", ROOT / ".venv-zoo"]
 ENVIRONMENT = (
     os.environ
     | OFFLINE

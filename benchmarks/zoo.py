@@ -1,4 +1,4 @@
-"""Runs eleven kinds of model through the real pipeline, and prints a model × target table. `make zoo [ZOO=names]`."""
+"""Runs twelve kinds of model through the real pipeline, and prints a model × target table. `make zoo [ZOO=names]`."""
 
 import re
 import sys
@@ -11,7 +11,7 @@ from paritygate.schemas import Verdict
 from paritygate.schemas.records import Conversion
 
 MODELS = ["reid", "tagger", "yolact", "minilm", "yolo11n", "dinov2", "ocr_det", "ocr_rec", "resnet50"]
-MODELS += ["yolo26n", "detr"]  # rtdetr runs only when it is named, since it does not pass at fp16
+MODELS += ["yolo26n", "detr", "rtdetr"]
 TARGETS = ["ncnn", "mnn", "rk3588"]
 LOG = "repro.log"
 

@@ -18,7 +18,9 @@ def copy_model(name: str) -> None:
 
 
 def text_line(size: int) -> Image.Image:
+    """It has its words as `info["text"]`."""
     text, font = " ".join(seeded.sample(WORDS, 2)), ImageFont.load_default(size)
     line = Image.new("RGB", (int(font.getlength(text)) + 12, size + 12), tuple(seeded.choices(range(190, 256), k=3)))
     ImageDraw.Draw(line).text((6, 3), text, tuple(seeded.choices(range(90), k=3)), font)
+    line.info["text"] = text
     return line

@@ -10,7 +10,7 @@ models:
         preprocess: {mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225]}
     outputs:
       logits: {kind: tensor}
-      pred_boxes: {kind: detections}
+      pred_boxes: {kind: detections, names: config.json}
       last_hidden_state: {kind: tensor}
       encoder_last_hidden_state: {kind: tensor}
 targets:

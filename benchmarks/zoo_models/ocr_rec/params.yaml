@@ -8,7 +8,7 @@ models:
         shape: [1, 3, 48, 320]
         preprocess: {color: bgr, resize: letterbox, align: top_left, pad_value: 127, mean: 0.5, std: 0.5}
     outputs:
-      characters: {kind: sequence}
+      characters: {kind: sequence, blank: 0, names: alphabet.txt, labels: lines.csv}
 targets:
   ocr_rec-ncnn: {model: ocr_rec, backend: ncnn, precision: fp16}
   ocr_rec-mnn: {model: ocr_rec, backend: mnn, precision: fp16}

@@ -10,6 +10,6 @@ models:
     outputs:
       detections: {kind: detections}
 targets:
-  rtdetr-ncnn: {model: rtdetr, backend: ncnn, precision: fp16}
+  rtdetr-ncnn: {model: rtdetr, backend: ncnn, precision: fp16, cut: [/model.28/Flatten_1_output_0]}  # as suggested
   rtdetr-mnn: {model: rtdetr, backend: mnn, precision: fp16}
   rtdetr-rk3588: {model: rtdetr, backend: rknn, precision: fp16, platform: rk3588}

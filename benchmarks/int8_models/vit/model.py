@@ -1,0 +1,6 @@
+import torch
+from transformers import ViTForImageClassification
+
+
+def vit() -> torch.nn.Module:
+    return ViTForImageClassification.from_pretrained(".")
