@@ -25,9 +25,20 @@ jobs:
           key: paritygate-${{ runner.os }}-${{ hashFiles('requirements.txt') }}
       - run: pip install -r requirements.txt
       - run: dvc pull --allow-missing
+      - name: Keep the releases that this run replaces
+        run: for release in artifacts/*/release; do [ ! -f "$release/manifest.json" ] || cp -rL --parents "$release" "$RUNNER_TEMP"; done
       - run: paritygate build
       - name: Verify every release
         run: for release in artifacts/*/release; do paritygate verify "$release" --current; done
+      - name: Compare each with the last
+        # A pull request fails on a regression or a breaking change. Once that is merged all the same, it is published.
+        continue-on-error: ${{ github.event_name == 'push' }}
+        run: |
+          status=0
+          for release in artifacts/*/release; do
+            [ ! -d "$RUNNER_TEMP/$release" ] || paritygate diff "$RUNNER_TEMP/$release" "$release" --markdown >> "$GITHUB_STEP_SUMMARY" || status=1
+          done
+          exit $status
       - name: Publish the releases
         if: github.event_name == 'push'
         # Only dvc.lock says which of the pushed files are the release. A push with this job's token starts no new run.
