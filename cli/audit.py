@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from paritygate.cli._shared import Json, Precision, finish, planned
+from paritygate.cli._shared import Json, Precision, finish, planned, require_one_network
 
 
 def command(
@@ -18,6 +18,7 @@ def command(
     from paritygate.pipeline.workflows.judge.audit import check_file
 
     planner = planned("models", model)
+    require_one_network(planner, model, "audit", "List the part as a model of its own.")
     check_file(file)
     bring_up_to_date([f"export@{model}"], optional=[f"gate_simplify@{model}"])
     verdict = audit(planner.params, model, file, precision)

@@ -5,9 +5,14 @@ import typer
 
 
 def command(
-    checkpoint: Annotated[Path | None, typer.Argument(help="A checkpoint to write a starting entry for.")] = None,
+    checkpoint: Annotated[
+        Path | None, typer.Argument(help="A checkpoint, or a Hugging Face folder, to write an entry for.")
+    ] = None,
     calibration: Annotated[Path | None, typer.Option(help="Its calibration set.")] = None,
     example: Annotated[bool, typer.Option("--example", help="Start with the ResNet-18 example.")] = False,
+    trust_remote_code: Annotated[
+        bool, typer.Option("--trust-remote-code", help="Let the folder's own code run.")
+    ] = False,
 ) -> None:
     """Make the current folder a project."""
     from paritygate.pipeline._support.errors import UserError
@@ -24,7 +29,7 @@ def command(
         files = init.example_files()
     else:
         keep = PARAMS.exists() and not checkpoint
-        files = {} if keep else {PARAMS: starting_params(checkpoint, calibration)}
+        files = {} if keep else {PARAMS: starting_params(checkpoint, calibration, trust_remote_code)}
     written = init.init_project(files)
     print(f"Wrote {', '.join(map(str, written))}." if written else "This folder is a project already.")
     to_fill = FILL_IN.encode() in PARAMS.read_bytes()

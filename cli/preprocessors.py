@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from paritygate.cli._shared import Json, as_json_text, planned
+from paritygate.cli._shared import Json, as_json_text, planned, require_one_network
 
 _CHOICES = "recipe, pillow, opencv, torchvision, ncnn, mnn, path.py:function, or dumped tensors (a folder or a .npy)."
 
@@ -24,6 +24,7 @@ def command(
     from paritygate.pipeline.workflows.preprocessors.compare import compare_preprocessors
 
     planner = planned("models", model)
+    require_one_network(planner, model, "preprocessors", "List the first part as a model of its own.")
     bring_up_to_date([f"gate_export@{model}"])
     require_passed(ModelPaths(model).export)
     with stage_workspace(f"preprocessors@{model}") as workspace:

@@ -38,9 +38,24 @@ class Bundle(Schema):
     outputs: list[Port]
     tail: Tail | None = None
     names: dict[str, list[str]] = {}  # by output, of each class number
+    state: dict[str, str] = {}  # by input, the output that feeds it; each vector is then a stream
     sizes: list[Size]
     vectors: list[Vector]
 
     @property
     def interface(self) -> Interface:
         return Interface(inputs=self.inputs, outputs=self.outputs, tail=self.tail)
+
+
+class WholeBundle(Schema):
+    """The model.json of a target in parts. Each part's folder has a `Bundle` of its own."""
+
+    version: Literal[1] = 1
+    join: str  # module:function
+    roots: list[str]  # where it is imported from, within the folder join/
+    parts: dict[str, Interface]  # as the function sees them
+    inputs: list[Port]
+    outputs: list[str]
+    texts: list[str]  # those of them that were gated as text
+    sizes: list[Size]
+    state: dict[str, str] = {}

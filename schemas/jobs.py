@@ -1,6 +1,6 @@
 """The settings of each step, with the versions of its tools. Private. In a project a stage reruns when they change."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from paritygate.schemas._base import Schema
 from paritygate.schemas.limits import Limits
@@ -40,6 +40,11 @@ class CalibrateJob(SourceJob):
     max_samples: int | None
     inputs: dict[str, Input]
     sizes: list[Size]
+    fixed_sizes: list[Size] = []  # that targets are built for
+    state: dict[str, str] = {}
+    tokenizer: str | None = None
+    features: str | None = None  # a Hugging Face folder with a feature extractor for sounds
+    trust_remote_code: bool = False
 
     @property
     def functions(self) -> list[str]:
@@ -59,14 +64,28 @@ class ExportJob(SourceJob):
     trust_pickle: bool
     outputs: list[str]
     export: Export
+    trust_remote_code: bool = False
+    state: dict[str, str] = {}
+    noise_inputs: bool = False
+    submodule: str | None = None  # for a part: which of the loaded model it is, or else
+    forward: str | None = None  # the function that computes it
+    join: str | None = None
+    texts: list[str] = []  # the outputs of `join` that are sequences of tokens
+    parts: dict[str, "ExportJob"] = {}
+
+    @property
+    def networks(self) -> list["ExportJob"]:
+        """Its parts, or itself if it has none."""
+        return list(self.parts.values()) or [self]
 
     @property
     def functions(self) -> list[str]:
-        return [function for function in (self.build, self.prepare) if function]
+        own = [function for function in (self.build, self.prepare, self.forward, self.join) if function]
+        return list(dict.fromkeys(own + [function for part in self.parts.values() for function in part.functions]))
 
     @property
     def runs_code(self) -> bool:
-        return bool(self.functions) or self.trust_pickle
+        return bool(self.functions) or self.trust_pickle or self.trust_remote_code
 
     @property
     def dependency(self) -> str:
@@ -98,6 +117,7 @@ class GateJob(Job):
     labels: LabelsJob | None = None
     limits: Limits
     stated: Limits  # those of them that the user wrote
+    parts: dict[str, Self] = {}
 
 
 class ConvertJob(Job):
@@ -114,7 +134,8 @@ class ConvertJob(Job):
     skip_repairs: list[str] = []
     quantize: Quantize
     app: dict[str, App]  # only for a backend whose outputs are recorded during the build
-    detections: dict[str, Output] = {}  # without them, a route whose rows come in another order would seem wrong
+    kinds: dict[str, Output] = {}  # those without which another order of rows, or another CTC timing, would seem wrong
+    parts: dict[str, "ConvertJob"] = {}
 
 
 class TargetGateJob(GateJob):

@@ -24,7 +24,7 @@ class Quantization(Schema):
 
 
 class ReleasedGraph(Schema):
-    file: str
+    file: str = Field(description="For a model in parts, the folder of their graphs.")
     exporter: str
     opset: int
     inputs: list[Port]
@@ -74,4 +74,14 @@ class Manifest(Schema):
     labels_sha256: str | None = Field(None, description="Of the labels that the gates were held to.")
     onnx: ReleasedGraph
     targets: dict[str, ReleasedTarget]
+    parts: dict[str, "Manifest"] = Field({}, description="Each part as a model of its own. Its `files` is empty.")
     files: dict[str, str] = Field(description="SHA-256 by path, for every file but this one and SHA256SUMS.")
+
+    @property
+    def networks(self) -> list["Manifest"]:
+        """Its parts, or itself if it has none."""
+        return list(self.parts.values()) or [self]
+
+    @property
+    def graph_files(self) -> list[str]:
+        return [one.onnx.file for one in self.networks]

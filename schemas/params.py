@@ -15,7 +15,8 @@ Text = Annotated[str, StringConstraints(min_length=1)]
 Function = Annotated[str, StringConstraints(pattern=CALLABLE_PATTERN)]
 Count = Annotated[int, Field(gt=0, strict=True)]
 Positive = Annotated[float, Field(gt=0)]
-Dimension = Count | Annotated[str, StringConstraints(pattern=r"^[A-Za-z_]\w*$")]
+Identifier = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_]\w*$")]
+Dimension = Count | Identifier
 Size = dict[str, Count]
 Color = Literal["rgb", "bgr", "gray"]
 Layout = Literal["nchw", "nhwc"]
@@ -46,6 +47,9 @@ class Input(Schema):
     dtype: DType = "float32"
     layout: Layout | None = Field(None, description="For images. Unset: nhwc if only the last axis fits channels.")
     preprocess: Preprocess | Function | None = Field(None, description="A recipe, or path.py:function of your own.")
+    sample_rate: Annotated[int, Field(gt=0, le=768_000)] | None = Field(
+        None, description="For audio files: they are mixed to one channel, and resampled to this rate."
+    )
 
 
 class Output(Schema):
@@ -66,8 +70,21 @@ class Export(Schema):
     opset: Annotated[int, Field(ge=7, le=30)] | Literal["auto"] = "auto"
 
 
+class Part(Schema):
+    """One network of a model in parts. With no key, it is the model's submodule of that name."""
+
+    checkpoint: Text | None = Field(None, description="A file of its own. Unset: it is taken from the model.")
+    build: Function | None = Field(None, description="With `checkpoint`: as for a model.")
+    build_args: dict[str, Any] = {}
+    weights_key: Text | None = None
+    forward: Function | None = Field(None, description="Takes the loaded model, then the part's inputs.")
+    outputs: dict[Text, Output | None] = Field({}, description="In the order returned. A kind marks a decision.")
+    export: Export | None = None
+    gates: Gates | None = None
+
+
 class Model(Schema):
-    checkpoint: Text = Field(description="A PyTorch, safetensors or ONNX file.")
+    checkpoint: Text = Field(description="A PyTorch, safetensors or ONNX file, or a Hugging Face folder.")
     build: Function | None = Field(None, description="module:callable or path.py:callable that makes the network.")
     build_args: dict[str, Any] = {}
     prepare: Function | None = Field(None, description="Takes the loaded module and returns the one to export.")
@@ -75,12 +92,18 @@ class Model(Schema):
     env: dict[str, str | int | float] = Field({}, description="Variables for the process that loads the model.")
     weights_key: Text | None = Field(None, description="Which entry, where the file holds several sets of weights.")
     trust_pickle: bool = Field(False, description="Allow the checkpoint to run pickled code.")
-    calibration: Text = Field(description="A folder of images or arrays, a stacked .npy or .npz, or a list file.")
+    trust_remote_code: bool = Field(False, description="Allow a Hugging Face folder to run its own code.")
+    tokenizer: Text | None = Field(None, description="A tokenizer.json or a folder. Unset: the checkpoint folder's.")
+    calibration: Text = Field(description="A folder of images, sounds or arrays, a stacked array, a list, or text.")
     validation: Text | None = Field(None, description="A separate set for the gates, in the same forms.")
     max_samples: Annotated[int, Field(ge=2)] | None = Field(None, description="A seeded cap on each set.")
     inputs: dict[Text, Input] = Field(min_length=1, description="In the order of forward()'s arguments.")
     outputs: dict[Text, Output | None] = Field({}, description="In the order returned.")
-    sizes: list[Size] = Field([], description="Values of the dynamic dimensions; every one is gated.")
+    sizes: list[Size] = Field([], description="Values of the dynamic dimensions. Unset: the samples' own.")
+    state: dict[Text, Text] = Field({}, description="By input, the output that is fed to it at the next step.")
+    parts: dict[Identifier, Part | None] = Field({}, description="The networks that `join` calls, by name.")
+    join: Function | None = Field(None, description="Takes the inputs and the parts by name, and returns the answer.")
+    noise_inputs: bool = Field(False, description="Make each random draw an input, so that both sides get the same.")
     export: Export = Field(default_factory=Export)
     gates: Gates | None = None
     test_vectors: bool = Field(True, description="Ship a few of your samples in the release, for `verify`.")
@@ -99,6 +122,19 @@ class App(Schema):
     norm: list[Positive] | Positive = 1.0
 
 
+class PartTarget(Schema):
+    """What one part has in place of its target's setting."""
+
+    precision: Precision | None = None
+    arithmetic: Arithmetic | None = None
+    cut: list[Text] | None = None
+    route: Literal["auto"] | Route | None = None
+    options: dict[str, Any] | None = None
+    skip_repairs: list[Text] | None = None
+    quantize: Quantize | None = None
+    gate: Limits | None = None
+
+
 class Target(Schema):
     model: Name
     backend: Text = Field(description="ncnn, mnn or rknn.")
@@ -114,6 +150,7 @@ class Target(Schema):
     app: dict[str, App] = Field({}, description="Your application's constants, gated in place of the derived ones.")
     devices: list[Text] = Field([], description="Further devices to gate on, such as arm64, vulkan or ssh:HOST.")
     gate: Limits | None = None
+    parts: dict[str, PartTarget] = Field({}, description="For a model in parts: settings of single parts.")
 
 
 class Tools(Schema):

@@ -1,5 +1,7 @@
 """The inputs and outputs of a model file, as a program must address them."""
 
+from typing import Literal
+
 from pydantic import Field
 
 from paritygate.schemas._base import Schema
@@ -34,6 +36,11 @@ class Port(Schema):
     source_layout: Layout | None = Field(None, description="The PyTorch model's layout, where `layout` differs.")
     batch_index: int | None = Field(None, description="ncnn: the axis that a Mat leaves out; 233 for none.")
     pixels: Pixels | None = None
+    tokens: Literal["ids", "attention_mask", "type_ids"] | None = Field(
+        None, description="What the tokenizer gives it."
+    )
+    sample_rate: int | None = Field(None, description="It takes one channel of sound, from -1 to 1, at this rate.")
+    noise: Literal["normal", "uniform"] | None = Field(None, description="It takes fresh draws: N(0, 1), or 0 to 1.")
 
 
 class Step(Schema):

@@ -48,11 +48,14 @@ class SampleEntry(Schema):
     gated: bool
     calibrates: bool
     files: dict[str, list[str]] = {}  # the image files behind each input
+    steps: int = 0  # of a stream
+    origin: tuple[int, int] | None = None  # of a recorded step or call: the user's sample, and its place within that
 
 
 class SampleIndex(Schema):
     inputs: list[Port]
-    sizes: list[Size]
+    sizes: list[Size]  # where the inputs are dynamic, an empty one stands for the samples' own lengths
+    own_sizes: list[Size] = []  # the smallest and the largest of those
     entries: list[SampleEntry]
     left_out: list[str] = []  # by `max_samples`
 
@@ -95,6 +98,10 @@ class ExportRecord(Schema):
     torchscript_error: str | None
     unrepeatable: str | None  # how a second run of the reference differed
     exporters_tried: list[str] = []
+    random_nodes: dict[str, str] = {}  # with their operators
+    picks_rows: bool = False  # it has a top-k in front of further layers
+    texts: list[str] = []  # of a model in parts: the outputs that are text,
+    calls: list[dict[str, int]] = []  # and how often each sample calls each part
 
 
 class Recording(Schema):

@@ -6,6 +6,8 @@ from pydantic import Field
 
 from paritygate.schemas._base import Schema
 
+OWN_LENGTHS = "their own lengths"  # the `size` of samples that were not padded
+
 
 class Check(Schema):
     name: str = Field(description="The limit's key in params.yaml.")
@@ -37,6 +39,17 @@ class OutputFigures(Schema):
     unchecked: list[str] = Field([], description="Why a check had nothing to check.")
     worst_samples: list[SampleFigures]
     sample_errors: list[float]
+
+
+class Timeline(Schema):
+    """An output's error along the streams, when the model runs on its own state."""
+
+    output: str
+    size: str | None = None
+    is_state: bool = Field(description="It only feeds the next step, so no limit is held to it.")
+    steps: int = Field(description="Of the longest stream.")
+    errors: list[float] = Field(description="In equal stretches of those steps, over all streams.")
+    limit: float
 
 
 class Box(Schema):
@@ -99,6 +112,9 @@ class Run(Schema):
     """One pass over the samples, judged against the reference."""
 
     name: str = Field(description="`model`, `float_build`, `screen`, `test_vectors` or a device.")
+    scope: Literal["samples", "streams", "whole"] = Field(
+        "samples", description="What ran: single calls, streams on the model's own state, or all parts joined."
+    )
     passed: bool
     ran_on: str = Field(description="A kind of device, such as cpu or arm64, or `elsewhere` for saved outputs.")
     options: dict[str, str | int | bool] = Field({}, description="The runtime's options.")
@@ -106,6 +122,7 @@ class Run(Schema):
     outputs: list[OutputFigures] = []
     metrics: list[Metric] = []
     measured: Measured | None = None
+    timelines: list[Timeline] = []
 
 
 class Cause(Schema):
@@ -156,8 +173,10 @@ class Verdict(Schema):
     runs: list[Run] = []
     resize_effects: list[ImageEffect] = []
     layers: list[LayerFigures] = []
+    parts: dict[str, "Verdict"] = Field({}, description="Of a model in parts, each one's own. `runs` are the whole's.")
 
     @property
     def metrics(self) -> list[Metric]:
-        """Those of the model's own run."""
-        return self.runs[0].metrics if self.runs else []
+        """Those of the model's own run: over whole streams, if it has run any."""
+        own = [run for run in self.runs if run.name == self.runs[0].name]
+        return own[-1].metrics if own else []

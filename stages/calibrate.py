@@ -3,6 +3,7 @@
 from paritygate.pipeline._support.files import fresh_folder
 from paritygate.pipeline._support.progress import say
 from paritygate.pipeline.data.build import build_samples
+from paritygate.pipeline.data.samples import counted_in_words
 from paritygate.pipeline.project.layout import ModelPaths, job_file
 from paritygate.pipeline.project.receipts import write_receipt
 from paritygate.pipeline.project.sources.state import Recording
@@ -17,4 +18,4 @@ def run(model: str) -> None:
     with stage_workspace(f"calibrate@{model}") as workspace:
         samples, reads = build_samples(job, fresh_folder(step.output), workspace)
     write_receipt(step.receipt, job_file("calibrate", model), step.output, sources=recording.finish(reads))
-    say(f"  {len(samples.stored)} samples")
+    say(f"  {counted_in_words(samples.index)}")

@@ -6,7 +6,7 @@ from paritygate.pipeline.project.receipts import write_receipt
 from paritygate.pipeline.project.sources.state import Recording
 from paritygate.pipeline.project.stored import planned_backends, read_job, stored_samples
 from paritygate.pipeline.project.workspaces import stage_workspace
-from paritygate.pipeline.workflows.export import export_model
+from paritygate.pipeline.workflows.steps import steps_for
 from paritygate.schemas.jobs import ExportJob
 
 
@@ -14,6 +14,6 @@ def run(model: str) -> None:
     job, paths = read_job("export", model, ExportJob), ModelPaths(model)
     folder, recording = fresh_folder(paths.export.output), Recording(job)
     with stage_workspace(f"export@{model}") as workspace:
-        reads = export_model(job, stored_samples(model), folder, workspace, planned_backends(model))[1]
+        reads = steps_for(job).export(job, stored_samples(model), folder, workspace, planned_backends(model))[1]
     covered = job_file("export", model), paths.calibrate.output, folder
     write_receipt(paths.export.receipt, *covered, sources=recording.finish(reads))

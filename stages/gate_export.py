@@ -7,8 +7,8 @@ from paritygate.pipeline.project.receipts import write_receipt
 from paritygate.pipeline.project.sources.state import Recording
 from paritygate.pipeline.project.stored import read_job, stored_graphs
 from paritygate.pipeline.project.workspaces import stage_workspace
-from paritygate.pipeline.workflows.judge.graph import judge_graph
 from paritygate.pipeline.workflows.metrics.labelling import store_labels
+from paritygate.pipeline.workflows.steps import steps_for
 from paritygate.schemas.jobs import GateJob
 from paritygate.schemas.verdict import Verdict
 from paritygate.stages._gate import run_gate
@@ -23,7 +23,9 @@ def run(model: str) -> None:
             recording = Recording(job.labels)
             reads = store_labels(job, graphs.model, graphs.exported, workspace)
             write_receipt(paths.labels.receipt, graphs.exported.labels_file, sources=recording.finish(reads))
-        verdict = judge_graph(job, graphs.model, graphs.exported, None, workspace, paths.export.diagnosis)
+        verdict = steps_for(job).judge_graph(
+            job, graphs.model, graphs.exported, None, workspace, paths.export.diagnosis
+        )
         if graphs.exported.ranges.exists():
             shutil.copyfile(graphs.exported.ranges, paths.ranges)  # where dvc.yaml and the stamp have it
         return verdict

@@ -35,7 +35,7 @@ def run() -> None:
     planner.facts.save()
     clear_abandoned_scratch()
     for recording in layout.RECORDINGS.glob("*.bin"):
-        if recording.stem not in planner.params.targets:
+        if recording.stem.partition(".parts.")[0] not in planner.params.targets:
             recording.unlink()
     for model, targets in planner.targets.items():
         recover_release(layout.ModelPaths(model).release)

@@ -5,12 +5,13 @@ from paritygate.pipeline.project.layout import ModelPaths, job_file
 from paritygate.pipeline.project.receipts import require_passed, write_receipt
 from paritygate.pipeline.project.stored import stored_export
 from paritygate.pipeline.project.workspaces import stage_workspace
-from paritygate.pipeline.workflows.simplify import simplify_model
+from paritygate.pipeline.workflows.steps import steps_for
 
 
 def run(model: str) -> None:
     paths = ModelPaths(model)
     require_passed(paths.export)
     with stage_workspace(f"simplify@{model}") as workspace:
-        simplify_model(stored_export(model), fresh_folder(paths.simplify.output), workspace)
+        exported = stored_export(model)
+        steps_for(exported.job).simplify(exported, fresh_folder(paths.simplify.output), workspace)
     write_receipt(paths.simplify.receipt, job_file("simplify", model), paths.export.stamp, paths.simplify.output)

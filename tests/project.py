@@ -18,6 +18,7 @@ import numpy as np
 from PIL import Image
 from ruamel.yaml import YAML
 
+from paritygate.pipeline._support.errors import GateError
 from paritygate.pipeline._support.process.spawn import OFFLINE
 from paritygate.pipeline.project.example import write_photos
 from paritygate.schemas import Manifest, Verdict
@@ -130,6 +131,20 @@ class Project:
         inputs = {name: {"shape": [1, 12], "dtype": "int64"} for name in ("ids", "mask", "types")}
         return self.create(network, chosen, inputs, calibration="tokens.npz", outputs={"text": {"kind": "embedding"}})
 
+    def create_looping(self, network, chosen, inputs, calibration, **settings):
+        """A network of tests/looping.py. `inputs` holds shapes or settings."""
+        import torch
+
+        from tests import looping
+
+        torch.manual_seed(0)
+        torch.save(getattr(looping, network)().state_dict(), self / "net.pt")
+        shutil.copyfile(looping.__file__, self / "model.py")
+        model = {"checkpoint": "net.pt", "build": f"model.py:{network}", "calibration": calibration}
+        model["inputs"] = {name: one if isinstance(one, dict) else {"shape": one} for name, one in inputs.items()}
+        self.write_params({"models": {"net": model | settings}, "targets": chosen})
+        return self
+
     def write_params(self, params):
         """The emulator adds seconds to each target, so only the tests of it switch it on."""
         params = params | {"tools": {"emulate": False} | params.get("tools", {})}
@@ -188,6 +203,12 @@ class Project:
     def target(self, name):
         for stage in "convert", "gate_target":
             self.stage(stage, name)
+        return self.verdict(name)
+
+    def blocked(self, name):
+        with contextlib.suppress(GateError):
+            self.target(name)
+        assert not self.verdict(name).passed
         return self.verdict(name)
 
     def release(self):

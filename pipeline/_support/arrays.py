@@ -1,6 +1,8 @@
 """Named arrays, and a file of them that is written and read one sample at a time."""
 
+import itertools
 import json
+import random
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -85,6 +87,21 @@ def evenly(items: Sequence[T], count: int) -> list[T]:
     """At most `count` items, spread over the whole sequence."""
     count = min(count, len(items))
     return [items[step * len(items) // count] for step in range(count)]
+
+
+def spread_over_time(lengths: Sequence[int], count: int, stretches: int = 4) -> list[tuple[int, int]]:
+    """About `count` pairs of a stream and a step in it, sorted. Late stretches get as many as early ones.
+
+    Each stream's first and last steps are among them. The rest is a seeded draw, which no rhythm in the data can foil.
+    """
+    edges, seeded = np.linspace(0, max(lengths), stretches + 1).astype(int), random.Random(0)
+    chosen = {(at, step) for at in evenly(range(len(lengths)), count // 8) for step in (0, lengths[at] - 1)}
+    for start, end in itertools.pairwise(edges.tolist()):
+        ends = np.cumsum(np.clip(lengths, start, end) - start)
+        drawn = seeded.sample(range(ends[-1]), min(ends[-1], count // stretches))
+        streams = np.searchsorted(ends, drawn, "right").tolist()
+        chosen |= {(at, min(lengths[at], end) - int(ends[at] - one)) for at, one in zip(streams, drawn, strict=True)}
+    return sorted(chosen)
 
 
 def rms(array: Array) -> float:

@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from paritygate.pipeline.backends.base import Backend
 
 BACKENDS = ("ncnn", "mnn", "rknn")
+CPU_FALLBACK = "ncnn"  # for a model that an NPU cannot compute exactly enough
 
 
 def backend_named(name: str) -> "Backend":

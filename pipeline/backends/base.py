@@ -110,6 +110,7 @@ class Backend(ABC):
     reads_decisions = False  # it writes the quantiser's decisions itself, and needs no graph with them in it
     runtime_package: str
     computes_in_fp16_unasked = False  # on an Arm CPU, with the runtime's default options
+    has_dynamic_shapes = True
     has_layer_switch = False  # it can keep single layers in fp32; a runtime that cannot has its graph rescaled
 
     @abstractmethod
@@ -257,6 +258,9 @@ class Backend(ABC):
         if target.arithmetic == "fp32" and self.float_precision != "fp32":
             yield f"arithmetic: {self.name} has no fp32. Remove it."
         yield from self.check_platform(target)
+
+    def has_precision(self, precision: str, platform: str | None) -> bool:
+        return precision in self.precisions
 
     def check_platform(self, target: Target) -> Iterator[str]:
         if target.platform:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from paritygate.pipeline._support.templates import Templates
 from paritygate.pipeline.backends.base import Backend
-from paritygate.schemas.bundle import Bundle
+from paritygate.schemas.bundle import Bundle, WholeBundle
 
 _HERE = Path(__file__).parent
 
@@ -21,6 +21,10 @@ def readme_text(target: str, bundle: Bundle, backend: Backend, platform: str | N
     set_up = backend.set_up(bundle.runtime, bundle.interface)
     values = {"target": target, "bundle": bundle, "set_up": set_up, "platform": platform, "conditions": conditions}
     return _TEMPLATES.render("README.md.j2", **values)
+
+
+def whole_readme_text(target: str, bundle: WholeBundle) -> str:
+    return _TEMPLATES.render("whole.md.j2", target=target, bundle=bundle)
 
 
 def _c_string(text: str | None) -> str:

@@ -4,15 +4,21 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from paritygate.pipeline._support.arrays import Array, Arrays
 from paritygate.pipeline._support.errors import UserError
+from paritygate.pipeline.gate.limits import for_the_whole
 from paritygate.pipeline.gate.reference import Reference
+from paritygate.pipeline.gate.runs import judge_run
+from paritygate.pipeline.gate.streams import judge_streams, streams_alone
 from paritygate.schemas.bundle import Bundle, StoredArray, Vector
+from paritygate.schemas.limits import Limits
 from paritygate.schemas.params import Output
 from paritygate.schemas.ports import Interface, Port
+from paritygate.schemas.verdict import Run
 
 VECTORS = "vectors"
 _NARROW = ("uint8", "int8", "int16")
@@ -72,13 +78,34 @@ class Vectors:
             for size in dict.fromkeys(sizes)
         ]
 
+    def judge(self, kinds: Mapping[str, Output], got: Sequence[Arrays], limits: Limits, **about: Any) -> Run:
+        """`got` holds a device's outputs for every vector. `about` is the run's device and options."""
+        references, about = self.references(kinds), {"name": "test_vectors", **about}
+        if not self.bundle.state:
+            return judge_run(references, got, self.indices, limits, **about)
+        streams = [
+            streams_alone(self.expected, one.indices, one.labels, self.bundle.state, kinds, one.size)
+            for one in references
+        ]
+        return judge_streams(streams, got, self.indices, for_the_whole(limits), **about).run
+
     def read_results(self, folder: Path) -> list[Arrays]:
+        """An output whose length depends on the data may have another than the expected one."""
+
+        def read(path: Path, port: Port, shape: list[int]) -> Array:
+            varying = [axis for axis, one in enumerate(port.shape) if isinstance(one, str)]
+            if len(varying) == 1 and len(shape) == len(port.shape) and path.is_file():
+                others = math.prod(shape[: varying[0]] + shape[varying[0] + 1 :])
+                shape[varying[0]] = path.stat().st_size // 4 // max(others, 1)
+            return _read_raw(path, "<f4", shape)
+
+        ports = list(enumerate(self.bundle.interface.results))
         return [
             {
-                name: _read_raw(folder / f"{number}/output_{place}.bin", "<f4", list(array.shape))
-                for place, (name, array) in enumerate(expected.items())
+                port.name: read(folder / f"{number}/output_{at}.bin", port, list(own[port.name].shape))
+                for at, port in ports
             }
-            for number, expected in enumerate(self.expected)
+            for number, own in enumerate(self.expected)
         ]
 
 

@@ -1,5 +1,6 @@
 """Writing the files that go beside a target's model."""
 
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,13 +9,14 @@ from paritygate.pipeline._support.files import write_json, write_text
 from paritygate.pipeline.backends import backend_named
 from paritygate.pipeline.bundle import texts
 from paritygate.pipeline.bundle.vectors import VECTORS, write_vector
-from paritygate.pipeline.devices.program_text import program_text
-from paritygate.schemas.bundle import Bundle
+from paritygate.pipeline.devices.program_text import joined_text, program_text
+from paritygate.schemas.bundle import Bundle, WholeBundle
 from paritygate.schemas.jobs import ConvertJob
 from paritygate.schemas.params import Size
 from paritygate.schemas.ports import Interface
 
 SPEC = "model.json"
+Example = tuple[str | None, Arrays, Arrays]  # the name of its size, its inputs, and the expected outputs
 
 
 def write_bundle(
@@ -23,10 +25,12 @@ def write_bundle(
     sizes: list[Size],
     conditions: list[str],
     names: dict[str, list[str]],
-    vectors: Sequence[tuple[str | None, Arrays, Arrays]],
+    state: dict[str, str],
+    beside: Sequence[Path],
+    vectors: Sequence[Example],
     folder: Path,
 ) -> Bundle:
-    """Writes model.json, run.py, model.h, the README, and each vector's inputs and expected outputs."""
+    """Writes model.json, run.py, model.h, the README, the files `beside` them, and the vectors."""
     backend = backend_named(job.backend)
     bundle = Bundle(
         backend=backend.name,
@@ -37,11 +41,25 @@ def write_bundle(
         outputs=interface.outputs,
         tail=interface.tail,
         names=names,
+        state=state,
         sizes=sizes,
         vectors=[write_vector(folder / VECTORS / str(number), interface, *one) for number, one in enumerate(vectors)],
     )
+    for file in beside:
+        shutil.copyfile(file, folder / file.name)
     write_json(folder / SPEC, bundle)
     write_text(folder / "run.py", program_text(backend.runner))
     write_text(folder / "model.h", texts.header_text(job.target, bundle))
     write_text(folder / "README.md", texts.readme_text(job.target, bundle, backend, job.platform, conditions))
     return bundle
+
+
+def write_whole_bundle(target: str, bundle: WholeBundle, files: Path, beside: Sequence[Path], folder: Path) -> None:
+    """Writes what goes around the parts' folders. `files` is the folder of the `join` function's own, if it has any."""
+    if files.exists():
+        shutil.copytree(files, folder / files.name, copy_function=shutil.copyfile)
+    for file in beside:
+        shutil.copyfile(file, folder / file.name)
+    write_json(folder / SPEC, bundle)
+    write_text(folder / "run.py", joined_text([Path(__file__).with_name("whole_program.py")], ["calls"]))
+    write_text(folder / "README.md", texts.whole_readme_text(target, bundle))

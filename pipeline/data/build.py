@@ -1,103 +1,153 @@
 """Decoding a model's calibration and validation sets into the one file of samples that every stage reads."""
 
-from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
-from functools import cached_property
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
-from paritygate.pipeline._support.arrays import Array, Arrays, write_samples
+from paritygate.pipeline._support.arrays import Arrays, write_samples
 from paritygate.pipeline._support.errors import UserError
 from paritygate.pipeline._support.files import write_json
-from paritygate.pipeline._support.process.child import Child
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline._support.progress import counted
-from paritygate.pipeline._support.user_code.loading import user_child
 from paritygate.pipeline._support.user_code.watching import Reads
 from paritygate.pipeline.data import decode
-from paritygate.pipeline.data.depths import BitDepths
+from paritygate.pipeline.data.images import is_pixels
 from paritygate.pipeline.data.items import Item, capped, find_items
-from paritygate.pipeline.data.ports import describe_size, input_port, sized
-from paritygate.pipeline.data.samples import INDEX_FILE, SAMPLES_FILE, Samples
+from paritygate.pipeline.data.lengths import OWN, Sizing, extremes, padded, size_of
+from paritygate.pipeline.data.ports import describe_size, input_ports, sized
+from paritygate.pipeline.data.rows import RowReader
+from paritygate.pipeline.data.samples import BESIDE, INDEX_FILE, SAMPLES_FILE, Samples
+from paritygate.pipeline.data.streams import read_stream
 from paritygate.schemas.jobs import CalibrateJob
-from paritygate.schemas.ports import Port
+from paritygate.schemas.params import Size
 from paritygate.schemas.records import Member, SampleEntry, SampleIndex
+
+Batch = tuple[list[Item], Arrays]
 
 
 def build_samples(
     job: CalibrateJob, folder: Path, workspace: Workspace, given: Mapping[str, list[Item]] | None = None
 ) -> tuple[Samples, Reads | None]:
-    """Decodes the job's sets into `folder`. Returns them, and what the user's `preprocess` functions have read.
+    """Decodes the job's sets into `folder`. Returns them, and what was read by any code that ran for that.
 
     `given` holds sets that are not files, under the name that the job has in place of their path.
     """
     with ExitStack() as resources:
-        builder = _Builder(job, workspace, resources, given or {})
+        reader = RowReader(job, folder / BESIDE, workspace, resources)
+        builder = _Builder(job, reader, resources, given or {})
         write_samples(folder / SAMPLES_FILE, builder.samples())
-        reads = builder.user_process.call("reads") if job.functions else None
+        reads = reader.finish()
     write_json(folder / INDEX_FILE, builder.index)
     return Samples(folder), reads
 
 
-def check_samples(job: CalibrateJob, workspace: Workspace) -> SampleIndex:
-    """Decodes every sample without storing it, and returns their index."""
-    with ExitStack() as resources:
-        builder = _Builder(job, workspace, resources, {})
-        deque(builder.samples(), 0)
-    return builder.index
+@dataclass
+class _Set:
+    path: str
+    items: list[Item]
+    gated: bool
+    calibrates: bool
+    own: list[Size] = field(default_factory=list)  # each item's lengths, where those decide the sizes
 
 
 class _Builder:
     def __init__(
-        self, job: CalibrateJob, workspace: Workspace, resources: ExitStack, given: Mapping[str, list[Item]]
+        self, job: CalibrateJob, reader: RowReader, resources: ExitStack, given: Mapping[str, list[Item]]
     ) -> None:
-        self._job, self._workspace, self._resources, self._given = job, workspace, resources, given
-        ports = [input_port(name, settings) for name, settings in job.inputs.items()]
-        self.index = SampleIndex(inputs=ports, sizes=job.sizes or [{}], entries=[])
-        self._depths, self._photos = BitDepths(), dict[str, tuple[int, int]]()
+        self._job, self._reader, self._ports = job, reader, input_ports(job)
+        sizes = job.sizes + [size for size in job.fixed_sizes if size not in job.sizes]
+        self.index = SampleIndex(inputs=self._ports, sizes=sizes or [{}], entries=[])
+        self._sets: list[_Set] = []
+        for path, gated in [
+            (job.calibration, not job.validation),
+            *([(job.validation, True)] if job.validation else []),
+        ]:
+            found = given.get(path) or find_items(Path(path), job, resources)
+            self._sets.append(_Set(path, items := capped(found, job.max_samples), gated, not self._sets))
+            self.index.left_out += sorted({item.label for item in found} - {item.label for item in items})
+        dynamic = [port for port in self._ports if any(isinstance(length, str) for length in port.shape)]
+        is_open = dynamic and not job.state and not any(port.pixels for port in dynamic)
+        self._sizing = self._by_own_lengths() if is_open else None
+
+    def _by_own_lengths(self) -> Sizing | None:
+        """Settles the sizes from the samples' lengths. None if every sample has a listed size already."""
+        job, ports, gated = self._job, self._ports, self._sets[-1]
+        for one in self._sets:
+            items = counted(one.items, "Measuring samples")
+            one.own = [size_of(self._rows(item, OWN), ports, item.label) for item in items]
+        everything = [own for one in self._sets for own in one.own]
+        is_text = all(isinstance(source, list) for source in gated.items[0].sources.values())
+        sizing = Sizing(job.sizes, job.fixed_sizes, {str(port.shape[0]) for port in ports}, is_text)
+        if sizing.are_as_listed(gated.own, everything):
+            return None
+        self.index.sizes = sizing.filled(gated.own, gated.path)
+        if len(own_sizes := extremes(everything)) == 1 and not self.index.sizes:
+            self.index.sizes = own_sizes
+            return None
+        rows = self._rows(gated.items[0], OWN)
+        if all(isinstance(port.shape[0], str) or len(rows[port.name]) == port.shape[0] for port in ports):
+            self.index.sizes, self.index.own_sizes = [*self.index.sizes, OWN], own_sizes
+        elif not self.index.sizes:
+            raise UserError(
+                f"{gated.path}: samples of different lengths fill no batch. List `sizes`, or use a batch of 1."
+            )
+        return sizing
 
     def samples(self) -> Iterator[Arrays]:
-        job = self._job
-        sets = [(job.calibration, job.validation is None, True)]
-        if job.validation:
-            sets.append((job.validation, True, False))
-        for path, gated, calibrates in sets:
-            found = self._given.get(path) or find_items(Path(path), job.inputs, self._resources)
-            items = capped(found, job.max_samples)
-            self.index.left_out += sorted({item.label for item in found} - {item.label for item in items})
+        for one in self._sets:
             used: set[str] = set()
             for position, size in enumerate(self.index.sizes):
                 before = len(self.index.entries)
-                for members, sample in self._batches(items, size):
+                for members, sample in self._streams(one, size) if self._job.state else self._batches(one, size):
                     used.update(item.label for item in members)
-                    label = " + ".join(item.label for item in members)
-                    files = {
-                        name: [str(item.sources[name]) for item in members]
-                        for name, source in members[0].sources.items()
-                        if isinstance(source, Path)
-                    }
-                    entry = SampleEntry(label=label, size=position, gated=gated, calibrates=calibrates, files=files)
-                    entry.members = [Member(label=one.label, photo=self._photos.get(one.label)) for one in members]
-                    self.index.entries.append(entry)
+                    self.index.entries.append(self._entry(one, position, members, sample))
                     yield sample
-                if gated and len(self.index.entries) == before:
-                    raise UserError(f"{path} has no sample of size {describe_size(size)}. Add some, or drop that size.")
-            if unused := next((item.label for item in items if item.label not in used), None):
+                if one.gated and len(self.index.entries) == before:
+                    raise UserError(
+                        f"{one.path} has no sample of size {describe_size(size)}. Add some, or drop that size."
+                    )
+            if unused := next((item.label for item in one.items if item.label not in used), None):
                 raise UserError(f"{unused} fits none of the model's `sizes`. Add its size there, or pad the sample.")
-        self._depths.check()
-        if job.functions:
-            self.user_process.call("check_depths")
 
-    def _batches(self, items: list[Item], size: dict[str, int]) -> Iterator[tuple[list[Item], Arrays]]:
+    def _entry(self, own: _Set, size: int, members: list[Item], sample: Arrays) -> SampleEntry:
+        pictures = [port.name for port in self._ports if port.pixels or self._job.inputs[port.name].preprocess]
+        sources = members[0].sources
+        return SampleEntry(
+            label=" + ".join(item.label for item in members),
+            members=[Member(label=item.label, photo=self._reader.photos.get(item.label)) for item in members],
+            size=size,
+            gated=own.gated,
+            calibrates=own.calibrates,
+            files={
+                name: [str(item.sources[name]) for item in members]
+                for name in pictures
+                if isinstance(sources.get(name), Path)
+            },
+            steps=next(len(sample[name]) for name in sample if name not in self._job.state) if self._job.state else 0,
+        )
+
+    def _streams(self, own: _Set, size: Size) -> Iterator[Batch]:
+        for item in counted(own.items, "Reading streams"):
+            if stream := read_stream(self._reader, item, self._ports, self._job.state, size):
+                yield [item], stream
+
+    def _batches(self, own: _Set, size: Size) -> Iterator[Batch]:
         """Fills a batch above one from consecutive items; the last one is completed from the first."""
-        shapes = {port.name: sized(port.shape, size) for port in self.index.inputs}
+        sizing, items = self._sizing, own.items
+        if sizing:
+            items = [item for item, lengths in zip(items, own.own, strict=True) if sizing.takes(size, lengths)]
+        if sizing and size == OWN:
+            yield from (([item], self._rows(item, OWN)) for item in counted(items, "Reading samples"))
+            return
+        shapes = {port.name: sized(port.shape, size) for port in self._ports}
         first: list[tuple[Item, Arrays]] = []
         pending: list[tuple[Item, Arrays]] = []
         needed = 1
         for item in counted(items, "Reading samples"):
-            if (rows := self._rows(item, shapes)) is None:
+            if (rows := self._fitting(self._rows(item, size), shapes)) is None:
                 continue
             needed = max(shapes[name][0] // len(row) for name, row in rows.items())
             pending.append((item, rows))
@@ -107,47 +157,20 @@ class _Builder:
         if pending:
             yield _joined((pending + (first or pending) * needed)[:needed], shapes)
 
-    def _rows(self, item: Item, shapes: dict[str, list[int]]) -> Arrays | None:
-        rows = {port.name: self._row(item, port, shapes[port.name]) for port in self.index.inputs}
-        fitting = {name: row for name, row in rows.items() if row is not None}
-        return fitting if len(fitting) == len(rows) else None
+    def _rows(self, item: Item, size: Size) -> Arrays:
+        shapes = ([size.get(str(length), length) for length in port.shape] for port in self._ports)
+        return {port.name: self._reader.row(item, port, shape) for port, shape in zip(self._ports, shapes, strict=True)}
 
-    def _row(self, item: Item, port: Port, shape: list[int]) -> Array | None:
-        source, function = item.sources[port.name], self._job.inputs[port.name].preprocess
-        if not isinstance(source, Path):
-            array = source()
-            if port.pixels and array.dtype == np.uint8:
-                return self._fitted(decode.array_as_pixels(array, port.pixels, item.label), item, port, shape)
-        elif port.pixels:
-            return self._fitted(np.asarray(self._depths.read(source, port.pixels.color == "gray")), item, port, shape)
-        elif isinstance(function, str):
-            array = self.user_process.call("preprocess", function, tuple(self._job.code), source)
-        else:
-            raise UserError(
-                f"{source} is not an array, so models.{self._job.model}.inputs.{port.name} needs `preprocess`, as in "
-                "preprocess: {mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225]}."
-            )
-        row = decode.with_batch_axis(array, shape)
-        if row is None and len(self.index.sizes) == 1:
-            raise UserError(
-                f'{item.label} has shape {list(array.shape)}, but input "{port.name}" is {shape}. '
-                "Correct the sample, or the input's `shape`."
-            )
-        return None if row is None else decode.as_dtype(row, port, item.label)
-
-    def _fitted(self, pixels: Array, item: Item, port: Port, shape: list[int]) -> Array:
-        assert port.pixels
-        self._photos.setdefault(item.label, (pixels.shape[1], pixels.shape[0]))
-        return decode.fitted_pixels(pixels, port.pixels, port, shape)
-
-    @cached_property
-    def user_process(self) -> Child:
-        return self._resources.enter_context(
-            user_child("preprocess", f"{__package__}.worker", self._workspace, self._job.env)
+    def _fitting(self, rows: Arrays, shapes: dict[str, list[int]]) -> Arrays | None:
+        arrays = {port.name: rows[port.name] for port in self._ports if not is_pixels(rows[port.name], dict(port))}
+        if self._sizing:
+            return rows | {name: padded(row, shapes[name]) for name, row in arrays.items()}
+        return (
+            rows if all(decode.with_batch_axis(row, shapes[name]) is not None for name, row in arrays.items()) else None
         )
 
 
-def _joined(members: list[tuple[Item, Arrays]], shapes: dict[str, list[int]]) -> tuple[list[Item], Arrays]:
+def _joined(members: list[tuple[Item, Arrays]], shapes: dict[str, list[int]]) -> Batch:
     batch = {}
     for name, shape in shapes.items():
         rows = [arrays[name] for _, arrays in members]

@@ -1,5 +1,6 @@
-"""Turning one picture or array into the values of one input."""
+"""Turning one picture, sound or array into the values of one input."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +8,9 @@ import numpy as np
 
 from paritygate.pipeline._support.arrays import Array
 from paritygate.pipeline._support.errors import UserError
+from paritygate.pipeline._support.extras import require_extra
 from paritygate.pipeline.data.images import fit_pixels, open_image
+from paritygate.pipeline.data.media import open_sound
 from paritygate.schemas.ports import Pixels, Port
 
 
@@ -17,6 +20,19 @@ def read_image(path: Path, gray: bool = False) -> Any:
         return open_image(path, gray)
     except (OSError, ValueError, SyntaxError, EOFError) as error:  # Pillow raises all four for a broken file
         raise UserError(f"{path} cannot be read as an image: {error}. Replace or remove it.") from None
+
+
+def read_sound(path: Path, rate: int) -> Array:
+    """One channel at that rate. It raises UserError, naming the file, if that cannot be decoded."""
+    require_extra("audio", str(path))
+    try:
+        sound = open_sound(path, rate)
+    except (OSError, ValueError, RuntimeError) as error:
+        reason = str(getattr(error, "error_string", error)).rstrip(".")
+        raise UserError(f"{path} cannot be read as a sound: {reason}. Save it as WAV or FLAC, or remove it.") from None
+    if not len(sound):
+        raise UserError(f"{path} holds no sound. Replace or remove it.")
+    return sound
 
 
 def height_and_width(port: Port, shape: list[int]) -> tuple[int, int]:
@@ -40,11 +56,12 @@ def array_as_pixels(array: Array, recipe: Pixels, label: str) -> Array:
     return np.ascontiguousarray(picture if channels > 1 else picture.reshape(picture.shape[:2]))
 
 
-def with_batch_axis(array: Array, shape: list[int]) -> Array | None:
-    """The array as a whole batch or as one row of it; None if it is neither."""
-    if list(array.shape) in (shape, [1, *shape[1:]]):
-        return array
-    return array[None] if list(array.shape) == shape[1:] else None
+def with_batch_axis(array: Array, shape: Sequence[int | str]) -> Array | None:
+    """The array as a whole batch or as one row of it; None if it is neither. A name in `shape` fits any length."""
+    row = array if array.ndim == len(shape) else array[None]
+    wanted = [1 if row.shape[:1] == (1,) else shape[0], *shape[1:]]
+    fits = row.ndim == len(shape) and all(isinstance(b, str) or a == b for a, b in zip(row.shape, wanted, strict=True))
+    return row if fits else None
 
 
 def as_dtype(array: Array, port: Port, label: str) -> Array:

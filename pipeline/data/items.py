@@ -13,10 +13,12 @@ from paritygate.pipeline._support.errors import UserError, some
 from paritygate.pipeline.data import listing
 from paritygate.pipeline.data.saved import load_arrays
 from paritygate.pipeline.data.stacked import open_stacks
+from paritygate.pipeline.data.texts import read_texts
+from paritygate.schemas.jobs import CalibrateJob
 from paritygate.schemas.params import Input
 
 T = TypeVar("T")
-Source = Path | Callable[[], Array]  # a file for `preprocess` to read, or an array
+Source = Path | list[str] | Callable[[], Array]  # a file for `preprocess` to read, one or two texts, or an array
 
 
 @dataclass(frozen=True)
@@ -27,21 +29,27 @@ class Item:
     sources: dict[str, Source]
 
 
-def find_items(path: Path, inputs: Mapping[str, Input], files: ExitStack) -> list[Item]:
-    """The samples of a folder, a stacked array, a list file or a single file. Open files are added to `files`."""
+def find_items(path: Path, job: CalibrateJob, files: ExitStack) -> list[Item]:
+    """The samples of a folder, a stacked array, a list, a text or a single file. Open files are added to `files`."""
+    inputs = {name: settings for name, settings in job.inputs.items() if name not in job.state}
     names = list(inputs)
     if not path.exists():
         raise UserError(f"{path} does not exist. Correct the path, or run the stage that makes it first.")
     if path.is_dir():
-        items = [_item(row, names) for row in _folder_rows(path, inputs)]
-    elif path.suffix.lower() in listing.ARRAY_SUFFIXES:
+        items = [_item(row, names, job) for row in _folder_rows(path, inputs, bool(job.features))]
+    elif path.suffix.lower() in listing.ARRAY_SUFFIXES and not job.state:
         items = _stacked_items(path, names, files)
+    elif listing.is_list_file(path, bool(job.tokenizer)):
+        items = [_item(row, names, job) for row in listing.read_list(path, len(names))]
     elif listing.is_list_file(path):
-        items = [_item(row, names) for row in listing.read_list(path, len(names))]
+        rows = enumerate(read_texts(path))
+        items = [Item(f"{_label(path)}[{at}]", dict.fromkeys(names, texts)) for at, (_, texts) in rows]
     else:
-        items = [_item([path], names)]
+        items = [_item([path], names, job)]
     if not items:
-        raise UserError(f"{path} holds no images or arrays. Put 20 or more real samples there.")
+        raise UserError(
+            f"{path} holds no images or arrays, sounds or lines of text. Put 20 or more real samples there."
+        )
     return items
 
 
@@ -52,26 +60,27 @@ def capped(items: list[Item], limit: int | None) -> list[Item]:
     return [items[index] for index in sorted(random.Random(0).sample(range(len(items)), limit))]
 
 
-def _folder_rows(folder: Path, inputs: Mapping[str, Input]) -> list[list[Path]]:
+def _folder_rows(folder: Path, inputs: Mapping[str, Input], takes_sounds: bool) -> list[list[Path]]:
     if len(inputs) > 1 and all((folder / name).is_dir() for name in inputs):
         return _rows_by_subfolder(folder, inputs)
-    return [[file] for file in _samples_in(folder, any(settings.preprocess for settings in inputs.values()))]
+    return [[file] for file in _samples_in(folder, list(inputs.values()), takes_sounds)]
 
 
-def _samples_in(folder: Path, wants_images: bool) -> list[Path]:
-    """Images or arrays, never both: beside photos an array is a label file, and beside arrays a photo is a preview."""
+def _samples_in(folder: Path, inputs: list[Input], takes_sounds: bool = False) -> list[Path]:
+    """Files of one sort: beside photos an array is a label file, and beside arrays a photo is a preview."""
     files = listing.set_files(folder)
-    arrays = [file for file in files if file.suffix.lower() in listing.ARRAY_SUFFIXES]
-    images = [file for file in files if file.suffix.lower() in listing.IMAGE_SUFFIXES]
-    return (images or arrays) if wants_images else (arrays or images)
+    arrays, images, sounds = (
+        [file for file in files if file.suffix.lower() in suffixes]
+        for suffixes in (listing.ARRAY_SUFFIXES, listing.IMAGE_SUFFIXES, listing.SOUND_SUFFIXES)
+    )
+    if sounds and (takes_sounds or any(one.sample_rate for one in inputs)):
+        return sounds
+    return (images or arrays or sounds) if any(one.preprocess for one in inputs) else (arrays or images or sounds)
 
 
 def _rows_by_subfolder(folder: Path, inputs: Mapping[str, Input]) -> list[list[Path]]:
     columns = {
-        name: {
-            file.relative_to(folder / name).with_suffix(""): file
-            for file in _samples_in(folder / name, bool(settings.preprocess))
-        }
+        name: {file.relative_to(folder / name).with_suffix(""): file for file in _samples_in(folder / name, [settings])}
         for name, settings in inputs.items()
     }
     stems = sorted({stem for found in columns.values() for stem in found})
@@ -81,7 +90,7 @@ def _rows_by_subfolder(folder: Path, inputs: Mapping[str, Input]) -> list[list[P
     return [[found[stem] for found in columns.values()] for stem in stems]
 
 
-def _item(row: list[Path], names: list[str]) -> Item:
+def _item(row: list[Path], names: list[str], job: CalibrateJob) -> Item:
     if len(row) == 1 and row[0].suffix.lower() == ".npz":
         row = row * len(names)
     if len(row) != len(names):
@@ -93,7 +102,15 @@ def _item(row: list[Path], names: list[str]) -> Item:
         name: partial(_read_array, file, name, len(names)) if file.suffix.lower() in listing.ARRAY_SUFFIXES else file
         for name, file in zip(names, row, strict=True)
     }
+    if job.state and row[0].suffix.lower() == ".npz":
+        sources |= _first_values(row[0], job)
     return Item(_label(row[0]), sources)
+
+
+def _first_values(path: Path, job: CalibrateJob) -> dict[str, Source]:
+    """Those of a stream's states that it has a key for."""
+    keys = list(load_arrays(path))
+    return {name: partial(_read_array, path, name, len(job.inputs)) for name in job.state if name in keys}
 
 
 def _label(path: Path) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from paritygate.pipeline._support.errors import UserError
 from paritygate.pipeline._support.files import read_text, require_utf8_name, walk
+from paritygate.schemas.jobs import CalibrateJob
 
 MAX_SAMPLES = 100_000
 ARRAY_SUFFIXES = {".npy", ".npz"}
@@ -16,13 +17,34 @@ IMAGE_SUFFIXES = {
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".ppm", ".pgm", ".pbm"),
     *(".pnm", ".tga", ".jp2", ".avif", ".heic", ".heif", ".jxl"),
 }
+SOUND_SUFFIXES = {".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".au", ".caf", ".m4a", ".aac"}
+_SAMPLE_SUFFIXES = ARRAY_SUFFIXES | IMAGE_SUFFIXES | SOUND_SUFFIXES
 LEFTOVERS = (".", "__MACOSX", "@eaDir")
 _MAX_LIST_BYTES = 100_000_000
 _WORD = re.compile(r'"([^"]*)"|([^\s"]+)')
 
 
-def is_list_file(path: Path) -> bool:
-    return path.is_file() and path.suffix.lower() not in ARRAY_SUFFIXES | IMAGE_SUFFIXES
+def is_list_file(path: Path, has_tokenizer: bool = False) -> bool:
+    """Whether its lines are paths. For a model with a tokenizer they are text, unless the first names a sample."""
+    if not path.is_file() or path.suffix.lower() in _SAMPLE_SUFFIXES:
+        return False
+    first = next((line for _, line in numbered_lines(path) if not line.startswith("#")), "") if has_tokenizer else ""
+    return not has_tokenizer or (
+        Path(first.strip('"')).suffix.lower() in _SAMPLE_SUFFIXES and _names_a_file(path, first)
+    )
+
+
+def _names_a_file(path: Path, line: str) -> bool:
+    return any(os.path.isfile(_locate(path, name.strip('"'))) for name in (line, line.split()[-1]))
+
+
+def numbered_lines(path: Path) -> list[tuple[int, str]]:
+    """The lines that are not blank, stripped."""
+    if path.stat().st_size > _MAX_LIST_BYTES:
+        raise too_many(path)
+    if "\0" in (text := read_text(path)):
+        raise UserError(f"{path} is not UTF-8 text. Save it again with UTF-8 as the encoding.")
+    return [(number, line.strip()) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
 
 
 def too_many(path: Path) -> UserError:
@@ -38,12 +60,12 @@ def visible_files(folder: Path) -> Iterator[Path]:
 
 
 def set_files(path: Path) -> list[Path]:
-    """The images and arrays in a folder and its subfolders, in a fixed order; or the file itself."""
+    """The images, sounds and arrays in a folder and its subfolders, in a fixed order; or the file itself."""
     if not path.is_dir():
         return [path]
     found = []
     for file in visible_files(path):
-        if file.suffix.lower() in IMAGE_SUFFIXES | ARRAY_SUFFIXES:
+        if file.suffix.lower() in _SAMPLE_SUFFIXES:
             found.append(file)
         if len(found) > MAX_SAMPLES:
             raise too_many(path)
@@ -52,10 +74,7 @@ def set_files(path: Path) -> list[Path]:
 
 def read_list(path: Path, inputs: int) -> list[list[Path]]:
     """The files on each line of a list: a path from the list's folder for each input, or one .npz for all."""
-    if path.stat().st_size > _MAX_LIST_BYTES:
-        raise too_many(path)
-    lines = [(number, line.strip()) for number, line in enumerate(read_text(path).split("\n"), 1)]
-    lines = [(number, line) for number, line in lines if line and not line.startswith("#")]
+    lines = [(number, line) for number, line in numbered_lines(path) if not line.startswith("#")]
     if len(lines) > MAX_SAMPLES:
         raise too_many(path)
     return [_read_line(path, number, line, inputs) for number, line in lines]
@@ -65,11 +84,20 @@ def listed_files(path: Path, inputs: int) -> list[Path]:
     return [file for row in read_list(path, inputs) for file in row]
 
 
+def files_in_list(path: Path, job: CalibrateJob) -> list[Path]:
+    """Those that the job's set at `path` names, if it is a list of files."""
+    is_list = is_list_file(path, bool(job.tokenizer))
+    return listed_files(path, len(job.inputs) - len(job.state)) if is_list else []
+
+
 def _read_line(path: Path, number: int, line: str, inputs: int) -> list[Path]:
-    if "\0" in line:
-        raise UserError(f"{path} is not UTF-8 text. Save it again with UTF-8 as the encoding.")
     words = [quoted or bare for quoted, bare in _WORD.findall(line)]
     whole = _locate(path, line.strip('"'))
+    if len(words) > 1 and not re.search(r"\.\w", line) and not os.path.exists(whole):
+        raise UserError(
+            f"{path}, line {number} names no file. If the lines are sentences, give the model a `tokenizer`, "
+            "and inputs of type int64."
+        )
     if inputs == 1 or whole.suffix.lower() == ".npz":
         unlabelled = re.sub(r"[\s,]+-?\d+$", "", line)  # a class number after the path, as in ImageNet's lists
         return [whole if os.path.exists(whole) else _locate(path, unlabelled.strip('"'))]

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+from paritygate.pipeline._support.pretrained import FEATURES
+from paritygate.schemas.jobs import CalibrateJob
 from paritygate.schemas.params import App, Input, Layout, Preprocess
 from paritygate.schemas.ports import Interface, Pixels, Port, Resize
 
@@ -23,6 +25,20 @@ def channels_of(settings: Input) -> int | str:
 def per_channel(values: list[float] | float, channels: int) -> list[float]:
     listed = values if isinstance(values, list) else [values]
     return listed * channels if len(listed) == 1 else listed
+
+
+def input_ports(job: CalibrateJob) -> list[Port]:
+    """The job's inputs, each with what it takes from the tokenizer or from a sound file."""
+    ports = [input_port(name, settings) for name, settings in job.inputs.items()]
+    for port, settings in zip(ports, job.inputs.values(), strict=True):
+        name, is_computed = port.name.lower(), settings.preprocess or (job.features and port.name in FEATURES)
+        port.sample_rate = None if is_computed else settings.sample_rate
+        takes_numbers = port.dtype.startswith("int") or "mask" in name
+        if job.tokenizer and len(port.shape) == 2 and takes_numbers and not is_computed and port.name not in job.state:
+            is_types = "type" in name or "segment" in name
+            port.tokens = "attention_mask" if "mask" in name else "type_ids" if is_types else "ids"
+            port.tokens = None if "position" in name else port.tokens
+    return ports
 
 
 def input_port(name: str, settings: Input) -> Port:

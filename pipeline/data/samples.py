@@ -1,18 +1,27 @@
 """The decoded samples, as later stages see them."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from paritygate.pipeline._support.arrays import Arrays, evenly, read_samples
-from paritygate.pipeline._support.files import read_json
+from paritygate.pipeline._support.arrays import Arrays, evenly, read_samples, write_samples
+from paritygate.pipeline._support.files import read_json, write_json
 from paritygate.pipeline.data.images import to_tensor
+from paritygate.pipeline.data.ports import describe_size
 from paritygate.schemas.params import Size
 from paritygate.schemas.records import SampleIndex
+from paritygate.schemas.verdict import OWN_LENGTHS
 
 SAMPLES_FILE = "samples.bin"
 INDEX_FILE = "index.json"
+BESIDE = "beside"  # the folder of files that ship with every target, such as the tokenizer
 MAX_TO_QUANTIZE = 500  # ranges have settled long before, and the vendors' quantisers hold every sample at once
+
+
+def counted_in_words(index: SampleIndex) -> str:
+    """Such as "32 samples". One that is padded to a size, and gated at its own length too, counts once."""
+    count = len({entry.label for entry in index.entries} if index.own_sizes else index.entries)
+    return f"{count} {'streams' if index.entries[0].steps else 'samples'}"
 
 
 class Samples:
@@ -24,6 +33,27 @@ class Samples:
         self.stored = read_samples(folder / SAMPLES_FILE)
         self.labels = [entry.label for entry in self.index.entries]
         self._ports = {port.name: port.model_dump() for port in self.index.inputs}
+
+    @classmethod
+    def write(cls, folder: Path, samples: Iterable[Arrays], index: SampleIndex) -> "Samples":
+        """Stores samples that come from other ones. The index is written last, so `samples` may still fill it."""
+        folder.mkdir(parents=True, exist_ok=True)
+        write_samples(folder / SAMPLES_FILE, samples)
+        write_json(folder / INDEX_FILE, index)
+        return cls(folder)
+
+    @property
+    def beside(self) -> list[Path]:
+        return sorted((self.folder / BESIDE).glob("*"))
+
+    def sizes(self, fixed: Size | None = None) -> list[Size]:
+        """Those that a build must take: the one that is fixed, or else all, with the ends of the samples' own."""
+        listed, own = self.index.sizes, self.index.own_sizes
+        return [fixed] if fixed else [size for size in listed if size and size not in own] + own if own else listed
+
+    def size_name(self, size: Size) -> str | None:
+        """As a verdict gives it."""
+        return describe_size(size) or (OWN_LENGTHS if self.index.own_sizes else None)
 
     def tensors(self, index: int) -> Arrays:
         """One sample as the model takes it, with its images normalised."""
@@ -55,10 +85,18 @@ class Samples:
                 gate,
                 f"Quantised on {len(quantize)} calibration samples, gated on {len(gate)} of validation.",
             )
-        held_out: set[str] = set()  # by label, so that a photo is on the same side at every size
+        # All steps of a stream are on one side, and so are all calls that a sample makes of any part.
+        sides = [[at for at in indices if (origin := entries[at].origin) and origin[0] % 2 == side] for side in (0, 1)]
+        if min(map(len, sides)) > 1:
+            return sides[0], sides[1], "Quantised on every other sample, and gated on the rest."
+        # By label, so that a photo is on the same side at every size.
+        held_out: set[str] = set()
+        seen: set[str] = set()
         for position in range(len(self.index.sizes)):
-            labels = list(dict.fromkeys(entry.label for entry in entries if entry.size == position))
-            held_out.update(random.Random(0).sample(labels, max((len(labels) + 1) // 2, len(labels) - MAX_TO_QUANTIZE)))
+            own = dict.fromkeys(entry.label for entry in entries if entry.size == position)
+            new = [key for key in own if key not in seen]
+            held_out.update(random.Random(0).sample(new, max((len(new) + 1) // 2, len(new) - MAX_TO_QUANTIZE)))
+            seen.update(new)
         quantize = [index for index in indices if self.labels[index] not in held_out]
         gate = [index for index in indices if self.labels[index] in held_out]
         return quantize, gate, f"Seeded split: quantised on {len(quantize)} samples, gated on the other {len(gate)}."

@@ -100,9 +100,11 @@ class Case:
         return [{port.name: to_tensor(one[port.name], port.model_dump()) for port in self.ports} for one in stored]
 
     def run(self, session: Session, change: Change = dict, count: int | None = None) -> Arrays:
-        return stack(self._without_sentinels(session.run(change(sample))) for sample in self.inputs[:count])
+        return stack(self._as_judged(session.run(change(sample))) for sample in self.inputs[:count])
 
-    def _without_sentinels(self, outputs: Arrays) -> Arrays:
+    def _as_judged(self, outputs: Arrays) -> Arrays:
+        """At the length that the checks take, and with zero for each sentinel."""
+        outputs = self.reference.lists.as_tables(outputs)
         found = {name: one.sentinels for name, one in self.reference.profiles.items() if name in outputs}
         return {name: np.atleast_1d(array) for name, array in outputs.items()} | {
             name: np.where(one.at(outputs[name]), 0, outputs[name]) for name, one in found.items() if one
@@ -136,7 +138,7 @@ class Case:
 
     def _effect_of_exposing(self, outputs: Arrays) -> Effect:
         error, expected = self.errors[self.positions[0]], self.references[self.positions[0]]
-        outputs = self._without_sentinels(outputs)
+        outputs = self._as_judged(outputs)
         if self._distance(expected, outputs) < 0.1 * min(error, 1.0):
             return "mends"
         moved = self._distance(self.outputs[self.positions[0]], outputs)

@@ -6,6 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from paritygate.pipeline._support.arrays import Array, Arrays, Lazy, column
+from paritygate.pipeline.gate.ctc import with_reference_timing
+from paritygate.pipeline.gate.decisions.classes import class_axis
 from paritygate.pipeline.gate.discrete import is_discrete
 from paritygate.pipeline.gate.limits import limits_of
 from paritygate.pipeline.gate.pair import Pair
@@ -60,6 +62,11 @@ class Alignment:
                 if match.tied.any():
                     compared[name] = _by_row(member, ~match.tied, got[name])
         for name, profile in self._reference.profiles.items():
+            settings = self._reference.kinds.get(name)
+            if settings and settings.kind == "sequence" and settings.blank is not None and profile.probabilities:
+                axis = class_axis(name, settings, profile.mean.shape)
+                if settings.blank < profile.mean.shape[axis]:  # else the decision says what is wrong
+                    got[name] = with_reference_timing(expected[name], got[name], axis, settings.blank)
             if sentinels := profile.sentinels:
                 limits, sides = self._limits[name], (expected[name].astype(float), got[name].astype(float))
                 # As much as any other constant slice may be off.
@@ -103,7 +110,8 @@ class Alignment:
         def pair(position: int) -> Pair:
             expected, got, compared = self.sample(position)
             at = compared.get(name) if kept is None else compared.get(name, np.True_) & kept
-            return Pair(*self._named(position), profile, expected[name], got[name], at, (expected, got))
+            shape = self._reference.shapes[self._indices[position]][name]
+            return Pair(*self._named(position), profile, expected[name], got[name], at, (expected, got), shape)
 
         reference = self._reference
         settings = reference.kinds.get(name) or Output()

@@ -2,8 +2,8 @@
 
 import math
 
-from paritygate.pipeline.gate.limits import limits_of, merged_limits, stated_limits
-from paritygate.schemas.limits import Limits, OutputLimits
+from paritygate.pipeline.gate.limits import limits_of, loosest, merged_limits, stated_limits
+from paritygate.schemas.limits import Limits
 
 KEY = "fp16_arithmetic"
 _OF_THE_SET = ("max_error", "max_slice_error", "max_variation_error")
@@ -17,8 +17,8 @@ def arm_limits(precision: str, own: Limits | None = None, stated: Limits | None 
     """
     allowed = [merged_limits(precision), *filter(None, [own])]
     if precision == "fp16":
-        return stated_limits(_loosest(merged_limits(KEY), *allowed), stated)
-    return _loosest(merged_limits(KEY, stated), *allowed)
+        return stated_limits(loosest(merged_limits(KEY), *allowed), stated)
+    return loosest(merged_limits(KEY, stated), *allowed)
 
 
 def for_the_hardest(limits: Limits, count: int, total: int) -> Limits:
@@ -41,13 +41,3 @@ def for_the_hardest(limits: Limits, count: int, total: int) -> Limits:
         return limits
     outputs = {name: own.model_copy(update=widened(limits_of(limits, name))) for name, own in limits.outputs.items()}
     return limits.model_copy(update={**widened(limits_of(limits, "")), "outputs": outputs})
-
-
-def _loosest(*levels: Limits) -> Limits:
-    def of(output: str) -> dict[str, float]:
-        held = [limits_of(level, output) for level in levels]
-        names = [name for name in OutputLimits.model_fields if any(name in one for one in held)]
-        return {name: (min if name[:3] == "min" else max)(one[name] for one in held if name in one) for name in names}
-
-    outputs = {name: of(name) for level in levels for name in level.outputs}
-    return Limits.model_validate({**of(""), "outputs": outputs})

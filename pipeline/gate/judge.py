@@ -61,6 +61,18 @@ def answers(reference: Reference, first: Arrays, second: Arrays) -> tuple[str, s
     return _answers(decision_for(subject), subject.pairs[0])
 
 
+def changed_at_ties(reference: Reference, expected: Arrays, got: Arrays, limits: Limits) -> list[str]:
+    """The outputs with a kind whose decisions differ between two results, and only where the first is near a tie."""
+    if any(got[name].shape != array.shape for name, array in expected.items()):
+        return []
+    found = []
+    for subject in Alignment(reference, [expected], [got], reference.indices[:1], limits).subjects():
+        if subject.name in got and not subject.discrete and (decision := decision_for(subject)):
+            choices = decision.choices(subject.pairs[0])
+            found += [subject.name] if choices.changed.any() and choices.tied[choices.changed].all() else []
+    return found
+
+
 def rounded(value: float) -> float:
     return float(f"{value:.4g}")
 

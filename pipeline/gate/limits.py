@@ -83,3 +83,20 @@ def limits_of(limits: Limits, output: str) -> dict[str, float]:
     """The limits that hold for one output, by name."""
     own = limits.outputs.get(output, OutputLimits()).model_dump(exclude_none=True)
     return limits.model_dump(include=set(OutputLimits.model_fields), exclude_none=True) | own
+
+
+def loosest(*levels: Limits) -> Limits:
+    """For each output and limit, the one that allows most."""
+
+    def of(output: str) -> dict[str, float]:
+        held = [limits_of(level, output) for level in levels]
+        names = [name for name in OutputLimits.model_fields if any(name in one for one in held)]
+        return {name: (min if name[:3] == "min" else max)(one[name] for one in held if name in one) for name in names}
+
+    outputs = {name: of(name) for level in levels for name in level.outputs}
+    return Limits.model_validate({**of(""), "outputs": outputs})
+
+
+def for_the_whole(limits: Limits, stated: Limits | None = None) -> Limits:
+    """For a stream or for joined parts. float32's rounding adds up there too, so it is allowed a float build's."""
+    return stated_limits(loosest(limits, merged_limits("float_build")), stated)

@@ -6,8 +6,10 @@ import numpy as np
 
 from paritygate.pipeline._support.arrays import Array, Arrays
 from paritygate.pipeline.gate.profile import SPREAD_FLOOR
+from paritygate.pipeline.gate.sequences import Shapes
 
 LEAST_COLUMNS = 4  # a box's; narrower rows are too alike to be paired, and their order may be what matters
+MOST_COLUMNS = 64  # with a pose or a mask's weights; wider rows are frames or tokens, unless declared otherwise
 _LEAST_APART = 0.01  # of the columns' spread, for two rows to be different ones at any precision
 _FEW_ROWS, _FEW_SHARE = 2, 0.2  # of one sample's rows, as many as may be set aside
 _CONFIDENCE = 0.99
@@ -16,15 +18,14 @@ _CONFIDENCE = 0.99
 class Lists:
     """`axes` gives the outputs whose length varies, each with that axis. All have the same rows, or there are none."""
 
-    def __init__(self, samples: Sequence[Arrays]) -> None:
-        shapes = [{name: array.shape for name, array in sample.items()} for sample in samples]
+    def __init__(self, samples: Sequence[Arrays], shapes: Sequence[Shapes], are_boxes: bool) -> None:
         self.axes = _varying_axes(shapes)
         if self.axes:
             tables = [self._rows(sample) for sample in samples]
             rows, self._longest = np.concatenate(tables), max(map(len, tables))
             self._spread = np.maximum(rows.std(0), SPREAD_FLOOR * np.abs(rows).mean(0)) + 1e-12
             self._ranked = (np.concatenate([np.diff(table, axis=0) for table in tables]) < 0).all(0)
-            if rows.shape[1] < LEAST_COLUMNS:
+            if rows.shape[1] < LEAST_COLUMNS or (rows.shape[1] > MOST_COLUMNS and not are_boxes):
                 self.axes = {}
 
     def fits(self, name: str, shape: tuple[int, ...], expected: tuple[int, ...], sample: Arrays) -> bool:
@@ -92,7 +93,7 @@ class Lists:
         return mine[close], theirs[close], sum(apart.shape) - 2 * int(close.sum())
 
 
-def _varying_axes(shapes: list[dict[str, tuple[int, ...]]]) -> dict[str, int]:
+def _varying_axes(shapes: Sequence[Shapes]) -> dict[str, int]:
     axes, lengths = {}, set()
     for name in shapes[0]:
         if len({len(one[name]) for one in shapes}) > 1:

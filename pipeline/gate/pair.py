@@ -25,11 +25,16 @@ class Pair:
     got: Array
     compared: Array | None = None  # None for everywhere; false on matched sentinels and on rows that tie at a cut-off
     siblings: tuple[Arrays, Arrays] = field(default_factory=lambda: ({}, {}))  # every output of the two sides
+    own_shape: tuple[int, ...] = ()  # before a short output was repeated up to the longest
     _slice_errors: dict[int, Array] = field(default_factory=dict)
 
     @cached_property
     def count(self) -> int:
         return self.expected.size if self.compared is None else int(np.count_nonzero(self.compared))
+
+    def unrepeated(self) -> tuple[Array, Array]:
+        own = tuple(map(slice, self.own_shape))
+        return self.expected[own], self.got[own]
 
     def mean(self, values: Array) -> float:
         """Over the compared elements, of values that are zero elsewhere."""

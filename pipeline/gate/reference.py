@@ -12,7 +12,9 @@ from paritygate.pipeline.gate.lists import Lists
 from paritygate.pipeline.gate.profile import Profile
 from paritygate.pipeline.gate.rows.layout import DetectionLayout, find_layout
 from paritygate.pipeline.gate.rows.sets import RowSet, find_sets
+from paritygate.pipeline.gate.sequences import Sequences, Shapes
 from paritygate.schemas.params import Output
+from paritygate.schemas.verdict import OWN_LENGTHS
 
 
 class Reference:
@@ -32,8 +34,18 @@ class Reference:
         self.names: dict[str, Sequence[str]] = {}  # by output, of its classes
 
     @cached_property
-    def lists(self) -> Lists:
-        return Lists(select(self.outputs, self.indices))
+    def shapes(self) -> dict[int, Shapes]:
+        return {at: {name: array.shape for name, array in self.outputs[at].items()} for at in self.indices}
+
+    @cached_property
+    def lists(self) -> Lists | Sequences:
+        """How outputs of varying length are compared: as sets of rows, as NMS gives them, or else in their order."""
+        shapes, kinds = list(self.shapes.values()), {one.kind for one in self.kinds.values()}
+        are_boxes, follow_the_input = "detections" in kinds, self.size == OWN_LENGTHS
+        may_be_boxes = are_boxes or not (follow_the_input or "sequence" in kinds)
+        if may_be_boxes and (lists := Lists(select(self.outputs, self.indices), shapes, are_boxes)).axes:
+            return lists
+        return Sequences(shapes, follow_the_input)
 
     @cached_property
     def samples(self) -> Sequence[Arrays]:
@@ -74,11 +86,8 @@ class Reference:
                 subject = f'The reference\'s output "{name}"'
                 if not array.size and name not in self.lists.axes:
                     return f"{subject} is empty on {self.labels[index]}. Return values of a fixed shape."
-                if not self.lists.fits(name, array.shape, first[name].shape, self.outputs[index]):
-                    return (
-                        f"{subject} changes shape with the data, and is no list of boxes. "
-                        "Export the model without that step, or pad its result to a fixed shape."
-                    )
+                if array.ndim != first[name].ndim:
+                    return f"{subject} has other axes on {self.labels[index]}. Return the same for every sample."
                 if np.isnan(array).any():
                     return f"{subject} is NaN on {self.labels[index]}. Mend the model or that sample."
         if all(profile.constant for profile in self.profiles.values()):
@@ -93,8 +102,8 @@ class Reference:
         if len(candidate) != len(indices):
             return [f"there are {len(candidate)} samples where the reference has {len(indices)}"]
         found: dict[tuple[str, str], str] = {}
-        shapes = {name: array.shape for name, array in self.outputs[self.indices[0]].items()}
         for index, sample in zip(indices, candidate, strict=True):
+            shapes = self.shapes[index]
             if extra := [name for name in sample if name not in shapes]:
                 found.setdefault(("", "extra"), f"there are outputs that the reference lacks: {some(extra)}")
             for name, shape in shapes.items():
@@ -102,7 +111,8 @@ class Reference:
                     found.setdefault((name, "missing"), f'output "{name}" is missing')
                 elif not self.lists.fits(name, sample[name].shape, shape, sample):
                     both = f"{list(sample[name].shape)} where the reference has {list(shape)}"
-                    found.setdefault((name, "shape"), f'output "{name}" has shape {both}')
+                    on = f" on {self.labels[index]}" if name in self.lists.axes else ""
+                    found.setdefault((name, "shape"), f'output "{name}" has shape {both}{on}')
                 # Beside sentinels an infinity may be one. If it is not, the checks find it.
                 elif (np.isnan(sample[name]) if self.profiles[name].sentinels else ~np.isfinite(sample[name])).any():
                     found.setdefault((name, "finite"), f'output "{name}" is NaN or infinite on {self.labels[index]}')

@@ -35,6 +35,12 @@ def judge_run(
     return run
 
 
+def joined_run(runs: Sequence[Run]) -> Run:
+    """One run from those of several sizes."""
+    lists = {key: [one for run in runs for one in getattr(run, key)] for key in ("problems", "outputs", "timelines")}
+    return runs[0].model_copy(update={**lists, "passed": all(run.passed for run in runs)})
+
+
 def errors_by_sample(
     references: Sequence[Reference], candidate: Sequence[Arrays], indices: Sequence[int]
 ) -> dict[int, float]:
@@ -59,8 +65,9 @@ def allowance_used(check: Check) -> float:
 
 
 def verdict_of(subject: str, precision: str, runs: list[Run]) -> Verdict:
-    """Sums runs up. The first is the model's own and gives the headline figures, from quantities if it has any."""
-    outputs, metric = runs[0].outputs, next(iter(runs[0].metrics), None)
+    """Sums runs up. Those named as the first are the model's own, and give the headline figures."""
+    own = [run for run in runs if run.name == runs[0].name]
+    outputs, metric = [output for run in own for output in run.outputs], next(iter(own[-1].metrics), None)
     measured = [output for output in outputs if any(check.name == "max_error" for check in output.checks)]
     return Verdict(
         passed=all(run.passed for run in runs),
@@ -74,7 +81,7 @@ def verdict_of(subject: str, precision: str, runs: list[Run]) -> Verdict:
         runs=runs,
         warnings=[
             f'Output "{output.name}"{f" at {output.size}" if output.size else ""} {reason}'
-            for output in outputs
+            for output in runs[0].outputs
             for reason in output.unchecked
         ],
     )

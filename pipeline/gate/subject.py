@@ -8,6 +8,7 @@ from paritygate.pipeline.gate.groups import Group, groups_along
 from paritygate.pipeline.gate.pair import Pair
 from paritygate.pipeline.gate.profile import Profile
 from paritygate.pipeline.gate.rows.layout import DetectionLayout
+from paritygate.pipeline.gate.texts import is_text
 from paritygate.schemas.params import Output
 
 _ONE_SCALE_KINDS = {"classes", "embedding", "sequence"}
@@ -23,6 +24,10 @@ class Subject:
     discrete: bool  # its values are class numbers or ids, between which a distance means nothing
     detections: DetectionLayout | None = None
     names: Sequence[str] = ()  # of its classes
+
+    @cached_property
+    def is_text(self) -> bool:
+        return self.settings.kind == "sequence" and is_text(self.pairs[0].expected)
 
     @cached_property
     def groups(self) -> dict[int, list[Group]]:

@@ -34,7 +34,8 @@ class Proof:
         by_size, kinds = defaultdict(list), {name: one for name, one in request.kinds.items() if name in outputs[0]}
         for place, index in enumerate(self._indices):
             by_size[entries[index].size].append(place)
-        self._references = [Reference(outputs, places, labels, kinds) for places in by_size.values()]
+        names = list(map(self._samples.size_name, self._samples.index.sizes))
+        self._references = [Reference(outputs, places, labels, kinds, names[size]) for size, places in by_size.items()]
 
     def change_in(self, repaired: ir.Model) -> str | None:
         """How the repaired graph differs from the given one, if it does."""

@@ -14,10 +14,11 @@ from pathlib import Path
 from paritygate.pipeline._support.errors import UserError
 from paritygate.pipeline._support.files import write_text
 from paritygate.pipeline._support.progress import say
+from paritygate.pipeline.data.samples import Samples
 from paritygate.pipeline.project import layout
 from paritygate.pipeline.project.layout import ModelPaths
 from paritygate.pipeline.project.receipts import verdict_is_current
-from paritygate.pipeline.project.stored import read_job, read_verdict, stored_samples
+from paritygate.pipeline.project.stored import read_job, read_verdict, stored_export
 from paritygate.pipeline.report.pages import render_model, render_page, render_whole
 from paritygate.pipeline.report.states import GateState
 from paritygate.schemas.jobs import ReleaseJob
@@ -38,7 +39,7 @@ def write_reports(changed: Sequence[str] | None = None) -> None:
             for file in _FILES:
                 write_text(
                     _PARTS / f"{model}{file.suffix}",
-                    render_model(model, states, file.suffix, partial(stored_samples, model)),
+                    render_model(model, states, file.suffix, partial(_shown_samples, model)),
                 )
     for file in _FILES:
         parts = [(_PARTS / f"{model}{file.suffix}").read_text(encoding="utf-8") for model in models]
@@ -47,7 +48,7 @@ def write_reports(changed: Sequence[str] | None = None) -> None:
 
 def write_audit_report(model: str, verdict: Verdict, path: Path) -> None:
     with _never_failing():
-        write_text(path, render_page(model, [GateState(verdict.subject, verdict)], partial(stored_samples, model)))
+        write_text(path, render_page(model, [GateState(verdict.subject, verdict)], partial(_shown_samples, model)))
 
 
 def refresh_reports(stage: str, key: str) -> None:
@@ -79,6 +80,10 @@ def _never_failing() -> Iterator[None]:
         yield
     except Exception as error:  # a report must not change a verdict or a release
         say(f"  Warning: the report could not be written: {error}")
+
+
+def _shown_samples(model: str) -> Samples:
+    return stored_export(model).samples
 
 
 def _gate_states(model: str) -> list[GateState]:

@@ -3,52 +3,60 @@
 import json
 import os
 import re
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from paritygate.pipeline._support.errors import UserError
 from paritygate.pipeline._support.files import require_utf8_name
-from paritygate.pipeline._support.process.child import Child
+from paritygate.pipeline._support.pretrained import computes_positions, require_loadable
 from paritygate.pipeline._support.process.workspace import outside_workspace
-from paritygate.pipeline._support.progress import working
 from paritygate.pipeline._support.templates import Templates
 from paritygate.pipeline.data.inference import array_inputs
 from paritygate.pipeline.frontends.checkpoints.forms import form_of
+from paritygate.pipeline.frontends.checkpoints.inspecting import seen_in
 from paritygate.pipeline.project.settings.load import FILL_IN
 
+_TEMPLATES = Path(__file__).with_name("templates")
 
-def starting_params(checkpoint: Path | None, calibration: Path | None) -> str:
+
+def starting_params(checkpoint: Path | None, calibration: Path | None, is_trusted: bool = False) -> str:
     """The text of a params.yaml, with FILL_IN for all that the two files do not show."""
     for path in filter(None, [checkpoint, calibration]):
         if not path.exists():
             raise UserError(f"{path} does not exist. Give its path from this folder.")
         require_utf8_name(Path(os.path.relpath(path)))
+    given = {"checkpoint": checkpoint, "calibration": calibration}
+    paths = {key: Path(os.path.relpath(path)).as_posix() if path else FILL_IN for key, path in given.items()}
+    title = "" if not checkpoint else Path(os.path.abspath(checkpoint)).name if checkpoint.is_dir() else checkpoint.stem
+    name = re.sub(r"^[^A-Za-z]+", "", re.sub(r"[^A-Za-z0-9_-]", "_", title))[:60] or "model"
+    render = partial(Templates(_TEMPLATES, text=_yaml_text).render, name=name, **paths)
+    if checkpoint and form_of(checkpoint) == "huggingface":
+        if paths["checkpoint"].replace("..", "").strip("./") == "":
+            raise UserError(f"The project would lie inside {checkpoint}. Run `init` in a folder above or beside it.")
+        require_loadable(checkpoint, is_trusted, "pass --trust-remote-code")
+        entry = _seen_in(Path(paths["checkpoint"]), "describe_folder", calibration, is_trusted)
+        return render(
+            "project/pretrained.yaml.j2", **entry, is_trusted=is_trusted, is_always_fixed=computes_positions(checkpoint)
+        )
     seen: dict[str, Any] = {"form": None, "entries": [], "pickled": None, "inputs": {}, "outputs": [], "channels": 3}
-    if checkpoint:
-        form_of(checkpoint)
-        with (
-            working(f"Looking into {checkpoint}"),
-            outside_workspace("init") as workspace,
-            Child(
-                "PyTorch", "paritygate.pipeline.frontends.checkpoints.inspect_worker", workspace, cwd=Path.cwd()
-            ) as child,
-        ):
-            seen |= child.call("describe", checkpoint)
+    seen |= _seen_in(checkpoint, "describe") if checkpoint else {}
     arrays = array_inputs(calibration) if calibration else {}
     inputs = seen["inputs"] or arrays or {"image": ([1, seen["channels"], FILL_IN, FILL_IN], "float32")}
     inputs = {key: ([length or FILL_IN for length in shape], dtype) for key, (shape, dtype) in inputs.items()}
-    name = re.sub(r"^[^A-Za-z]+", "", re.sub(r"[^A-Za-z0-9_-]", "_", checkpoint.stem))[:60] if checkpoint else ""
-    return Templates(Path(__file__).with_name("templates"), text=_yaml_text).render(
-        "project/params.yaml.j2",
-        **seen | {"inputs": inputs},
-        name=name or "model",
-        checkpoint=Path(os.path.relpath(checkpoint)).as_posix() if checkpoint else FILL_IN,
-        calibration=Path(os.path.relpath(calibration)).as_posix() if calibration else FILL_IN,
-        images=not arrays,
-    )
+    return render("project/params.yaml.j2", **seen | {"inputs": inputs}, images=not arrays)
+
+
+def _seen_in(checkpoint: Path, method: str, *arguments: object) -> dict[str, Any]:
+    with outside_workspace("init") as workspace:
+        return seen_in(checkpoint, workspace, method, *arguments)
 
 
 def _yaml_text(value: Any) -> str:
     """A name from a file stays one YAML scalar, in a value or in a comment."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_yaml_text(key)}: {_yaml_text(one)}" for key, one in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_yaml_text, value))}]"
     plain = isinstance(value, str) and re.fullmatch(r"[A-Za-z_][\w./-]*", value)
     return value if plain and value.lower() not in ("true", "false", "null") else json.dumps(value, ensure_ascii=False)

@@ -1,7 +1,8 @@
 """Writing a release's files and its manifest, from targets that have passed."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +19,10 @@ from paritygate.pipeline.workflows.judge.target import Judged
 from paritygate.pipeline.workflows.results import Graphs
 from paritygate.schemas.manifest import Manifest, ReleasedGraph, ReleasedTarget
 from paritygate.schemas.params import Output
+from paritygate.schemas.ports import Interface
 from paritygate.schemas.verdict import Verdict
 
-ONNX = "onnx/model.onnx"
+ONNX = "onnx"
 _TEMPLATES = Templates(Path(__file__).with_name("templates"))
 
 
@@ -33,17 +35,39 @@ def write_release(
     folder: Path,
 ) -> Manifest:
     """Writes a whole release into the new `folder`, and returns its manifest. Every verdict must have passed."""
-    jobs, record = inputs.jobs, graphs.model.record
     for verdict in export_gate, simplify_gate, *(target.verdict for target in targets):
         if not verdict.passed:
             raise GateError(f"{verdict.subject} has not passed its gate, so nothing is made from it.")
-    kinds, labels = jobs.gate_export.kinds, graphs.exported.labels
-    (folder / ONNX).parent.mkdir(parents=True)
-    shutil.copyfile(graphs.simplified.onnx, folder / ONNX)
-    manifest = Manifest(
+    (folder / ONNX).mkdir(parents=True)
+    for target in targets:
+        shutil.copytree(target.bundle, folder / target.job.target, copy_function=shutil.copyfile)
+    gates, placed = (export_gate, simplify_gate), {one.job.target: one for one in targets}
+    manifest = _manifest(
+        inputs, graphs, gates, placed, ONNX if graphs.model.job.parts else f"{ONNX}/model.onnx", folder
+    )
+    _write_readmes(manifest, folder)
+    manifest.files = {file.relative_to(folder).as_posix(): one for file, one in digests(files_under(folder)).items()}
+    write_json(folder / MANIFEST, manifest)
+    write_text(folder / SUMS, sums_text(folder, manifest))
+    return manifest
+
+
+def _manifest(
+    inputs: Inputs, graphs: Graphs, gates: Sequence[Verdict], targets: Mapping[str, Judged], graph: str, folder: Path
+) -> Manifest:
+    """Copies the models of one network, or of each part. `graph` and the keys of `targets` are places in `folder`."""
+    jobs, record, labels = inputs.jobs, graphs.model.record, graphs.exported.labels
+    kinds, parts = jobs.gate_export.kinds, dict[str, Manifest]()
+    for name in jobs.export.parts:
+        own = {f"{place}/{name}": one.part(name) for place, one in targets.items()}
+        of_part = replace(inputs, jobs=jobs.part(name)), graphs.part(name), [gate.parts[name] for gate in gates]
+        parts[name] = _manifest(*of_part, own, f"{ONNX}/{name}.onnx", folder)
+    if not parts:
+        shutil.copyfile(graphs.simplified.onnx, folder / graph)
+    return Manifest(
         model=jobs.release.model,
-        checkpoint_sha256=inputs.exported.data[Path(jobs.export.checkpoint).as_posix()],
-        calibration_sha256=sha256(graphs.model.samples.folder / SAMPLES_FILE),
+        checkpoint_sha256=inputs.checkpoint_digest,
+        calibration_sha256=sha256(graphs.model.whole.folder / SAMPLES_FILE),
         inputs_sha256=inputs.digest,
         settings=_shareable(jobs.release.settings),
         tools=dict(sorted((inputs.exported.packages | jobs.export.tools | jobs.simplify.tools).items())),
@@ -53,34 +77,40 @@ def write_release(
         class_names=labels.class_names,
         labels_sha256=sha256(graphs.exported.labels_file) if any(one.labels for one in kinds.values()) else None,
         onnx=ReleasedGraph(
-            file=ONNX,
+            file=graph,
             exporter=record.exporter,
             opset=record.opset,
             inputs=record.interface.inputs,
             outputs=record.interface.outputs,
-            export_gate=_lasting(export_gate),
-            simplify_gate=_lasting(simplify_gate),
+            export_gate=_lasting(gates[0]),
+            simplify_gate=_lasting(gates[1]),
         ),
-        targets={one.job.target: _add_target(one, jobs.release.targets[one.job.target], folder) for one in targets},
+        targets={
+            one.job.target: _whole_target(one, settings, record.interface, parts)
+            if parts
+            else _add_target(one, settings, place, folder)
+            for place, one in targets.items()
+            for settings in [_shareable(jobs.release.targets[one.job.target])]
+        },
+        parts=parts,
         files={},
     )
-    _write_readmes(manifest, folder)
-    manifest.files = {file.relative_to(folder).as_posix(): one for file, one in digests(files_under(folder)).items()}
-    write_json(folder / MANIFEST, manifest)
-    write_text(folder / SUMS, sums_text(folder, manifest))
-    return manifest
 
 
 def _write_readmes(manifest: Manifest, staged: Path) -> None:
     """The release's README has every warning. A target's has its own too, since its folder travels alone."""
-    gates = [("onnx", manifest.onnx.export_gate), ("onnx", manifest.onnx.simplify_gate)]
-    gates += [(name, target.gate) for name, target in manifest.targets.items()]
+    models = [*manifest.parts.values(), manifest]
+    gates = [("onnx", gate) for one in models for gate in (one.onnx.export_gate, one.onnx.simplify_gate)]
+    gates += [(name, target.gate) for one in models for name, target in one.targets.items()]
     warnings = list(dict.fromkeys((name, warning) for name, gate in gates for warning in gate.warnings))
     write_text(staged / "README.md", _TEMPLATES.render("README.md.j2", manifest=manifest, warnings=warnings))
-    for name, target in manifest.targets.items():
+    folders = [
+        (Path(target.files[0]).parent, target) for one in manifest.parts.values() for target in one.targets.values()
+    ]
+    for place, target in [*folders, *((Path(name), target) for name, target in manifest.targets.items())]:
         if target.gate.warnings:
             listed = "".join(f"- {as_markdown(warning)}\n" for warning in target.gate.warnings)
-            own = staged / name / "README.md"
+            own = staged / place / "README.md"
             write_text(own, f"{own.read_text(encoding='utf-8')}\n## Warnings\n\n{listed}")
 
 
@@ -93,10 +123,9 @@ def _shareable(value: Any, key: str = "") -> Any:
     return Path(value).name if isinstance(value, str) and key != "keep_float" and value.startswith("/") else value
 
 
-def _add_target(target: Judged, settings: dict[str, Any], folder: Path) -> ReleasedTarget:
-    name, verdict, converted = target.job.target, target.verdict, target.converted
+def _add_target(target: Judged, settings: dict[str, Any], name: str, folder: Path) -> ReleasedTarget:
+    verdict, converted = target.verdict, target.converted
     built, backend, conversion = converted.job, converted.backend, converted.record
-    shutil.copytree(target.bundle, folder / name, copy_function=shutil.copyfile)
     for file in converted.files:
         shutil.copyfile(file, folder / name / file.name)
     ran_on = list(dict.fromkeys(run.ran_on for run in verdict.runs))
@@ -104,7 +133,7 @@ def _add_target(target: Judged, settings: dict[str, Any], folder: Path) -> Relea
         backend=built.backend,
         precision=built.precision,
         platform=built.platform,
-        settings=_shareable(settings),
+        settings=settings,
         files=[f"{name}/{file}" for file in backend.files],
         route=conversion.route,
         attempts=conversion.attempts,
@@ -127,9 +156,34 @@ def _add_target(target: Judged, settings: dict[str, Any], folder: Path) -> Relea
     )
 
 
+def _whole_target(
+    target: Judged, settings: dict[str, Any], interface: Interface, parts: Mapping[str, Manifest]
+) -> ReleasedTarget:
+    """How each part was built stands in that part's own manifest."""
+    built, own = target.converted.job, [part.targets[target.job.parts[name].target] for name, part in parts.items()]
+    return ReleasedTarget(
+        **built.model_dump(include={"backend", "precision", "platform", "tools"}),
+        **own[0].model_dump(include={"shipped_bytes_ran", "reproducible"}),
+        settings=settings,
+        files=[file for one in own for file in one.files],
+        route="parts",
+        attempts=[],
+        repairs=[],
+        conditions=[f"{name}: {said}" for name, one in zip(parts, own, strict=True) for said in one.conditions],
+        quantization=None,
+        inputs=interface.inputs,
+        outputs=interface.outputs,
+        ran_on=list(dict.fromkeys(run.ran_on for run in target.verdict.runs)),
+        test_vectors=sum(one.test_vectors for one in own),
+        limits=target.job.limits,
+        arm_limits=target.job.arm_limits,
+        gate=_lasting(target.verdict),
+    )
+
+
 def _lasting(verdict: Verdict) -> Verdict:
     """Without timings, which differ from run to run, and without the examples, which show the user's samples."""
-    kept = verdict.model_copy(deep=True)
+    kept = verdict.model_copy(update={"parts": {}}, deep=True)
     for run in kept.runs:
         run.measured = None
         for metric in run.metrics:

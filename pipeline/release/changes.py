@@ -27,9 +27,22 @@ def changes_between(old: Manifest, new: Manifest) -> Iterator[Change]:
         else:
             was, now = (one and f"{one.backend} {one.precision}" for one in (before, after))
             yield Change(topic="interface", key=f"target {name}", old=was, new=now, breaking=not after)
+    old_loop, new_loop = ({"the loop": one.settings.get("state", {})} for one in (old, new))
+    yield from _differing("interface", old_loop, new_loop, breaking=bool(old_loop["the loop"]))
+    for name in old.parts | new.parts:
+        yield from _part(name, old.parts.get(name), new.parts.get(name))
     for size in old.settings.get("sizes", []):
         if size not in new.settings.get("sizes", []):
             yield Change(topic="interface", key="a gated size", old=_shown(size), new=None, breaking=True)
+
+
+def _part(name: str, old: Manifest | None, new: Manifest | None) -> Iterator[Change]:
+    if not old or not new:
+        yield Change(topic="interface", key="a part", old=old and name, new=new and name, breaking=True)
+        return
+    yield from _ports(f"onnx.parts.{name}", old.onnx, new.onnx)
+    for target in filter(new.targets.__contains__, old.targets):
+        yield from _target(target, old.targets[target], new.targets[target])
 
 
 def _inputs(manifest: Manifest) -> dict[str, str | None]:
@@ -87,7 +100,7 @@ def _ports(owner: str, old_model: _Model, new_model: _Model) -> Iterator[Change]
 
 def _addressed(port: Port) -> dict[str, Any]:
     """All that an application must get right. A setting that its way of resizing does not use is left out."""
-    described = port.model_dump(exclude=_NOT_ADDRESSED)
+    described = port.model_dump(exclude=_NOT_ADDRESSED | ({"shape"} if port.dtype == "uint32" else set()))  # a text
     if port.pixels:
         unused = {"center_crop": ["crop_fraction"], "letterbox": ["pad_value", "align"]}
         for key in (key for mode, keys in unused.items() if mode != port.pixels.resize.mode for key in keys):

@@ -26,7 +26,8 @@ def read_manifest(folder: Path) -> Manifest:
     if not path.is_file() or path.stat().st_size > MAX_MANIFEST_BYTES:
         raise UserError(f"{folder} is not a release. Give the folder that holds {MANIFEST}.")
     manifest = read_json(path, Manifest, "Copy the release again, or upgrade paritygate.")
-    models = [manifest.onnx.file, *(name for target in manifest.targets.values() for name in target.files)]
+    targets = [target for one in [manifest, *manifest.parts.values()] for target in one.targets.values()]
+    models = [*manifest.graph_files, *(name for target in targets for name in target.files)]
     for name in [*manifest.files, *manifest.targets, *models, MANIFEST, SUMS]:
         written = PurePosixPath(name)
         plain = not written.is_absolute() and ".." not in written.parts and "\0" not in name and "\\" not in name
@@ -36,7 +37,7 @@ def read_manifest(folder: Path) -> Manifest:
             )
     if unlisted := [name for name in models if name not in manifest.files]:
         raise UserError(f"{path} has no hash for {unlisted[0]!r}. Copy the release again.")
-    if unknown := [target.backend for target in manifest.targets.values() if target.backend not in BACKENDS]:
+    if unknown := [target.backend for target in targets if target.backend not in BACKENDS]:
         raise UserError(f"{path} names the backend {unknown[0]!r}, which this paritygate lacks. Upgrade it.")
     return manifest
 

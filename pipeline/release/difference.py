@@ -50,8 +50,9 @@ def diff_releases(old: Path, new: Path, allowed: Allowances, device: str | None 
 
 
 def _models(manifest: Manifest) -> dict[str, tuple[list[str], Verdict]]:
-    graph = {"onnx": ([manifest.onnx.file], manifest.onnx.simplify_gate)}
-    return graph | {name: (target.files, target.gate) for name, target in manifest.targets.items()}
+    graph = {"onnx": (manifest.graph_files, manifest.onnx.simplify_gate)}
+    targets = (item for one in [manifest, *manifest.parts.values()] for item in one.targets.items())
+    return graph | {name: (target.files, target.gate) for name, target in targets}
 
 
 def _size(folder: Path, files: Sequence[str]) -> int | None:
@@ -83,9 +84,14 @@ def _held(figure: Figure, allowance: str, allowed: Allowances, floor: float = 0.
 def _errors(old: Verdict, new: Verdict, allowed: Allowances) -> Iterator[Figure]:
     yield _held(Figure(name="error", old=old.error, new=new.error), "max_error_growth", allowed, NEGLIGIBLE_ERROR)
     before, after = (
-        {run.name: max(one.error for one in run.outputs) for run in gate.runs[1:] if run.outputs} for gate in (old, new)
+        {
+            run.name + ", streams" * (run.scope == "streams"): max(one.error for one in run.outputs)
+            for run in gate.runs[1:]
+            if run.outputs and run.name not in ("float_build", "test_vectors")
+        }
+        for gate in (old, new)
     )
-    for name in filter(lambda name: name not in ("float_build", "test_vectors"), before | after):
+    for name in before | after:
         figure = Figure(name=f"error ({name})", old=before.get(name), new=after.get(name))
         yield _held(figure, "max_error_growth", allowed, NEGLIGIBLE_ERROR)
 

@@ -27,6 +27,13 @@ class Inputs:
         return self.stages[1]
 
     @property
+    def checkpoint_digest(self) -> str:
+        """The checkpoint's SHA-256. For several files, that of their own in hexadecimal, sorted and joined."""
+        data, paths = self.exported.data, [PurePath(one.checkpoint) for one in self.jobs.export.networks]
+        own = sorted(one for name, one in data.items() if any(map(PurePath(name).is_relative_to, paths)))
+        return own[0] if len(own) == 1 else hashlib.sha256("".join(own).encode()).hexdigest()
+
+    @property
     def read_files(self) -> dict[str, str]:
         """SHA-256 by name of the files that the user's code imported or opened."""
         read = {name: digest for stage in self.stages for name, digest in stage.read.items()}

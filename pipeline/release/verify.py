@@ -15,6 +15,7 @@ from paritygate.pipeline.backends import backend_named
 from paritygate.pipeline.backends.base import usual_arithmetic
 from paritygate.pipeline.bundle.vectors import Vectors
 from paritygate.pipeline.bundle.write import SPEC
+from paritygate.pipeline.data.loop import run_stream
 from paritygate.pipeline.devices.arm64 import Arm64
 from paritygate.pipeline.devices.base import Runnable
 from paritygate.pipeline.devices.cpu import Cpu
@@ -24,13 +25,14 @@ from paritygate.pipeline.diagnosis.lab import Fp16Trials, Lab
 from paritygate.pipeline.diagnosis.run import diagnose
 from paritygate.pipeline.gate.arm_limits import arm_limits
 from paritygate.pipeline.gate.costs import hold_to_limits, version_warnings
-from paritygate.pipeline.gate.runs import judge_run, verdict_of
+from paritygate.pipeline.gate.runs import verdict_of
+from paritygate.pipeline.gate.streams import course_of
 from paritygate.pipeline.release.contents import changes, read_manifest
 from paritygate.schemas.bundle import Bundle
 from paritygate.schemas.limits import Limits
 from paritygate.schemas.manifest import Manifest
 from paritygate.schemas.ports import Interface, Tail
-from paritygate.schemas.verdict import Cause, Verdict
+from paritygate.schemas.verdict import Cause, Run, Verdict
 from paritygate.schemas.verification import TargetResult, Verification
 
 _CPUS = (Cpu.kind, Arm64.kind, Ssh.kind)
@@ -48,11 +50,12 @@ def verify_release(
     With `outputs`, it judges what another device wrote there instead. `out_of_date` is one more check to make.
     """
     manifest = read_manifest(folder)
-    if only and only not in manifest.targets:
-        raise UserError(f"{folder} has no target `{only}`. {choose_from(only, manifest.targets)}")
-    names = [only] if only else list(manifest.targets)
+    owners = {name: network for network in manifest.networks for name in network.targets}
+    names = [name for name in owners if not only or name == only or name.startswith(f"{only}.parts.")]
+    if only and not names:
+        raise UserError(f"{folder} has no target `{only}`. {choose_from(only, manifest.targets | owners)}")
     if outputs and len(names) != 1:
-        raise UserError(f"--outputs needs --target, to say whose they are. {choose_from('', manifest.targets)}")
+        raise UserError(f"--outputs needs --target, to say whose they are. {choose_from('', names)}")
     known = {
         Cpu.kind,
         *(one for target in manifest.targets.values() for one in backend_named(target.backend).devices[1:]),
@@ -66,7 +69,7 @@ def verify_release(
     results = dict.fromkeys(names, TargetResult(status="not run", reason="the release is not intact"))
     if not problems:
         with outside_workspace("verify") as workspace:
-            results = {name: _Target(folder, manifest, name, workspace).check(device, outputs) for name in names}
+            results = {name: _Target(folder, owners[name], name, workspace).check(device, outputs) for name in names}
     if out_of_date and (stale := out_of_date(folder, manifest)):
         problems.append(stale.message)
         causes.append(stale)
@@ -87,7 +90,7 @@ class _Target:
 
     def check(self, name: str, outputs: Path | None) -> TargetResult:
         target = self.manifest.targets[self.name]
-        backend, place = backend_named(target.backend), self.folder / self.name
+        backend, place = backend_named(target.backend), (self.folder / target.files[0]).parent
         vectors = Vectors.read(place, read_json(place / SPEC, Bundle, "Copy the release again."))
         if not vectors.inputs:
             return TargetResult(status="not run", reason="the release has no test vectors")
@@ -100,7 +103,10 @@ class _Target:
         model = self._runnable(name, vectors.bundle.tail)
         try:
             with device.open(model, self.workspace) as session:
-                got = list(session.run_all(vectors.inputs, vectors.indices, f"Running {self.name}"))
+                if state := vectors.bundle.state:
+                    got = [run_stream(session.run, stream, state) for stream in vectors.inputs]
+                else:
+                    got = list(session.run_all(vectors.inputs, vectors.indices, f"Running {self.name}"))
                 measured = session.measured()
         except Unavailable as error:
             return TargetResult(status="not run", reason=error.reason)
@@ -154,12 +160,24 @@ class _Target:
     ) -> TargetResult:
         target, graph = self.manifest.targets[self.name], self.manifest.onnx
         references, indices = vectors.references(self.manifest.output_kinds), vectors.indices
-        run = judge_run(references, got, indices, limits, name="test_vectors", ran_on=ran_on, options=options)
+        run = vectors.judge(self.manifest.output_kinds, got, limits, ran_on=ran_on, options=options)
         verdict = verdict_of(self.name, target.precision, [run])
-        if not verdict.passed:
+        if not verdict.passed and vectors.bundle.state:
+            verdict.causes.append(_of_streams(run))
+        elif not verdict.passed:
             source = Interface(
                 inputs=[port for port in graph.inputs if port.name in vectors.inputs[0]], outputs=graph.outputs
             )
             lab = Lab(self.workspace, source, vectors.inputs, self.folder / graph.file, **equipment)
             diagnose(verdict, references, got, indices, limits, target.precision, lambda: lab)
         return TargetResult(status="passed" if verdict.passed else "failed", verdict=verdict)
+
+
+def _of_streams(run: Run) -> Cause:
+    if run.timelines and all(line.errors[0] <= line.limit for line in run.timelines):
+        fix = "Check that each state is fed back as the README says. If it is, build it again with `arithmetic: fp32`."
+        return Cause(
+            kind="drift", message=f"The first steps are right, and later ones are not.{course_of(run)}", fix=fix
+        )
+    fix = "Check the inputs' order and layout, each state's first value, and the runtime's options against the README."
+    return Cause(kind="unknown", message="The streams are wrong from their first steps.", fix=fix)

@@ -20,11 +20,13 @@ def render_model(model: str, gates: list[GateState], suffix: str, samples: Calla
     opened = samples and cache(samples)
 
     @cache
-    def photo(index: int, row: int, side: int) -> figures.Picture:
-        return figures.picture(opened(), index, row, side) if opened else figures.Picture()
+    def photo(index: int, row: int, side: int, is_part: bool) -> figures.Picture:
+        return figures.picture(opened(), index, row, side) if opened and not is_part else figures.Picture()
 
     values = {"figures": figures, "answers": answers, "allowance_used": allowance_used, "photo": photo}
-    return _render(f"model{suffix}.j2", model=model, gates=gates, **values)
+    return _render(
+        f"model{suffix}.j2", model=model, gates=[one for gate in gates for one in [*gate.parts, gate]], **values
+    )
 
 
 def render_whole(parts: Sequence[str], suffix: str) -> str:

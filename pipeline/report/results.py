@@ -55,7 +55,8 @@ class ConversionResult(_Shown):
     def __init__(self, verdicts: list[Verdict], report: str, release: Path | None, manifest: Manifest | None) -> None:
         self.passed, self.verdicts, self.release, self.manifest = manifest is not None, verdicts, release, manifest
         self.causes = [cause for verdict in verdicts for cause in verdict.causes]
-        self.warnings = list(dict.fromkeys(warning for verdict in verdicts for warning in verdict.warnings))
+        everything = [one for verdict in verdicts for one in [*verdict.parts.values(), verdict]]
+        self.warnings = list(dict.fromkeys(warning for verdict in everything for warning in verdict.warnings))
         ending = [describe_release(manifest, release)] if manifest and release else []
         self._text, self._report = "\n".join([*map(describe_verdict, verdicts), *ending]).rstrip(), report
 

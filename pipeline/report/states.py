@@ -10,6 +10,12 @@ from paritygate.schemas.verdict import Verdict
 class GateState:
     name: str
     verdict: Verdict | None
+    is_part: bool = False
+
+    @property
+    def parts(self) -> list["GateState"]:
+        own = self.verdict.parts if self.verdict else {}
+        return [GateState(f"{self.name}: {name}", verdict, True) for name, verdict in own.items()]
 
     @property
     def status(self) -> Literal["passed", "failed", "not run"]:

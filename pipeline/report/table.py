@@ -25,7 +25,7 @@ def describe_release(manifest: Manifest, folder: Path) -> str:
     metric = next(iter(manifest.onnx.simplify_gate.metrics), None)
     if metric:
         table.add_column(metric.name, justify="right")
-    rows = [("onnx", [manifest.onnx.file], manifest.onnx.simplify_gate)]
+    rows = [("onnx", manifest.graph_files, manifest.onnx.simplify_gate)]
     rows += [(name, target.files, target.gate) for name, target in manifest.targets.items()]
     for name, files, gate in rows:
         size = byte_size(sum((folder / file).stat().st_size for file in files))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from paritygate.pipeline._support.errors import some
 from paritygate.pipeline._support.text import number, printable, score
 from paritygate.schemas.verdict import Cause, Check, Metric, Run, Verdict
 
@@ -28,6 +29,12 @@ RUN_NAMES = {
     "test_vectors": "run.py with the test vectors",
 }
 MAX_OUTPUTS_SHOWN = 4
+
+
+def name_run(run: Run) -> str:
+    """What ran, and where."""
+    scope = {"samples": "", "streams": " over whole streams", "whole": " with all its parts"}[run.scope]
+    return f"{RUN_NAMES.get(run.name, run.name)}{scope} on {run.ran_on}"
 
 
 def describe_check(check: Check) -> str:
@@ -68,6 +75,11 @@ def describe_device(run: Run, first: Run) -> str | None:
     if one := run.measured:
         costs = f"{one.median_ms:g} ms (95%: {one.p95_ms:g} ms), {one.peak_memory_mb:g} MB at most"
         return f"On {run.name if run is not first else run.ran_on}: {costs}; {one.cpu}; runtime {one.runtime_version}"
+    if run.scope != "samples" and run.passed and run is not first and run.name != "test_vectors":
+        steps = max((line.steps for line in run.timelines), default=0)
+        what = f"Whole streams of up to {steps} steps" if steps else "The whole"
+        where = "the fp16 screen" if run.name == "screen" else run.ran_on
+        return f"{what}, on {where}: error {number(max(output.error for output in run.outputs))}"
     if run.ran_on != "arm64" or not run.passed or run is first:
         return None
     count, total = (sum({output.size: output.samples for output in one.outputs}.values()) for one in (run, first))
@@ -79,10 +91,16 @@ def describe_device(run: Run, first: Run) -> str | None:
 
 def describe_verdict(verdict: Verdict) -> str:
     """The verdict as the terminal shows it: what passed or failed, then causes, warnings and notes."""
+    parts = list(map(describe_verdict, verdict.parts.values()))
+    if failed := [f'"{name}"' for name, part in verdict.parts.items() if not part.passed]:
+        return "\n".join(
+            [*parts, printable(f"✗ {verdict.subject}: the whole was not run, since {some(failed)} failed")]
+        )
     if verdict.passed:
         figures = f"worst cosine {number(verdict.worst_cosine)}, error {number(verdict.error)}"
         if verdict.worst_cosine is None and verdict.error is not None:
-            figures = f"{verdict.error:.2%} of values changed"
+            is_text = verdict.parts and all(output.kind == "sequence" for output in verdict.runs[0].outputs)
+            figures = f"{verdict.error:.2%} of {'the text' if is_text else 'values'} changed"
         lines = [f"✓ {verdict.subject}: {figures} ({verdict.ran_on})"]
     else:
         lines = list(_failure(verdict))
@@ -101,7 +119,7 @@ def describe_verdict(verdict: Verdict) -> str:
     lines += [f"  Warning: {warning}" for warning in verdict.warnings]
     if not verdict.passed:
         lines += [f"  Note:  {note}" for note in verdict.notes]
-    return "\n".join(map(printable, lines))
+    return "\n".join([*parts, *map(printable, lines)])
 
 
 def describe_verification(result: "Verification") -> str:
@@ -120,7 +138,8 @@ def _failure(verdict: Verdict) -> Iterator[str]:
         yield f"✗ {verdict.subject} failed"
     # A wrong float build makes the model wrong too, and saying both would bury the cause.
     for run in [run for run in failed if run.name != "float_build"] or failed:
-        yield from _failed_run(verdict.subject if run.name == "model" else f"{verdict.subject} ({run.name})", run)
+        where = ", ".join([run.name] * (run.name != "model") + ["whole streams"] * (run.scope == "streams"))
+        yield from _failed_run(f"{verdict.subject} ({where})" if where else verdict.subject, run)
 
 
 def _failed_run(subject: str, run: Run) -> Iterator[str]:
@@ -128,7 +147,11 @@ def _failed_run(subject: str, run: Run) -> Iterator[str]:
     outputs = [output for output in run.outputs if not all(check.passed for check in output.checks)]
     for output in outputs[:MAX_OUTPUTS_SHOWN]:
         at = f" at {output.size}" if output.size else ""
-        count = f" ({output.failed_samples} of {output.samples} samples)" if output.failed_samples else ""
+        count = (
+            f" ({output.failed_samples} of {output.samples} {'steps' if run.scope == 'streams' else 'samples'})"
+            if output.failed_samples
+            else ""
+        )
         yield f'✗ {subject}: output "{output.name}"{at} differs from the reference{count}'
         yield from (f"  {describe_check(check)}" for check in output.checks if not check.passed)
     for metric in run.metrics:

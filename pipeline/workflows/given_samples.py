@@ -1,7 +1,7 @@
 """From the samples that a Python program gives to the settings that describe them."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -40,17 +40,29 @@ def settle_samples(settings: dict[str, Any], parameters: Parameters, folder: Pat
     unshaped = not stated or any(
         "shape" not in stated.get(name, ()) for name in [*stated, *(samples[0] if samples else ())]
     )
+    state = settings.get("state") or {}
     if samples and unshaped:
-        found, sizes = inputs_of(samples, _SETS["calibration"])
+        steps = (
+            [{name: one if name in state else _a_step(one) for name, one in own.items()} for own in samples]
+            if state
+            else samples
+        )
+        found, sizes = inputs_of(steps, _SETS["calibration"])
         settings.setdefault("sizes", sizes)
     elif samples:  # uint8 values for an input with a recipe are pixels, and say nothing of the model's type
         arrays = samples[0].items()
         found = {name: {} if "preprocess" in stated[name] else {"dtype": dtype_for(one.dtype)} for name, one in arrays}
     elif unshaped:
-        found = _inputs_of_files(Path(settings["calibration"]), parameters)
+        found = _inputs_of_files(Path(settings["calibration"]), parameters, state)
     settings["inputs"] = {name: found.get(name, {}) | dict(stated.get(name, {})) for name in [*found, *stated]}
+    for name in (name for name in state if name not in settings["inputs"]):
+        raise UserError(
+            f'state: no stream has a first value for "{name}". Give one, or inputs={{"{name}": {{"shape": ...}}}}.'
+        )
+    if state and set(settings["inputs"]) <= set(parameters.names):
+        settings["inputs"] = {name: settings["inputs"][name] for name in parameters.names if name in settings["inputs"]}
     for label, own in stored.items():
-        if missing := [name for name in settings["inputs"] if name not in own[0]]:
+        if missing := [name for name in settings["inputs"] if name not in own[0] and name not in state]:
             raise UserError(f"{label} has no {some(missing)}, but only {some(list(own[0]))}. Correct it, or `inputs`.")
     return {label: as_items(own, label) for label, own in stored.items()}
 
@@ -71,10 +83,16 @@ def settle_labels(settings: dict[str, Any]) -> dict[str, Array]:
     return given
 
 
-def _inputs_of_files(path: Path, parameters: Parameters) -> dict[str, dict[str, Any]]:
+def _a_step(stream: Array) -> Array:
+    """With a batch axis, which a stream of plain rows may leave out."""
+    step = np.atleast_1d(stream)[0]
+    return step if step.ndim > 1 or step.shape == (1,) else step[None]
+
+
+def _inputs_of_files(path: Path, parameters: Parameters, state: Collection[str]) -> dict[str, dict[str, Any]]:
     if not path.exists():
         raise UserError(f"{path} does not exist. Give the path of the samples.")
-    if not (found := array_inputs(path)):
+    if not (found := array_inputs(path, state)):
         raise UserError(
             f"{path} holds no arrays. For pictures, say how they are prepared, as in inputs={{'image': {{'shape': "
             "[1, 3, 224, 224], 'preprocess': {'mean': [0.485, 0.456, 0.406], 'std': [0.229, 0.224, 0.225]}}}."

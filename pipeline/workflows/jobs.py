@@ -1,16 +1,20 @@
 """From the settings to one job for each step of a model. A job holds the step's settings and its tools' versions."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
 
-from paritygate.pipeline._support.versions import OWN_CODE, module_versions, versions
+from paritygate.pipeline._support.pretrained import FEATURES, PROCESSOR, has_tokenizer, is_pretrained
+from paritygate.pipeline._support.versions import OWN_CODE, installed_version, module_versions, versions
 from paritygate.pipeline.backends import backend_named
 from paritygate.pipeline.devices.arm64 import Arm64
 from paritygate.pipeline.gate.arm_limits import KEY as ARM_KEY
 from paritygate.pipeline.gate.arm_limits import arm_limits
 from paritygate.pipeline.gate.limits import gate_key, merged_limits, stated_limits
+from paritygate.pipeline.workflows.part_settings import as_its_coarsest_part, part_name, part_params
 from paritygate.schemas import jobs
 from paritygate.schemas.limits import Limits
-from paritygate.schemas.params import Model, Output, Params, Preprocess, Quantize, Target
+from paritygate.schemas.params import Model, Output, Params, Part, Preprocess, Quantize, Target
 
 _NOT_FOR_BUILDS = ("threshold", "labels", "names", "metric")  # a change in them converts nothing again
 
@@ -33,6 +37,21 @@ class ModelJobs:
         """Those that read the user's files: the samples', the export's, and the labels' if there are any."""
         return [self.calibrate, self.export, *filter(None, [self.gate_export.labels])]
 
+    def part(self, name: str) -> "ModelJobs":
+        """The jobs of one part, with its targets under their own names."""
+        convert = {job.parts[name].target: job.parts[name] for job in self.convert.values()}
+        return replace(
+            self,
+            export=self.export.parts[name],
+            gate_export=self.gate_export.parts[name],
+            gate_simplify=self.gate_simplify.parts[name],
+            convert=convert,
+            gate_target={job.parts[name].target: job.parts[name] for job in self.gate_target.values()},
+            release=self.release.model_copy(
+                update={"model": self.export.parts[name].model, "settings": {}, "targets": {key: {} for key in convert}}
+            ),
+        )
+
     def by_step(self) -> dict[tuple[str, str], jobs.Job]:
         """Every job under its step's name, and that of its model or target."""
         return {
@@ -45,8 +64,8 @@ class ModelJobs:
 def model_jobs(params: Params, name: str) -> ModelJobs:
     """The jobs of the model `name` and of its targets. `params` must have passed the rules."""
     model, targets = params.models[name], {key: one for key, one in params.targets.items() if one.model == name}
-    return ModelJobs(
-        calibrate=_calibrate(name, model),
+    planned = ModelJobs(
+        calibrate=_calibrate(name, model, targets.values()),
         export=_export(name, model),
         gate_export=gate_job(params, name, "export"),
         simplify=jobs.Job(model=name, tools=_tools("onnx", "onnxsim", "onnxruntime")),
@@ -60,6 +79,16 @@ def model_jobs(params: Params, name: str) -> ModelJobs:
             targets={key: one.model_dump(mode="json", exclude_defaults=True) for key, one in targets.items()},
         ),
     )
+    for part in model.parts:
+        own = model_jobs(part_params(params, name, part), part_name(name, part))
+        settings = model.parts[part] or Part()
+        own.export.forward, own.export.submodule = settings.forward, None if settings.checkpoint else part
+        planned.export.parts[part] = own.export
+        planned.gate_export.parts[part], planned.gate_simplify.parts[part] = own.gate_export, own.gate_simplify
+        for key in targets:
+            planned.convert[key].parts[part] = own.convert[part_name(key, part)]
+            planned.gate_target[key].parts[part] = own.gate_target[part_name(key, part)]
+    return planned
 
 
 def gate_job(params: Params, name: str, key: str, own: Limits | None = None) -> jobs.GateJob:
@@ -90,33 +119,52 @@ def _labels(name: str, model: Model) -> jobs.LabelsJob | None:
     return jobs.LabelsJob(model=name, tools=_tools(), code=code, env=env, outputs=outputs)
 
 
-def _calibrate(name: str, model: Model) -> jobs.CalibrateJob:
+def tokenizer_of(model: Model) -> str | None:
+    """The file or folder of its tokenizer, if it has one."""
+    folder, takes_tokens = Path(model.checkpoint), any(one.dtype.startswith("int") for one in model.inputs.values())
+    has_its_own = (takes_tokens or model.parts) and is_pretrained(folder) and has_tokenizer(folder)
+    return model.tokenizer or (model.checkpoint if has_its_own else None)
+
+
+def _calibrate(name: str, model: Model, targets: Iterable[Target]) -> jobs.CalibrateJob:
     runs_code = any(isinstance(one.preprocess, str) for one in model.inputs.values())
+    has_features = (Path(model.checkpoint) / PROCESSOR).is_file() and not model.inputs.keys().isdisjoint(FEATURES)
+    fixed = dict.fromkeys(tuple(sorted(one.size.items())) for one in targets if one.size)
+    libraries = ["soundfile", "soxr"] * (has_features or any(one.sample_rate for one in model.inputs.values()))
+    libraries += ["tokenizers"] * bool(tokenizer_of(model))
     recipes = [one.preprocess for one in model.inputs.values() if isinstance(one.preprocess, Preprocess)]
     return jobs.CalibrateJob(
         model=name,
-        tools=_tools("pillow") | ({} if all(one.antialias for one in recipes) else module_versions("cv2")),
+        tools=_tools("pillow", *filter(installed_version, libraries))
+        | ({} if all(one.antialias for one in recipes) else module_versions("cv2")),
         code=model.code if runs_code else [],
         env=variables(model) if runs_code else {},
-        **model.model_dump(include={"calibration", "validation", "max_samples", "inputs", "sizes"}),
+        fixed_sizes=list(map(dict, fixed)),
+        tokenizer=tokenizer_of(model),
+        features=model.checkpoint if has_features else None,
+        **model.model_dump(
+            include={"calibration", "validation", "max_samples", "inputs", "sizes", "state", "trust_remote_code"}
+        ),
     )
 
 
 def _export(name: str, model: Model) -> jobs.ExportJob:
     copied = {"checkpoint", "build", "build_args", "prepare", "code", "weights_key", "trust_pickle", "export"}
+    copied |= {"trust_remote_code", "state", "noise_inputs", "join"}
     return jobs.ExportJob(
         model=name,
         tools=_tools("torch", "onnx", "onnxscript", "onnxruntime"),
         env=variables(model),
         outputs=list(model.outputs),
+        texts=[key for key, one in _kinds(model).items() if model.join and one.kind == "sequence"],
         **model.model_dump(include=copied),
     )
 
 
 def _convert(params: Params, name: str) -> jobs.ConvertJob:
-    target = params.targets[name]
+    target = as_its_coarsest_part(params.targets[name], params.models[params.targets[name].model])
     backend, model = backend_named(target.backend), params.models[target.model]
-    detections = {key: one for key, one in _kinds(model).items() if one.kind == "detections"}
+    kinds = {key: one for key, one in _kinds(model).items() if one.kind == "detections" or one.blank is not None}
     return jobs.ConvertJob(
         tools=_tools() | backend.tool_versions(params.tools),
         target=name,
@@ -132,13 +180,13 @@ def _convert(params: Params, name: str) -> jobs.ConvertJob:
         size=backend.size_of(target, model.sizes),
         quantize=target.quantize or Quantize(),
         app=backend.app_in_build(target),
-        detections={key: one.model_copy(update=dict.fromkeys(_NOT_FOR_BUILDS)) for key, one in detections.items()},
+        kinds={key: one.model_copy(update=dict.fromkeys(_NOT_FOR_BUILDS)) for key, one in kinds.items()},
         **target.model_dump(include={"model", "backend", "precision", "platform", "route", "options", "skip_repairs"}),
     )
 
 
 def _gate_target(params: Params, name: str) -> jobs.TargetGateJob:
-    target = params.targets[name]
+    target = as_its_coarsest_part(params.targets[name], params.models[params.targets[name].model])
     backend, gate = backend_named(target.backend), gate_job(params, target.model, target.precision, target.gate)
     float_key = "float_build" if backend.float_precision == "fp32" else backend.float_precision
     stated = gate_job(params, target.model, ARM_KEY).stated

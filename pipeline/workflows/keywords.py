@@ -15,7 +15,7 @@ from paritygate.schemas.params import Model, Params, Target, Tools
 IN_MEMORY = "(in memory)"  # in the place of a path
 _OF_FILES = {"build", "build_args", "prepare", "weights_key", "trust_pickle"}
 _MODEL_KEYS = set(Model.model_fields) - {"checkpoint", "calibration"}
-_TARGET_KEYS = set(Target.model_fields) - {"model"}
+_TARGET_KEYS = set(Target.model_fields) - {"model", "parts"}  # a target has its `parts` under `targets`
 _KEYS = {*_MODEL_KEYS, *_TARGET_KEYS, *Tools.model_fields, "name", "targets"}
 
 

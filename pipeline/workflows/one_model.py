@@ -8,26 +8,26 @@ from typing import TYPE_CHECKING, Any
 
 from paritygate.pipeline._support.errors import UserError
 from paritygate.pipeline._support.files import fresh_folder, sha256
+from paritygate.pipeline._support.pretrained import is_pretrained
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline._support.user_code.packages import owners
 from paritygate.pipeline._support.versions import installed_version
 from paritygate.pipeline.data.build import build_samples
 from paritygate.pipeline.data.given import Parameters
-from paritygate.pipeline.frontends.checkpoints.forms import form_of
+from paritygate.pipeline.frontends.checkpoints.forms import checkpoint_files, form_of
+from paritygate.pipeline.frontends.checkpoints.inspecting import seen_in
 from paritygate.pipeline.frontends.export.warming import warm_torch
 from paritygate.pipeline.gate.limits import merged_limits
 from paritygate.pipeline.gate.runs import judge_run
-from paritygate.pipeline.workflows.convert.target import convert_target
-from paritygate.pipeline.workflows.export import export_model
 from paritygate.pipeline.workflows.given_samples import is_path, settle_labels, settle_samples
 from paritygate.pipeline.workflows.jobs import model_jobs
-from paritygate.pipeline.workflows.judge.graph import judge_graph
-from paritygate.pipeline.workflows.judge.target import Judged, judge_target
+from paritygate.pipeline.workflows.judge.target import Judged
 from paritygate.pipeline.workflows.keywords import IN_MEMORY, params_from, require_known
 from paritygate.pipeline.workflows.metrics.labelling import store_labels
 from paritygate.pipeline.workflows.results import Graph, Graphs
-from paritygate.pipeline.workflows.simplify import simplify_model
-from paritygate.schemas.jobs import GateJob
+from paritygate.pipeline.workflows.steps import steps_for
+from paritygate.schemas.jobs import ExportJob, GateJob
+from paritygate.schemas.params import Tools
 from paritygate.schemas.records import ABSENT, Sources
 from paritygate.schemas.verdict import Verdict
 
@@ -42,23 +42,28 @@ class ModelRun:
         self._folder, self._snapshot = folder, None if is_path(model) else _snapshot_of(model)
         require_known(keywords, from_file=self._snapshot is None)
         settings = {"name": self._snapshot.name if self._snapshot else "model", **keywords, "calibration": samples}
+        self.log, self._tools = folder / "log.txt", Tools()
+        self.log.touch()
+        if not self._snapshot and is_path(samples) and is_pretrained(Path(model)) and "inputs" not in keywords:
+            about = Path(samples), keywords.get("trust_remote_code") is True
+            settings = seen_in(Path(model), self._workspace(), "describe_folder", *about) | settings
         self._given = settle_samples(settings, self._snapshot.parameters if self._snapshot else Parameters(), folder)
         self._labels = settle_labels(settings)
         checkpoint = IN_MEMORY if self._snapshot else os.fspath(model)
         params = params_from(checkpoint, settings.pop("calibration"), settings)
-        self.jobs, self.log, self._tools = model_jobs(params, settings["name"]), folder / "log.txt", params.tools
+        self.jobs, self._tools = model_jobs(params, settings["name"]), params.tools
+        self._steps = steps_for(self.jobs.export)
         self.verdicts: list[Verdict] = []
         self.targets: list[Judged] = []
 
     def run(self) -> None:
         """Stops after a graph's gate that fails. A target that fails does not stop the others."""
-        self.log.touch()
         warm_torch(self.jobs.export)
         self._export()
         store_labels(self.jobs.gate_export, self.graphs.model, self.graphs.exported, self._workspace(), self._labels)
         if self._gate_graph(self.jobs.gate_export, self.graphs.exported, None):
             self._require_same_in_this_process()
-            simplify_model(self.graphs.model, self.graphs.simplified.folder, self._workspace())
+            self._steps.simplify(self.graphs.model, self.graphs.simplified.folder, self._workspace())
             if self._gate_graph(self.jobs.gate_simplify, self.graphs.simplified, self.graphs.exported):
                 for name in self.jobs.convert:
                     self._target(name)
@@ -69,26 +74,31 @@ class ModelRun:
         samples = build_samples(self.jobs.calibrate, stored, self._workspace(), self._given)[0]
         if self._snapshot:
             self._snapshot.save(path := folder / "module.pt")
-            roots = [*job.code, *map(os.path.abspath, sys.path)]
-            job = job.model_copy(update={"checkpoint": str(path), "trust_pickle": True, "code": roots})
-        form_of(Path(job.checkpoint))
-        digest = self._snapshot.sha256 if self._snapshot else sha256(Path(job.checkpoint))
+            saved = {
+                "checkpoint": str(path),
+                "trust_pickle": True,
+                "code": [*job.code, *map(os.path.abspath, sys.path)],
+            }
+            parts = {name: one.model_copy(update=saved) if one.submodule else one for name, one in job.parts.items()}
+            job = job.model_copy(update=saved | {"parts": parts})
+        named = self.jobs.export.checkpoint
+        digests = {named: self._snapshot.sha256} if self._snapshot else _digests(job)
         exported, simplified = (
             Graph(fresh_folder(folder / name), fresh_folder(folder / f"{name}-gate")) for name in ("export", "simplify")
         )
         backends = [one.backend for one in self.jobs.convert.values()]
-        model, reads = export_model(job, samples, exported.folder, self._workspace(), backends)
-        if not self._snapshot and sha256(Path(job.checkpoint)) != digest:
+        model, reads = self._steps.export(job, samples, exported.folder, self._workspace(), backends)
+        if not self._snapshot and _digests(job) != digests:
             raise UserError(f"{job.checkpoint} changed while it was being read. Convert it when nothing writes to it.")
         packages = sorted(owners(reads.installed)[0] - {"paritygate"}) if reads else []
         self.sources = Sources(
-            data={Path(self.jobs.export.checkpoint).as_posix(): digest},
+            data=digests,
             packages={name: installed_version(name) or ABSENT for name in packages},
         )
         self.graphs = Graphs(model, exported, simplified)
 
     def _gate_graph(self, job: GateJob, graph: Graph, before: Graph | None) -> bool:
-        verdict = judge_graph(job, self.graphs.model, graph, before, self._workspace())
+        verdict = self._steps.judge_graph(job, self.graphs.model, graph, before, self._workspace())
         if verdict.refused:
             raise UserError(f"These samples cannot show a fault. {verdict.refused}")
         self.verdicts.append(verdict)
@@ -97,7 +107,7 @@ class ModelRun:
     def _require_same_in_this_process(self) -> None:
         """The reference ran in a child process, which imported the module's classes anew."""
         model = self.graphs.model
-        if not self._snapshot:
+        if not self._snapshot or model.job.parts or model.job.noise_inputs:
             return
         indices = model.samples.few(model.samples.gated(), 4)
         outputs = self._snapshot.run([model.samples.tensors(index) for index in indices], model.job.outputs)
@@ -112,7 +122,7 @@ class ModelRun:
 
     def _target(self, name: str) -> None:
         folder = fresh_folder(self._folder / "targets" / name)
-        converted = convert_target(
+        converted = self._steps.convert(
             self.jobs.convert[name],
             self.graphs,
             fresh_folder(folder / "model"),
@@ -120,12 +130,20 @@ class ModelRun:
             self._workspace(),
         )
         self.targets.append(
-            judge_target(self.jobs.gate_target[name], self.graphs, converted, folder / "bundle", self._workspace())
+            self._steps.judge_target(
+                self.jobs.gate_target[name], self.graphs, converted, folder / "bundle", self._workspace()
+            )
         )
         self.verdicts.append(self.targets[-1].verdict)
 
     def _workspace(self) -> Workspace:
         return Workspace(fresh_folder(self._folder / "scratch"), self.log, self._tools)
+
+
+def _digests(job: ExportJob) -> dict[str, str]:
+    for network in job.networks:
+        form_of(Path(network.checkpoint))
+    return {file.as_posix(): sha256(file) for file in checkpoint_files(job)}
 
 
 def _snapshot_of(module: Any) -> "Snapshot":

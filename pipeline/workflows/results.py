@@ -10,7 +10,6 @@ from paritygate.pipeline._support.arrays import Arrays, read_samples
 from paritygate.pipeline._support.files import read_json
 from paritygate.pipeline.backends import backend_named
 from paritygate.pipeline.backends.base import LOWERED, Backend
-from paritygate.pipeline.data.ports import describe_size
 from paritygate.pipeline.data.samples import Samples
 from paritygate.pipeline.devices.base import Runnable
 from paritygate.pipeline.gate.reference import Reference
@@ -21,14 +20,15 @@ from paritygate.schemas.ports import Interface
 from paritygate.schemas.records import Conversion, ExportRecord, Labels, Outline, Outlines, Ranges
 
 RECORD, ONNX, REFERENCE, TRACED = "record.json", "model.onnx", "reference.bin", "traced.pt"
+WHOLE, STEPS, STREAMS, PARTS, JOIN = "whole", "steps", "streams.bin", "parts", "join"
 
 
 @dataclass(frozen=True)
 class Exported:
-    """A model as ONNX, with its samples and the reference's outputs for them."""
+    """A model as ONNX, with its samples and the reference's outputs for them. One in parts has no graph of its own."""
 
     job: ExportJob
-    samples: Samples
+    given: Samples
     folder: Path
 
     @cached_property
@@ -36,29 +36,48 @@ class Exported:
         return read_json(self.folder / RECORD, ExportRecord)
 
     @cached_property
+    def whole(self) -> Samples:
+        """The user's samples, with any noise that was drawn for them. For a part, its recorded calls."""
+        return Samples(self.folder / WHOLE) if (self.folder / WHOLE).exists() else self.given
+
+    @cached_property
+    def samples(self) -> Samples:
+        """Single calls of the model. For streams, some of their steps, each with the reference's state."""
+        return Samples(self.folder / STEPS) if self.job.state else self.whole
+
+    @cached_property
     def reference(self) -> Sequence[Arrays]:
         return read_samples(self.folder / REFERENCE)
 
+    @cached_property
+    def stream_outputs(self) -> Sequence[Arrays]:
+        return read_samples(self.folder / STREAMS)
+
+    @property
+    def is_part(self) -> bool:
+        return any(entry.origin for entry in self.whole.index.entries)
+
+    def part(self, name: str) -> "Exported":
+        return Exported(self.job.parts[name], self.given, self.folder / PARTS / name)
+
     def references(self, kinds: Mapping[str, Output] | None = None, size: Size | None = None) -> list[Reference]:
         """The reference as the gate takes it: one for each size, or for `size` alone."""
-        samples, sizes = self.samples, [size] if size else self.samples.index.sizes
-        picks = any(one.kind == "detections" for one in (kinds or {}).values()) and self._picks_rows
+        samples, sizes, kinds = self.samples, [size] if size else self.samples.index.sizes, dict(kinds or {})
+        kinds |= {name: kinds.get(name, Output()).model_copy(update={"kind": "sequence"}) for name in self.record.texts}
+        picks = any(one.kind == "detections" for one in kinds.values()) and self.record.picks_rows
         return [
-            Reference(self.reference, samples.gated(one), samples.labels, kinds, describe_size(one), picks)
+            Reference(self.reference, samples.gated(one), samples.labels, kinds, samples.size_name(one), picks)
             for one in sizes
         ]
 
-    @cached_property
-    def _picks_rows(self) -> bool:
-        from paritygate.pipeline.passes.graphs import leads_to_a_layer, load_graph, nodes
-
-        return any(map(leads_to_a_layer, nodes(load_graph(self.folder / ONNX), "TopK")))
-
     def references_among(self, indices: Sequence[int], kinds: Mapping[str, Output]) -> list[Reference]:
         """The same for any samples, such as those that set an int8 build's ranges."""
-        entries, places = self.samples.index.entries, range(len(self.samples.index.sizes))
-        at_size = ([index for index in indices if entries[index].size == place] for place in places)
-        return [Reference(self.reference, own, self.samples.labels, kinds) for own in at_size if own]
+        samples, entries = self.samples, self.samples.index.entries
+        return [
+            Reference(self.reference, own, samples.labels, kinds, samples.size_name(size))
+            for place, size in enumerate(samples.index.sizes)
+            if (own := [index for index in indices if entries[index].size == place])
+        ]
 
 
 @dataclass(frozen=True)
@@ -67,6 +86,9 @@ class Graph:
 
     folder: Path
     gate: Path
+
+    def part(self, name: str) -> "Graph":
+        return Graph(self.folder / PARTS / name, self.gate / PARTS / name)
 
     @property
     def onnx(self) -> Path:
@@ -97,6 +119,9 @@ class Graphs:
     model: Exported
     exported: Graph
     simplified: Graph
+
+    def part(self, name: str) -> "Graphs":
+        return Graphs(self.model.part(name), self.exported.part(name), self.simplified.part(name))
 
     def of_route(self, route: str) -> Graph:
         """The graph that a route starts from, or that is nearest to it."""
@@ -134,6 +159,10 @@ class Converted:
     @cached_property
     def record(self) -> Conversion:
         return read_json(self.folder / RECORD, Conversion)
+
+    def part(self, name: str) -> "Converted":
+        job = self.job.parts[name]
+        return Converted(job, self.folder / PARTS / name, self.handover.with_name(f"{job.target}.bin"))
 
     @property
     def backend(self) -> Backend:

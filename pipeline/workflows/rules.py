@@ -9,8 +9,9 @@ from paritygate.pipeline.data.ports import channels_of, per_channel, sized
 from paritygate.pipeline.devices.registry import kind_of
 from paritygate.pipeline.devices.ssh import Ssh
 from paritygate.pipeline.passes.registry import REPAIRS
+from paritygate.pipeline.workflows.part_settings import part_target
 from paritygate.schemas.limits import Gates, Limits
-from paritygate.schemas.params import Input, Model, Params, Preprocess, Target
+from paritygate.schemas.params import Input, Model, Params, Preprocess, Size, Target
 
 MAX_INPUT_VALUES = 2**28
 _RELEASE_ENTRIES = {"onnx", "manifest.json", "sha256sums", "readme.md"}
@@ -25,7 +26,7 @@ def broken_rules(params: Params, reserved_names: Collection[str] = ()) -> list[s
         problems += [f"targets.{name}.{problem}" for problem in _target(target, params)]
     if all(model.outputs for model in params.models.values()):
         problems += _gates(params.gates, [name for model in params.models.values() for name in model.outputs])
-    return problems
+    return list(dict.fromkeys(problems))
 
 
 def _names(section: str, names: Iterable[str], reserved: Collection[str]) -> Iterator[str]:
@@ -51,7 +52,12 @@ def _model(model: Model) -> Iterator[str]:
             yield f"outputs.{name}.labels: a plain tensor has no metric. Give the output a `kind`, or a `metric`."
     dynamic = _dynamic(model)
     example = "{" + ", ".join(f"{name}: 224" for name in sorted(dynamic)) + "}"
-    if dynamic and not model.sizes:
+    has_pictures = any(
+        isinstance(one.preprocess, Preprocess) and dynamic.intersection(one.shape) for one in model.inputs.values()
+    )
+    yield from _state(model)
+    yield from _parts(model)
+    if dynamic and not model.sizes and (has_pictures or model.state):
         yield f"sizes: the shapes have dynamic dimensions, so list the sizes to gate, as in sizes: [{example}]."
     for position, size in enumerate(model.sizes or [{}]):
         if size.keys() != dynamic:
@@ -65,8 +71,69 @@ def _model(model: Model) -> Iterator[str]:
         yield from _gates(model.gates, list(model.outputs))
 
 
+def _state(model: Model) -> Iterator[str]:
+    for name, output in model.state.items():
+        if name not in model.inputs:
+            way = "Write the input first, as in" if output in model.inputs else choose_from(name, model.inputs)
+            yield f"state.{name}: there is no such input. {way}{f' {{{output}: {name}}}.' * (output in model.inputs)}"
+        elif model.inputs[name].preprocess or model.inputs[name].sample_rate:
+            yield f"state.{name}: a state is fed back as it is. Remove the input's `preprocess` or `sample_rate`."
+        elif model.outputs and output not in model.outputs:
+            yield f"state.{name}: there is no output `{output}`. {choose_from(output, model.outputs)}"
+    if model.state and model.inputs.keys() <= model.state.keys():
+        yield "state: every input is a state, so no stream has a length. Run such a loop in a `join` function."
+
+
+def _parts(model: Model) -> Iterator[str]:
+    if model.parts and not model.join:
+        yield "join: a model in parts needs the function that calls them, as in join: model.py:transcribe."
+    if model.join and not model.parts:
+        yield "parts: name the networks that `join` calls, as in parts: {encoder: {}, decoder: {}}."
+    for key in ("state", "noise_inputs") if model.parts else ():
+        if getattr(model, key):
+            yield f"{key}: with `parts`, the `join` function passes on any state and seeded noise. Remove it."
+    yield from _names("parts", model.parts, ["join"])
+    for name, part in model.parts.items():
+        if name in model.inputs:
+            yield f"parts.{name}: an input has this name too. Rename one of them."
+        if part and not part.checkpoint and (part.build or part.weights_key):
+            yield f"parts.{name}: `build` and `weights_key` are for a part with a `checkpoint` of its own. Add that."
+        for key, output in part.outputs.items() if part else ():
+            if output and (output.labels or output.metric or output.names):
+                yield f"parts.{name}.outputs.{key}: labels, names and metrics belong to the model's own `outputs`."
+
+
+def _target_of_parts(target: Target, model: Model) -> Iterator[str]:
+    for name in target.parts.keys() - model.parts.keys():
+        fix = choose_from(name, model.parts) if model.parts else "Remove it."
+        yield f"parts.{name}: the model has no such part. {fix}"
+    fixes = {
+        "size": "Pad in the `join` function",
+        "app": "Prepare a part's inputs in the `join` function",
+        "cut": "Put it under `parts`",
+    }
+    for key, fix in fixes.items() if model.parts else ():
+        if getattr(target, key):
+            yield f"{key}: does not apply to a whole model in parts. {fix}."
+    if target.quantize and target.quantize.keep_float and model.parts:
+        yield "quantize.keep_float: its nodes are one part's. Put it under `parts`."
+    for name in model.parts:
+        problems = _built(part_target(target, name), [])
+        yield from (f"parts.{name}.{one}" if name in target.parts else one for one in problems)
+
+
+def _built(target: Target, sizes: list[Size]) -> Iterator[str]:
+    yield from backend_named(target.backend).check(target, sizes)
+    known = [*REPAIRS, *(own for name in BACKENDS for own in backend_named(name).own_repairs)]
+    for name in target.skip_repairs:
+        if "".join(name.partition(":")[:2]) not in known:
+            yield f"skip_repairs: there is no repair `{name}`. {choose_from(name, known)}"
+
+
 def _input(settings: Input) -> Iterator[str]:
     recipe = settings.preprocess
+    if settings.sample_rate and isinstance(recipe, Preprocess):
+        yield "sample_rate: a recipe is for pictures. Remove one of the two, or use preprocess: path.py:function."
     if len(settings.shape) != 4 and (settings.layout or isinstance(recipe, Preprocess)):
         yield "shape: an image has four axes, as in [1, 3, 224, 224]. Or use preprocess: path.py:function."
     elif isinstance(recipe, Preprocess):
@@ -109,14 +176,13 @@ def _target(target: Target, params: Params) -> Iterator[str]:
         yield f"backend: there is no backend `{target.backend}`. {choose_from(target.backend, BACKENDS)}"
     if model is None or target.backend not in BACKENDS:
         return
-    backend = backend_named(target.backend)
-    yield from backend.check(target, model.sizes)
-    if target.size is not None and target.size not in model.sizes:
-        yield f"size: must be one of the sizes under models.{target.model}.sizes. Add it there."
-    known = [*REPAIRS, *(own for name in BACKENDS for own in backend_named(name).own_repairs)]
-    for name in target.skip_repairs:
-        if "".join(name.partition(":")[:2]) not in known:
-            yield f"skip_repairs: there is no repair `{name}`. {choose_from(name, known)}"
+    yield from _target_of_parts(target, model)
+    if not model.parts:
+        example = dict.fromkeys(sorted(dynamic := _dynamic(model)), 128)
+        yield from _built(target, model.sizes or [example] * (2 if dynamic else 0))
+        if target.size is not None and (target.size.keys() != dynamic or not dynamic):
+            fix = f"Give each, as in size: {example}." if dynamic else "It has none, so remove `size`."
+            yield f"size: fixes the dimensions that are named in the shapes of models.{target.model}. {fix}"
     for name, app in target.app.items():
         settings = model.inputs.get(name)
         if settings is None or not isinstance(settings.preprocess, Preprocess):

@@ -61,10 +61,12 @@ def test_a_wrong_list_fails(fault):
     assert not passes(FAULTS[fault])
 
 
-def test_a_list_of_single_values_is_refused():
+def test_a_list_of_single_values_is_compared_in_its_order():
     scores = [{"scores": one["scores"]} for one in REFERENCE[1:]]
-    assert "changes shape with the data" in saved_reference(scores).refusal()
-    assert not saved_reference(REFERENCE).refusal()
+    reference, indices, limits = saved_reference(scores), range(len(scores)), merged_limits("fp16")
+    assert not reference.refusal()
+    assert judge_run([reference], scores, indices, limits).passed
+    assert not judge_run([reference], [{"scores": one["scores"][::-1]} for one in scores], indices, limits).passed
 
 
 def _best_queries(replace):

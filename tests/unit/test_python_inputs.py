@@ -55,7 +55,7 @@ def locked():
         ({"samples": ["a sentence"]}, r"samples\[0\] is of type str"),
         ({"samples": {"input": ROWS}}, "samples is of type dict"),
         ({"samples": [(row, 7) for row in ROWS]}, "Leave out any labels"),
-        ({"samples": [*ROWS, torch.ones(2, 4)]}, r"samples\[4\] is the only sample of shape \[2, 4\].*drop_last"),
+        ({"samples": [*ROWS, torch.ones(1, 2, 4)]}, r"samples\[4\] has shape \[1, 2, 4\].*the same axes"),
         ({"samples": "absent.npy"}, "absent.npy does not exist"),
         ({"module": {"weight": ROWS[0]}}, "The model is of type dict"),
         ({"module": locked()}, "cannot be copied.*lock"),

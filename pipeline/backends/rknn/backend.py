@@ -44,6 +44,7 @@ class Rknn(Backend):
     float_precision = "fp16"
     reproducible = "outputs"
     conversion_cost = 3.0
+    has_dynamic_shapes = False
     own_repairs = ("disable_rule:",)
 
     def tool_versions(self, tools: Tools) -> dict[str, str]:
@@ -69,6 +70,9 @@ class Rknn(Backend):
         for name, effect in UNSIMULATED.items():
             if target.options.get(name):
                 yield f"options.{name}: the saved file would {effect}, and the simulator would not show it. Remove it."
+
+    def has_precision(self, precision: str, platform: str | None) -> bool:
+        return precision in (["int8"] if platform in INT8_ONLY else self.precisions)
 
     def check_platform(self, target: Target) -> Iterator[str]:
         if target.platform not in PLATFORMS:

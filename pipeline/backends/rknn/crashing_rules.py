@@ -34,5 +34,13 @@ def configured(config: dict[str, Any], learnt: dict[str, list[str]]) -> dict[str
     return config | {OPTION: [*config.get(OPTION, []), *learnt[OPTION]]} if OPTION in learnt else config
 
 
+def for_marked_graphs(options: dict[str, Any]) -> dict[str, Any]:
+    """In a graph with QuantizeLinear pairs, one rule crashes a later step, so the log never names it.
+
+    It splits a convolution with a large stride, such as a ViT's first. Without it, that still runs on the NPU.
+    """
+    return configured(options, {OPTION: ["convert_large_stride_conv_to_two_conv"]})
+
+
 def repairs(learnt: dict[str, list[str]]) -> list[str]:
     return [f"disable_rule:{rule}" for rule in learnt.get(OPTION, [])]

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 from paritygate.pipeline._support.errors import UserError
-from paritygate.pipeline.data.listing import ARRAY_SUFFIXES, IMAGE_SUFFIXES
+from paritygate.pipeline.data.listing import ARRAY_SUFFIXES, IMAGE_SUFFIXES, SOUND_SUFFIXES
 
-_SUFFIXES = IMAGE_SUFFIXES | ARRAY_SUFFIXES | {".txt"}
+_SUFFIXES = IMAGE_SUFFIXES | ARRAY_SUFFIXES | SOUND_SUFFIXES | {".txt"}
 _ROW = re.compile(r"(.*)\[(\d+)\]")  # of a stacked array, as in values.npy[3]
 _MASK_ENDING = re.compile(r"[_.-](masks?|labels?|seg|gt)$")
 Fit = tuple[int, bool, bool]  # the parts that agree, then whether the suffix does, and the letter case

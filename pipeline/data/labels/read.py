@@ -86,6 +86,8 @@ def _keep_the_gated(truth: Truth, path: Path, kind: str, index: SampleIndex) -> 
         truth.labels |= {sample: Label() for sample in missing if is_yolo}
         so = "As in YOLO, that means no objects" if is_yolo else "The metric leaves them out"
         yield f"{path} has no label for {len(missing)} of {len(gated)} samples: {some(missing)}. {so}."
+    if any(entry.origin for entry in index.entries):  # only some steps of each stream are scored
+        return
     used = set(names.values())
     if unused := unmatched((name for name in written if name not in used), others + index.left_out, kind == "mask"):
         yield f"{path} has labels for which there is no sample: {some(unused)}."

@@ -26,6 +26,7 @@ from paritygate.schemas.verdict import Cause
 
 BROKEN = 0.02  # of a tensor's size; rounding alone gives a fortieth of that
 _RUINED = 0.5  # as by an infinity within the layer, even if it is divided by afterwards
+_MANY = 0.01  # of a tensor's values
 _MAY_ADD_UP = 16  # values from which a sum of squares, or a long one, can pass fp16's range
 
 
@@ -101,13 +102,16 @@ def _cause(place: _Place, sample: str, fix: str, inside: bool) -> Cause:
     peak = max(map(finite_peak, tensors), default=0)
     least = min((float(np.abs(one[one != 0]).min(initial=1)) for one in tensors), default=1)
     quietest = min(filter(None, map(finite_peak, tensors)), default=1)
+    # Any large tensor has a few tiny values, and a softmax's output has many. They explain only a ruined result.
+    faint = (np.mean((one != 0) & (np.abs(one) < FP16_SMALLEST_NORMAL)) for one in place.inputs if one.size)
+    matter = place.got > _RUINED or max(faint, default=0) > _MANY
     effect = f"is off by {place.got:.0%}" if np.isfinite(place.got) else "gives NaN or infinity"
     if peak > FP16_MAX:
         kind, why = "fp16_overflow", f"Its values reach {peak:.3g}, and fp16 ends at {FP16_MAX}."
     elif inside and peak > _MAY_ADD_UP and place.got > _RUINED:
         kind, why = "fp16_overflow", f"Its values reach {peak:.3g}, and its sums pass what fp16 can hold."
     elif quietest < FP16_SMALLEST_NORMAL ** (0.5 if inside else 1) or (
-        least < FP16_SMALLEST_NORMAL and not (inside and np.isfinite(place.got))
+        least < FP16_SMALLEST_NORMAL and matter and not (inside and np.isfinite(place.got))
     ):
         kind = "fp16_underflow"
         why = f"Its values go down to {least:.3g}, and fp16 loses digits below {FP16_SMALLEST_NORMAL:.2g}."

@@ -5,14 +5,23 @@ from pathlib import Path
 from typing import Literal
 
 from paritygate.pipeline._support.errors import UserError
+from paritygate.pipeline._support.pretrained import folder_files, is_pretrained, weight_files
+from paritygate.schemas.jobs import ExportJob
 
-Form = Literal["pickle", "safetensors", "torchscript", "pt2", "onnx"]
+Form = Literal["pickle", "safetensors", "torchscript", "pt2", "onnx", "huggingface"]
 
 
 def form_of(path: Path) -> Form:
     """The checkpoint's form, from its first bytes. It raises UserError for a file that is none."""
+    if is_pretrained(path):
+        if not [form_of(file) for file in weight_files(path)]:
+            raise UserError(f"{path} has no model.safetensors or pytorch_model.bin. Fetch the weights into it.")
+        return "huggingface"
     if not path.is_file():
-        raise UserError(f"{path} is not a file. Point `checkpoint` at the file that holds the weights.")
+        raise UserError(
+            f"{path} is not a file, nor a Hugging Face folder with a config.json. "
+            "Point `checkpoint` at the file that holds the weights."
+        )
     with path.open("rb") as file:
         head = file.read(64)
     if head.startswith(b"version https://git-lfs"):
@@ -40,6 +49,20 @@ def _archive_form(path: Path) -> Form:
     if "data.pkl" not in names:
         raise UserError(f"{path} is a zip archive, not a checkpoint. Unpack it and point `checkpoint` at the weights.")
     return "torchscript" if "constants.pkl" in names else "pickle"
+
+
+def checkpoint_files(job: ExportJob) -> list[Path]:
+    """The files that the job's networks are loaded from, but for an ONNX file's external data."""
+    paths = dict.fromkeys(Path(network.checkpoint) for network in job.networks)
+    return [file for path in paths for file in (folder_files(path) if path.is_dir() else [path])]
+
+
+def onnx_inputs(path: Path) -> list[str]:
+    """The names of what an ONNX file must be fed."""
+    import onnx_ir as ir
+
+    external_data_files(path)
+    return [str(value.name) for value in ir.load(path, format="protobuf").graph.inputs if value.const_value is None]
 
 
 def external_data_files(path: Path) -> list[str]:

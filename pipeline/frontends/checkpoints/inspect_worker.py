@@ -1,4 +1,4 @@
-"""Looks into a checkpoint for `init`, in a child process, running none of its code."""
+"""Looks into a checkpoint for `init`, in a child process, running none of its code unless it is trusted."""
 
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,11 @@ class Worker:
         form = form_of(path)
         readers = {"onnx": _onnx, "pt2": _program, "pickle": _weights, "safetensors": _weights}
         return {"form": form} | (readers[form](path) if form in readers else {})
+
+    def describe_folder(self, folder: Path, calibration: Path | None, is_trusted: bool) -> dict[str, Any]:
+        from paritygate.pipeline.frontends.checkpoints.pretrained_entry import describe_folder
+
+        return describe_folder(folder, calibration, is_trusted)
 
 
 def _shape(lengths: Any) -> list[int | None]:

@@ -1,16 +1,19 @@
 """From a checkpoint in any form to a float32 module in eval mode."""
 
+import inspect
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from paritygate.pipeline._support.errors import UserError
+from paritygate.pipeline._support.errors import UserError, some
 from paritygate.pipeline._support.user_code.loading import add_import_roots, blaming_user, load_function
 from paritygate.pipeline.frontends.checkpoints.entries import choose_entry, is_module
 from paritygate.pipeline.frontends.checkpoints.forms import form_of
 from paritygate.pipeline.frontends.checkpoints.inert import StandIn, load_inert
+from paritygate.pipeline.frontends.checkpoints.pretrained import load_pretrained
 from paritygate.pipeline.frontends.checkpoints.weights import load_weights
 from paritygate.schemas.jobs import ExportJob
 
@@ -24,6 +27,13 @@ def load_module(job: ExportJob) -> torch.nn.Module:
     form = form_of(path)
     if form == "pt2":
         module = load_program(path, job.trust_pickle)
+    elif form == "huggingface":
+        if unused := [key for key in ("build", "weights_key") if getattr(job, key)]:
+            raise UserError(
+                f"{path} is a Hugging Face folder, which names its own network. Remove `{unused[0]}`, "
+                "or point `checkpoint` at the file of weights in it."
+            )
+        module = _for_inference(load_pretrained(path, job.trust_remote_code)).requires_grad_(False)
     elif form == "torchscript":
         with blaming_user(f"{path} cannot be loaded as TorchScript"):
             module = _for_inference(torch.jit.load(str(path), map_location="cpu"))
@@ -34,7 +44,34 @@ def load_module(job: ExportJob) -> torch.nn.Module:
             module = _module_from(job.prepare, load_function(job.prepare, job.code)(module))
             if form != "pt2":
                 module.eval()
-    return module.requires_grad_(False) if form == "pickle" else module
+    return _part_of(module.requires_grad_(False) if form == "pickle" else module, job)
+
+
+class Computed(torch.nn.Module):
+    """A part that a function of the user's computes from the whole model."""
+
+    def __init__(self, model: torch.nn.Module, function: Callable[..., Any]) -> None:
+        super().__init__()
+        self.model, self._function = model, function
+        self.argument_names = list(inspect.signature(function).parameters)[1:]
+
+    def forward(self, *inputs: torch.Tensor) -> Any:
+        return self._function(self.model, *inputs)
+
+
+def _part_of(module: torch.nn.Module, job: ExportJob) -> torch.nn.Module:
+    if job.forward:
+        return Computed(module, load_function(job.forward, job.code))
+    if not job.submodule:
+        return module
+    found = [name for name, _ in module.named_modules() if name.rpartition(".")[2] == job.submodule]
+    if not found or (len(found) > 1 and job.submodule not in found):
+        has = some(found) if found else f"only {some([name for name, _ in module.named_children()]) or 'itself'}"
+        raise UserError(
+            f"models.{job.model}: the model has no one submodule `{job.submodule}`, but {has}. "
+            "Name the part after one, or give it a `forward` function or a `checkpoint` of its own."
+        )
+    return module.get_submodule(min(found, key=len))
 
 
 def read_checkpoint(path: Path, trust_pickle: bool) -> Any:

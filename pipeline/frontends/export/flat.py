@@ -3,24 +3,29 @@
 import dataclasses
 import inspect
 from collections.abc import Iterator, Mapping
+from contextlib import nullcontext
 from typing import Any, Self
 
 import torch
 
 from paritygate.pipeline._support.errors import UserError, some
+from paritygate.pipeline.frontends.export.given_noise import GivenNoise
 from paritygate.pipeline.frontends.export.naming import require_own_places
 
 SCOPE = "wrapped"  # the attribute's name, which exporters put before every node's
 
 
 class Flat(torch.nn.Module):
-    """Wraps a module so that it takes `inputs` by position and returns a flat tuple, whatever it returns itself."""
+    """Wraps a module so that it takes `inputs` by position and returns a flat tuple, whatever it returns itself.
 
-    def __init__(self, module: torch.nn.Module, inputs: list[str], outputs: list[str]) -> None:
+    Any arguments after `inputs` are the noise for its random draws. With `selects`, `outputs` may be some of its own.
+    """
+
+    def __init__(self, module: torch.nn.Module, inputs: list[str], outputs: list[str], selects: bool = False) -> None:
         super().__init__()
         self.wrapped = module
         self.training = False
-        self._declared = outputs
+        self._declared, self._count, self._selects = outputs, len(inputs), selects
         parameters = keyword_parameters(module)
         self._keywords = inputs if set(inputs) <= set(parameters) else None
         if not self._keywords:
@@ -34,10 +39,10 @@ class Flat(torch.nn.Module):
         return tuple(self.named(*inputs).values())
 
     def named(self, *inputs: torch.Tensor) -> dict[str, torch.Tensor]:
-        if self._keywords:
-            returned = self.wrapped(**dict(zip(self._keywords, inputs, strict=True)))
-        else:
-            returned = self.wrapped(*inputs)
+        own, noises = inputs[: self._count], inputs[self._count :]
+        with GivenNoise(noises) if noises else nullcontext():
+            by_name = dict(zip(self._keywords or (), own, strict=False))
+            returned = self.wrapped(**by_name) if self._keywords else self.wrapped(*own)
         found, declared = dict(_leaves(returned, "")), self._declared
         if not found:
             raise UserError(
@@ -45,7 +50,7 @@ class Flat(torch.nn.Module):
             )
         if not declared:
             return found
-        if all(name in found for name in declared) and len(declared) == len(found):
+        if all(name in found for name in declared) and (self._selects or len(declared) == len(found)):
             return {name: found[name] for name in declared}
         if len(declared) != len(found):
             shapes = some([f"{name} {list(tensor.shape)}" for name, tensor in found.items()], 12)

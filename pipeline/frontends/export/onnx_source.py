@@ -14,12 +14,10 @@ from paritygate.schemas.jobs import ExportJob
 from paritygate.schemas.ports import Port
 
 
-def adopt_onnx(job: ExportJob, inputs: Sequence[Port], destination: Path) -> tuple[dict[str, str], int]:
-    """Writes the checkpoint to `destination` under the user's names. Returns the file's own name for each, and the
-    opset.
-    """
+def adopt_onnx(job: ExportJob, inputs: Sequence[Port], destination: Path) -> dict[str, str]:
+    """Writes the checkpoint to `destination` under the user's names. Returns the file's own name for each."""
     path = Path(job.checkpoint)
-    if unused := [key for key in ("build", "prepare", "weights_key") if getattr(job, key)]:
+    if unused := [key for key in ("build", "prepare", "weights_key", "forward") if getattr(job, key)]:
         raise UserError(f"{path} is an ONNX file, to which {some(unused)} cannot apply. Remove that setting.")
     external_data_files(path)
     model = load_graph(path)
@@ -42,7 +40,7 @@ def adopt_onnx(job: ExportJob, inputs: Sequence[Port], destination: Path) -> tup
         value.name = name
     forget_shapes(model)
     finish_graph(model, destination, {port.name: port.shape for port in inputs})
-    return original, opset
+    return original
 
 
 def _pair(path: Path, key: str, names: list[str], values: list[ir.Value]) -> dict[str, ir.Value]:

@@ -3,16 +3,19 @@
 import os
 import traceback
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from paritygate.pipeline._support.arrays import Array, Arrays
+from paritygate.pipeline._support.pretrained import is_pretrained
 from paritygate.pipeline._support.user_code.loading import UserCodeWorker, blaming_user
 from paritygate.pipeline.data.images import to_tensor
 from paritygate.pipeline.devices.blobs import Blob
-from paritygate.pipeline.frontends.checkpoints.load import load_module
+from paritygate.pipeline.frontends.checkpoints.load import Computed, load_module
 from paritygate.pipeline.frontends.export.exporters import export_onnx, root_reason
-from paritygate.pipeline.frontends.export.flat import SCOPE, Flat
+from paritygate.pipeline.frontends.export.flat import SCOPE, Flat, keyword_parameters
+from paritygate.pipeline.frontends.export.given_noise import Draw, GivenNoise
 from paritygate.pipeline.frontends.export.tidy import tidy_export
 from paritygate.pipeline.frontends.export.watching import OwnStatistics, Reads, Watcher, users_line
 from paritygate.schemas.jobs import ExportJob
@@ -26,9 +29,25 @@ class Worker(UserCodeWorker):
         torch.set_num_threads(threads)
         torch.manual_seed(0)
         torch.backends.mha.set_fastpath_enabled(False)  # no exporter knows the fused attention operators
-        self._job, self._inputs = job, inputs
-        self._module = Flat(load_module(job), [port.name for port in inputs], job.outputs)
-        self._buffers = {name: buffer.clone() for name, buffer in self._module.wrapped.named_buffers()}
+        self._job, self._loaded = job, load_module(job)
+        self._buffers = {name: buffer.clone() for name, buffer in self._loaded.named_buffers()}
+        self._take(inputs)
+
+    def rebind(self, interface: dict[str, Any]) -> None:
+        self._take(Interface.model_validate(interface).inputs)
+
+    def _take(self, inputs: list[Port]) -> None:
+        names, selects = [port.name for port in inputs if not port.noise], is_pretrained(Path(self._job.checkpoint))
+        self._inputs, self._module = inputs, Flat(self._loaded, names, self._job.outputs, selects)
+
+    def argument_names(self) -> list[str]:
+        return self._loaded.argument_names if isinstance(self._loaded, Computed) else keyword_parameters(self._loaded)
+
+    def draws(self, inputs: Arrays) -> list[Draw]:
+        """The random draws that a run makes, in their order."""
+        with GivenNoise() as noise:
+            self.run(inputs)
+        return noise.draws
 
     def _arguments(self, inputs: Arrays) -> tuple[torch.Tensor, ...]:
         return tuple(torch.tensor(to_tensor(inputs[port.name], port.model_dump())) for port in self._inputs)

@@ -46,7 +46,13 @@ class Agreement(_OfDecisions):
             return Unchecked(f"{self.decision.nothing_to_decide()}, so no decision was compared.")
         lost = self._changed - self._ties
         # A class number does not show its tie, and one is likely in a set of any size.
-        if self.subject.discrete and lost == 1 and self.limit < 1 and self.subject.limits["tie_margin"]:
+        if (
+            self.subject.discrete
+            and not self.subject.is_text
+            and lost == 1
+            and self.limit < 1
+            and self.subject.limits["tie_margin"]
+        ):
             lost = 0
         ties = f", and {self._changed - lost} at a tie" if self._changed > lost else ""
         return Figure(1 - lost / self._total, f"{lost} of {self._total} {self.decision.unit} changed{ties}")

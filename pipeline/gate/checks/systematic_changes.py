@@ -28,7 +28,7 @@ class SystematicChanges(Check):
 
     @classmethod
     def applies(cls, subject: Subject, decision: Decision | None) -> bool:
-        return subject.discrete
+        return subject.discrete and not subject.is_text
 
     def add(self, pair: Pair) -> None:
         assert self.decision

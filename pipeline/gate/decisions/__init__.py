@@ -7,6 +7,7 @@ from paritygate.pipeline.gate.decisions.embedding import Embedding
 from paritygate.pipeline.gate.decisions.equality import Equality
 from paritygate.pipeline.gate.decisions.labels import Labels
 from paritygate.pipeline.gate.decisions.lines import Lines
+from paritygate.pipeline.gate.decisions.text import Text
 from paritygate.pipeline.gate.subject import Subject
 
 __all__ = ["Decision", "decision_for"]
@@ -24,7 +25,7 @@ KINDS: dict[str, type[Decision]] = {
 def decision_for(subject: Subject) -> Decision | None:
     """None for a plain tensor, which has no decisions."""
     if subject.discrete:
-        return Equality(subject)
+        return Text(subject) if subject.is_text else Equality(subject)
     if subject.settings.kind not in KINDS:
         return None
     decision = KINDS[subject.settings.kind](subject)

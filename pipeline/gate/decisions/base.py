@@ -58,7 +58,8 @@ class Decision(ABC):
 
     def answers(self, pair: Pair) -> tuple[str, str]:
         """What the reference and the candidate say, for a person to read."""
-        return self.answer(pair.expected), self.answer(pair.got)
+        expected, got = (self.answer(side) if side.size else "nothing" for side in pair.unrepeated())
+        return expected, got
 
     def answer(self, sample: Array) -> str:
         return describe_values(sample)

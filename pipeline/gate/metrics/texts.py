@@ -13,6 +13,7 @@ from paritygate.pipeline.gate.decisions.classes import class_axis
 from paritygate.pipeline.gate.decisions.lines import as_lines, decoded
 from paritygate.pipeline.gate.metrics.base import Scores, Task, Unit, share, summed
 from paritygate.pipeline.gate.metrics.naming import whole_number
+from paritygate.pipeline.gate.texts import as_text, is_text
 from paritygate.pipeline.gate.wording import spelled
 from paritygate.schemas.records import Label
 from paritygate.schemas.verdict import Answer
@@ -22,9 +23,12 @@ BLANK = "<blank>"
 
 
 class ErrorRates(Task):
-    """An answer is a list of lines."""
+    """An answer is a list of lines. A text that is spelled out already is one line, however it is spaced."""
 
     def prepare(self) -> Sequence[str]:
+        self._is_spelled = is_text(self.reference.samples[0][self.name])
+        if self._is_spelled:
+            return ()
         shape, blank, names = self.profile.mean.shape, self.settings.blank, list(self.truth.names)
         self._axis = class_axis(self.name, self.settings, shape)
         if names and not self.discrete and (lacking := shape[self._axis] - len(names)):
@@ -47,12 +51,16 @@ class ErrorRates(Task):
 
     def answer(self, outputs: Arrays, unit: Unit) -> list[Line]:
         output = outputs[self.name]
+        if self._is_spelled:
+            return [" ".join(as_text(output).split())]
         steps = np.round(output.astype(float)).astype(int) if self.discrete else output.argmax(self._axis)
         lines = [decoded(line, self.settings.blank).tolist() for line in as_lines(np.atleast_1d(steps))]
         return [spelled(self.names, line) if self.names else line for line in lines]
 
     def labelled(self, label: Label, unit: Unit) -> list[Line]:
         text = " ".join(label.values)
+        if self._is_spelled:
+            return [" ".join(unicodedata.normalize("NFC", text).split())]
         if self.names and len(label.values) == 1:
             return [self._in_its_case(unicodedata.normalize("NFC", text))]
         numbers = [whole_number(word) for word in text.split()]
@@ -76,7 +84,7 @@ class ErrorRates(Task):
     def scores(self, tallies: Sequence[Counter[str]]) -> Scores:
         total = summed(tallies)
         rate, lines = total["edits"] / max(total["symbols"], 1), share(total["right"], total["lines"])
-        if not self.names:
+        if not self.names and not self._is_spelled:
             return {"tokens right": max(1 - rate, 0), "lines right": lines}
         words = total["word_edits"] / max(total["words"], 1)
         return {"characters right": max(1 - rate, 0), "CER": rate, "WER": words, "lines right": lines}

@@ -7,8 +7,9 @@ from functools import cached_property
 from pathlib import Path
 
 from paritygate.pipeline._support.errors import UserError
+from paritygate.pipeline._support.pretrained import require_loadable
 from paritygate.pipeline._support.user_code.functions import require_module, split_function
-from paritygate.pipeline.data.listing import is_list_file, listed_files, set_files
+from paritygate.pipeline.data.listing import files_in_list, set_files
 from paritygate.pipeline.frontends.checkpoints.forms import form_of
 from paritygate.pipeline.project.dvc_graph import stage_outputs
 from paritygate.pipeline.project.layout import RESERVED_NAMES, job_file
@@ -38,25 +39,35 @@ class Planner:
 
     def model_jobs(self, name: str) -> ModelJobs:
         """It raises UserError if a file or module that the model names is missing, and no stage makes it."""
-        model = self.params.models[name]
+        model, planned = self.params.models[name], model_jobs(self.params, name)
         for key, path in ("calibration", model.calibration), ("validation", model.validation):
             if path and self._present(f"models.{name}.{key}", path):
                 set_files(Path(path))  # DVC would fail first on a name that is not UTF-8, without naming the file
-                for file in listed_files(Path(path), len(model.inputs)) if is_list_file(Path(path)) else ():
+                for file in files_in_list(Path(path), planned.calibrate):
                     self._present(path, str(file))
         own = {
             f"inputs.{key}.preprocess": one.preprocess
             for key, one in model.inputs.items()
             if isinstance(one.preprocess, str)
         }
-        planned = model_jobs(self.params, name)
         if labels := planned.gate_export.labels:
             own |= {f"outputs.{key}.metric": one.metric for key, one in labels.outputs.items() if one.metric}
             for key, path in labels.paths.items():
                 self._present(f"models.{name}.outputs.{key}", path)
-        self._require_code(name, model, own | {"build": model.build, "prepare": model.prepare})
-        if self._present(f"models.{name}.checkpoint", model.checkpoint):
-            form_of(Path(model.checkpoint))
+        of_parts = {
+            f"parts.{part}.{key}": getattr(job, key)
+            for part, job in planned.export.parts.items()
+            for key in ("build", "forward")
+        }
+        self._require_code(name, model, own | model.model_dump(include={"build", "prepare", "join"}) | of_parts)
+        for key, path in model.model_dump(include={"checkpoint", "tokenizer"}, exclude_none=True).items():
+            self._present(f"models.{name}.{key}", path)
+        for job in planned.export.networks:
+            if (
+                self._present(f"models.{job.model}.checkpoint", job.checkpoint)
+                and form_of(Path(job.checkpoint)) == "huggingface"
+            ):
+                require_loadable(Path(job.checkpoint), job.trust_remote_code)
         return planned
 
     def _require_code(self, name: str, model: Model, functions: Mapping[str, str | None]) -> None:

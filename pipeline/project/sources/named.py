@@ -4,10 +4,11 @@ import os
 from collections.abc import Collection
 from pathlib import Path
 
+from paritygate.pipeline._support.pretrained import folder_files
 from paritygate.pipeline._support.user_code.functions import import_roots
 from paritygate.pipeline.data.labels.files import label_files
-from paritygate.pipeline.data.listing import is_list_file, listed_files, set_files
-from paritygate.pipeline.frontends.checkpoints.forms import external_data_files, form_of
+from paritygate.pipeline.data.listing import files_in_list, set_files
+from paritygate.pipeline.frontends.checkpoints.forms import checkpoint_files, external_data_files, form_of
 from paritygate.pipeline.project.sources.hash_cache import FileFacts
 from paritygate.schemas.jobs import CalibrateJob, ExportJob, LabelsJob, SourceJob
 
@@ -15,15 +16,17 @@ from paritygate.schemas.jobs import CalibrateJob, ExportJob, LabelsJob, SourceJo
 def data_files(job: SourceJob, facts: FileFacts) -> list[Path]:
     """The samples, the labels, or the checkpoint with its external data. Another stage may be yet to make some."""
     if isinstance(job, ExportJob):
-        path = Path(job.checkpoint)
-        is_onnx = path.exists() and form_of(path) == "onnx"
-        return [path, *map(Path, facts.get(path, external_data_files) if is_onnx else ())]
+        paths = [Path(network.checkpoint) for network in job.networks]
+        graphs = [path for path in paths if path.is_file() and form_of(path) == "onnx"]
+        return checkpoint_files(job) + [Path(file) for path in graphs for file in facts.get(path, external_data_files)]
     if isinstance(job, LabelsJob):
         return [file for path in job.paths.values() for file in label_files(Path(path))]
     assert isinstance(job, CalibrateJob)
     files = []
     for path in map(Path, filter(None, [job.calibration, job.validation])):
-        files += set_files(path) + (listed_files(path, len(job.inputs)) if is_list_file(path) else [])
+        files += set_files(path) + files_in_list(path, job)
+    for path in map(Path, dict.fromkeys(filter(None, [job.tokenizer, job.features]))):
+        files += folder_files(path, with_weights=False) if path.is_dir() else [path]
     return files
 
 

@@ -14,7 +14,7 @@ from paritygate.pipeline.gate.limits import merged_limits
 from paritygate.pipeline.gate.runs import errors_by_sample, judge_run
 from paritygate.pipeline.workflows.convert.routes import FloatBuild, RouteSearch
 from paritygate.pipeline.workflows.phone import fewest_layers
-from paritygate.pipeline.workflows.phone.choosing import hardest_first
+from paritygate.pipeline.workflows.phone.choosing import WHEN_IN_DOUBT, hardest_first
 from paritygate.pipeline.workflows.phone.emulating import Emulator
 from paritygate.pipeline.workflows.recording import record
 from paritygate.pipeline.workflows.results import Converted, Graphs
@@ -24,7 +24,6 @@ JUDGED_SAMPLES = 8  # of the screen's, the hardest; the gate then judges them al
 MAX_REPAIRS = 3  # that the emulator calls for; each costs another run on it
 # Within the limits, an error is still worth a repair if it is far more than rounding explains. Sound builds reach 12.
 NOTICEABLE, BEYOND_THE_SCREEN = 0.03, 25
-WHEN_IN_DOUBT = 4  # budgets, where the screen fails and the emulator may show that to be a false alarm
 
 
 class Hardening:
@@ -43,7 +42,7 @@ class Hardening:
     ) -> None:
         self._search, self._finish, self._graphs, self._result = search, finish, graphs, result
         self._workspace, self._samples, self._device = workspace, graphs.model.samples, Arm64()
-        self._references = graphs.model.references(result.job.detections, result.job.size)
+        self._references = graphs.model.references(result.job.kinds, result.job.size)
         self._limits, self._fitted, self._screen_error = arm_limits(result.job.precision), False, math.inf
 
     def run(self, built: FloatBuild, conversion: Conversion) -> Conversion:

@@ -94,7 +94,7 @@ def _strain(job: ConvertJob, graphs: Graphs, build: Build, folder: Path, source:
     outputs = list(session.run_all(model.samples.stored, indices, "Trying it"))
     if not build.session:
         session.close()
-    return strain_of(judge_run(model.references_among(own, job.detections), outputs, indices, merged_limits("int8")))
+    return strain_of(judge_run(model.references_among(own, job.kinds), outputs, indices, merged_limits("int8")))
 
 
 def size_warnings(job: ConvertJob, graphs: Graphs, folder: Path, float_folder: Path) -> Iterator[str]:

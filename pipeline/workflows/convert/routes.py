@@ -69,7 +69,7 @@ class RouteSearch:
 
     def __init__(self, job: ConvertJob, graphs: Graphs, workspace: Workspace) -> None:
         self._job, self._graphs, self._workspace = job, graphs, workspace
-        self._backend, self._references = backend_named(job.backend), graphs.model.references(job.detections, job.size)
+        self._backend, self._references = backend_named(job.backend), graphs.model.references(job.kinds, job.size)
         self._numbers = itertools.count()
         self.attempts: list[Attempt] = []
 

@@ -41,7 +41,7 @@ def prepare_source(
     """
     skipped = [*skipped, *(["fp16_masks"] if job.precision == "fp32" else [])]
     model, interface = graphs.model, _at_size(graphs.model, job.size)
-    sizes, outcome = [job.size] if job.size else model.samples.index.sizes, RepairOutcome(inputs=interface.inputs)
+    sizes, outcome = model.samples.sizes(job.size), RepairOutcome(inputs=interface.inputs)
     if route == "torchscript":
         if job.cut:
             raise ToolError("a traced model cannot be cut")
@@ -87,7 +87,7 @@ def repair_graph(
         outputs=interface.outputs,
         samples=graphs.model.samples.folder.absolute(),
         indices=list(samples),
-        kinds=job.detections,
+        kinds=job.kinds,
     )
     with Child("Repairing the graph", REPAIR_WORKER, workspace) as child:
         try:

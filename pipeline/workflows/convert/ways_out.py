@@ -23,7 +23,7 @@ def tried_way_out(
         changes.append(({"skip_repairs": []}, f"take {some(job.skip_repairs)} out of skip_repairs", ""))
     if job.route != "auto":
         changes.append(({"route": "auto"}, f"remove `route` from targets.{job.target}", ""))
-    if not job.size and (size := model.samples.index.sizes[0]):
+    if not job.size and (size := model.samples.index.sizes[0] or model.samples.sizes()[-1]):
         changes.append(
             ({"size": size}, "fix the size, with a target for each one that you need", f"size: {_flow(size)}")
         )
@@ -55,7 +55,9 @@ def _flow(value: object) -> str:
 
 
 def _with_lines(job: ConvertJob, advice: str, line: str) -> str:
-    lines = f" In params.yaml:\n    targets:\n      {job.target}:\n        {line}" if line else ""
+    keys = ["targets", *job.target.replace(".parts.", " parts ").split()]
+    nested = "".join(f"\n    {'  ' * depth}{key}" for depth, key in enumerate([*(f"{key}:" for key in keys), line]))
+    lines = f" In params.yaml:{nested}" if line else ""
     return f"{advice}. With that it converts, and is right in float.{lines}"
 
 

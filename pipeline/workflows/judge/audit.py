@@ -13,6 +13,9 @@ from paritygate.pipeline.data.labels.read import read_labels
 from paritygate.pipeline.devices.session import Session
 from paritygate.pipeline.workflows.judge.trial import Trial
 from paritygate.pipeline.workflows.results import Exported, Graph
+from paritygate.pipeline.workflows.whole.base import ALONE, Findings
+from paritygate.pipeline.workflows.whole.graphs import judge_opened
+from paritygate.pipeline.workflows.whole.streams import WholeStreams
 from paritygate.schemas.jobs import GateJob
 from paritygate.schemas.verdict import Verdict
 
@@ -44,7 +47,11 @@ def audit_file(
     except MisfitInput as misfit:
         return Verdict(passed=False, subject=trial.subject, precision=precision, causes=[misfit.cause])
     trial.run("model", open_file, indices, job.limits).close()
-    verdict, own_graph = trial.verdict(job.stated), file if file.suffix.lower() == ".onnx" else None
+    whole = Findings()
+    if model.job.state and not trial.failed():
+        fix = "Convert it at a higher precision, or list it as a target, whose gate tries what mends it."
+        whole = judge_opened(WholeStreams(model, job, trial.scorer, workspace), {ALONE: open_file}, precision, fix)
+    verdict, own_graph = trial.verdict(job.stated, whole=whole), file if file.suffix.lower() == ".onnx" else None
     trial.explain(verdict, sound.onnx if sound else None, candidate_graph=own_graph, may_be_traced=not sound, keep=keep)
     trial.explain_metrics(verdict)
     return verdict

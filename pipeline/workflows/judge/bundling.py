@@ -13,35 +13,56 @@ from paritygate.pipeline.bundle.write import write_bundle
 from paritygate.pipeline.devices.cpu import host_is_arm
 from paritygate.pipeline.gate.reference import Reference
 from paritygate.pipeline.gate.runs import judge_run
+from paritygate.pipeline.workflows.judge.stream_vectors import choose_streams
 from paritygate.pipeline.workflows.judge.trial import Pass, Trial
 from paritygate.pipeline.workflows.results import Converted
+from paritygate.pipeline.workflows.whole.base import Findings
 from paritygate.schemas.jobs import TargetGateJob
+from paritygate.schemas.verdict import Cause
 
 VECTOR_COUNTS = (4, 8, 16)  # for each size: more only where fewer cannot be judged, and never more than the last
 DRAWS = 6
+_NOT_AS_GATED = Cause(
+    kind="unknown",
+    message="run.py gives other outputs for the test vectors than the gate got from the same files.",
+    fix="Try another `route`, or another runtime.",
+)
 
 
-def write_and_try_bundle(job: TargetGateJob, converted: Converted, trial: Trial, folder: Path) -> list[str]:
-    """Writes the bundle into `folder`, adds run.py's pass to the trial, and returns warnings."""
-    built, model, gated = converted.job, trial.model, trial.passes[0]
-    picks = [(reference, _choose(reference, gated)) for reference in trial.references]
-    references = [one.among(indices) if indices else _as_gated(one, gated) for one, indices in picks]
-    vectors = [(one.size, model.samples.stored[at], model.reference[at]) for one in references for at in one.indices]
-    sizes = [built.size] if built.size else model.samples.index.sizes
-    write = partial(
-        write_bundle, built, converted.record.interface, sizes, converted.record.conditions, trial.labels.class_names
-    )
+def write_and_try_bundle(
+    job: TargetGateJob, converted: Converted, trial: Trial, whole: Findings, folder: Path
+) -> list[str]:
+    """Writes the bundle into `folder`, adds run.py's pass to the trial or to the whole, and returns warnings."""
+    built, model, gated, done = converted.job, trial.model, trial.passes[0], converted.record
+    if whole.outcomes:
+        vectors, can_be_judged = choose_streams(job, model, whole.outcomes[0])
+    else:
+        picks = [(reference, _choose(reference, gated)) for reference in trial.references]
+        references = [one.among(indices) if indices else _as_gated(one, gated) for one, indices in picks]
+        vectors = [
+            (one.size, model.samples.stored[at], model.reference[at]) for one in references for at in one.indices
+        ]
+        can_be_judged = all(indices for _, indices in picks)
+    about = model.samples.sizes(built.size), done.conditions, trial.labels.class_names, model.job.state
+    write = partial(write_bundle, built, done.interface, *about, [] if model.is_part else model.given.beside)
     workspace = trial.workspace.inside("bundle")
     bundle = write(vectors, workspace.scratch)
     files = [link(file, workspace.scratch / file.name) for file in converted.files]
-    runnable = replace(converted.runnable(converted.record.interface), files=files)
+    runnable = replace(converted.runnable(done.interface), files=files)
     if results := converted.backend.gate_device.run_bundle(runnable, workspace):
-        outputs = Vectors.read(workspace.scratch, bundle).read_results(results)
-        indices = [index for reference in references for index in reference.indices]
-        limits = job.arm_limits if host_is_arm() and job.arm_limits else gated.limits
-        run = judge_run(references, outputs, indices, limits, name="test_vectors")
-        trial.passes.append(Pass(run, outputs, indices, limits, gated.precision, gated.reopen))
-    can_be_judged = all(indices for _, indices in picks)
+        stored = Vectors.read(workspace.scratch, bundle)
+        outputs, limits = (
+            stored.read_results(results),
+            job.arm_limits if host_is_arm() and job.arm_limits else gated.limits,
+        )
+        if whole.outcomes:
+            run = stored.judge(job.kinds, outputs, limits)
+            whole.outcomes.append(replace(whole.outcomes[0], run=run, notes=[]))
+            whole.causes += [] if run.passed else [_NOT_AS_GATED]
+        else:
+            indices = [index for reference in references for index in reference.indices]
+            run = judge_run(references, outputs, indices, limits, name="test_vectors")
+            trial.passes.append(Pass(run, outputs, indices, limits, gated.precision, gated.reopen))
     write(vectors if job.test_vectors and can_be_judged else [], fresh_folder(folder))
     if can_be_judged or not job.test_vectors:
         return []

@@ -9,8 +9,8 @@ from paritygate.pipeline.backends.base import Source
 from paritygate.pipeline.diagnosis.lab import Fp16Trials
 from paritygate.pipeline.diagnosis.wording import fp32_arithmetic_fix
 from paritygate.pipeline.passes.registry import FOR_FP16
-from paritygate.pipeline.workflows.judge.on_devices import SCREEN
 from paritygate.pipeline.workflows.judge.trial import Pass
+from paritygate.pipeline.workflows.phone.choosing import SCREEN
 from paritygate.pipeline.workflows.results import Converted, Graphs
 
 _ON_THE_CPU = "This NPU has no fp32. Rescale that part in the model, or run the model on the board's CPU with ncnn."

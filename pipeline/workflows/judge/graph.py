@@ -8,9 +8,13 @@ from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline.backends.onnx.sessions import open_onnx
 from paritygate.pipeline.workflows.convert.ways_out import untried_ways_out
 from paritygate.pipeline.workflows.judge.trial import Trial
+from paritygate.pipeline.workflows.noise import unrepeatable_cause
 from paritygate.pipeline.workflows.results import Exported, Graph
+from paritygate.pipeline.workflows.whole.base import ALONE, Findings
+from paritygate.pipeline.workflows.whole.graphs import judge_graphs
+from paritygate.pipeline.workflows.whole.streams import WholeStreams, state_hints
 from paritygate.schemas.jobs import GateJob
-from paritygate.schemas.verdict import Cause, Verdict
+from paritygate.schemas.verdict import Verdict
 
 
 def judge_graph(
@@ -23,7 +27,7 @@ def judge_graph(
     subject, is_export = f"{job.model} {'simplify' if before else 'export'}", before is None
     trial = Trial(subject, "fp32", model, model.references(job.kinds), workspace, (before or graph).labels, job.labels)
     if model.record.unrepeatable:
-        return Verdict(passed=False, subject=trial.subject, precision="fp32", causes=[_train_mode(model)])
+        return Verdict(passed=False, subject=trial.subject, precision="fp32", causes=[unrepeatable_cause(model)])
     if refusal := trial.refusal():
         return refusal
     # The exported graph is not shipped, so its one pass can carry the range scan, which then costs next to nothing.
@@ -32,7 +36,11 @@ def judge_graph(
         if is_export:
             write_json(graph.ranges, session.child.call("ranges", model.samples.gated()))
     trial.keep(graph.kept_outputs)
-    verdict = trial.verdict(job.stated, before.kept_outputs if before else None)
+    whole = Findings()
+    if model.job.state and not trial.failed():
+        whole = judge_graphs(WholeStreams(model, job, trial.scorer, workspace), {ALONE: (model, graph)})
+    verdict = trial.verdict(job.stated, before.kept_outputs if before else None, whole)
+    verdict.warnings += state_hints(model) if is_export else ()
     trial.explain(
         verdict,
         before.onnx if before else None,
@@ -43,11 +51,3 @@ def judge_graph(
     )
     trial.explain_metrics(verdict)
     return verdict
-
-
-def _train_mode(model: Exported) -> Cause:
-    return Cause(
-        kind="train_mode",
-        message=f"The reference does not repeat: {model.record.unrepeatable}. Dropout or BatchNorm is in train mode.",
-        fix="Call model.eval() before tracing or saving it, and pass training=self.training to F.dropout.",
-    )

@@ -15,7 +15,7 @@ from paritygate.pipeline.gate.arm_limits import for_the_hardest
 from paritygate.pipeline.gate.costs import hold_to_limits, version_warnings
 from paritygate.pipeline.gate.runs import errors_by_sample, judge_run
 from paritygate.pipeline.workflows.judge.trial import Pass, Trial
-from paritygate.pipeline.workflows.phone.choosing import hardest_first
+from paritygate.pipeline.workflows.phone.choosing import SCREEN, hardest_first
 from paritygate.pipeline.workflows.phone.emulating import Emulator
 from paritygate.pipeline.workflows.recording import record
 from paritygate.pipeline.workflows.results import Converted, Graphs
@@ -23,8 +23,6 @@ from paritygate.schemas.jobs import TargetGateJob
 from paritygate.schemas.limits import Limits
 from paritygate.schemas.records import Emulation, Recording
 from paritygate.schemas.verdict import Cause, Run
-
-SCREEN = "screen"
 
 
 @dataclass

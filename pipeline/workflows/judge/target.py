@@ -10,24 +10,25 @@ from paritygate.pipeline._support.arrays import read_samples
 from paritygate.pipeline._support.files import sha256
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline._support.progress import working
-from paritygate.pipeline.backends.base import Source
-from paritygate.pipeline.data.ports import as_application
-from paritygate.pipeline.devices.session import Session
 from paritygate.pipeline.diagnosis.lab import RepairTrials
 from paritygate.pipeline.gate.runs import worst_error
 from paritygate.pipeline.passes.node_names import module_of
 from paritygate.pipeline.passes.registry import FOR_FP16, REPAIRS
+from paritygate.pipeline.workflows.convert.built import Built
 from paritygate.pipeline.workflows.convert.culprit import Shrinking
 from paritygate.pipeline.workflows.convert.sources import repair_graph
-from paritygate.pipeline.workflows.convert.target import rebuild, source_again
 from paritygate.pipeline.workflows.convert.ways_out import untried_ways_out
 from paritygate.pipeline.workflows.judge.bundling import write_and_try_bundle
 from paritygate.pipeline.workflows.judge.effects import blocking_causes, effect_warnings, measure_effects
 from paritygate.pipeline.workflows.judge.fp16_trials import fp16_trials
-from paritygate.pipeline.workflows.judge.on_devices import SCREEN, DevicePasses
+from paritygate.pipeline.workflows.judge.on_devices import DevicePasses
 from paritygate.pipeline.workflows.judge.trial import Pass, Trial
+from paritygate.pipeline.workflows.phone.choosing import SCREEN
 from paritygate.pipeline.workflows.recording import record
 from paritygate.pipeline.workflows.results import Converted, Graphs
+from paritygate.pipeline.workflows.whole.base import ALONE, Findings
+from paritygate.pipeline.workflows.whole.streams import WholeStreams
+from paritygate.pipeline.workflows.whole.targets import judge_built
 from paritygate.schemas.jobs import TargetGateJob
 from paritygate.schemas.records import Recording
 from paritygate.schemas.verdict import Cause, ImageEffect, Verdict
@@ -41,6 +42,9 @@ class Judged:
     converted: Converted
     verdict: Verdict
     bundle: Path
+
+    def part(self, name: str) -> "Judged":
+        return Judged(self.job.parts[name], self.converted.part(name), self.verdict.parts[name], self.bundle / name)
 
 
 def judge_target(
@@ -69,7 +73,7 @@ class _TargetGate:
         self._built, self._conversion, model = converted.job, converted.record, graphs.model
         references, labels = model.references(job.kinds, self._built.size), graphs.exported.labels
         self._trial = Trial(job.target, self._built.precision, model, references, workspace, labels, job.labels)
-        self._notes = list(self._conversion.notes)
+        self._target, self._notes = Built(graphs, converted, job.app, workspace), list(self._conversion.notes)
 
     def judge(self, bundle: Path, equipment: dict[str, Any]) -> Verdict:
         job, conversion, trial = self._job, self._conversion, self._trial
@@ -79,8 +83,14 @@ class _TargetGate:
         devices = DevicePasses(job, self._graphs, self._converted, trial)
         screen = conversion.screen
         devices.judge((lambda: read_samples(self._simulated(screen))) if screen else None)
-        bundle_warnings = [] if trial.failed() else write_and_try_bundle(job, self._converted, trial, bundle)
-        verdict = trial.verdict(job.stated, self._graphs.of_route(conversion.route).kept_outputs)
+        whole = Findings()
+        if trial.model.job.state and not trial.failed():
+            whole = judge_built(
+                WholeStreams(trial.model, job, trial.scorer, self._workspace), {ALONE: self._target}, job
+            )
+        is_sound = not trial.failed() and not whole.causes
+        bundle_warnings = write_and_try_bundle(job, self._converted, trial, whole, bundle) if is_sound else []
+        verdict = trial.verdict(job.stated, self._graphs.of_route(conversion.route).kept_outputs, whole)
         verdict.warnings += conversion.warnings + devices.warnings + bundle_warnings
         verdict.warnings += [
             f"The repair {name} is left out, so only the gate guards against the fault that it avoids: {reason}."
@@ -105,9 +115,7 @@ class _TargetGate:
         if simulation := self._conversion.simulation:
             self._judge_recording("model", simulation, self._simulated(simulation))
             return measure_effects(trial, backend, None, graph)
-        interface = as_application(self._conversion.interface, self._job.app)
-        opener = partial(backend.open, self._converted.files, interface, self._built.arithmetic, self._workspace)
-        with trial.run("model", opener, self._conversion.gate_samples, self._job.limits) as session:
+        with trial.run("model", self._target.open, self._conversion.gate_samples, self._job.limits) as session:
             return measure_effects(trial, backend, session, graph)
 
     def _simulated(self, recording: Recording) -> Path:
@@ -118,7 +126,7 @@ class _TargetGate:
         path, is_screen = self._workspace.scratch / "simulated.bin", recording is self._conversion.screen
         with (
             working("Screening it again" if is_screen else "Building it again for the simulator"),
-            self._open_screen() if is_screen else self._rebuild(self._built.precision, True) as session,
+            self._target.open_screen() if is_screen else self._target.rebuild(self._built.precision, True) as session,
         ):
             if (
                 record(session, self._graphs.model.samples, recording.samples, path).sha256 != recording.sha256
@@ -127,26 +135,18 @@ class _TargetGate:
                 self._notes.append("The gate ran a second build, whose outputs are not exactly those of the first.")
         return path
 
-    def _open_screen(self) -> Session:
-        converted, source = self._converted, self._source()
-        return converted.backend.open_screen(source, converted.files, self._conversion.interface, self._workspace)
-
-    def _source(self) -> Source:
-        return source_again(self._built, self._graphs, self._conversion, self._workspace)
-
     def _judge_recording(self, name: str, recording: Recording, path: Path) -> None:
         is_float = name == "float_build"
         limits = self._job.float_limits if is_float else self._job.limits
         precision = self._converted.backend.float_precision if is_float else self._built.precision
         self._trial.add(
-            name, recording, read_samples(path), limits, precision, partial(self._rebuild, precision, not is_float)
+            name,
+            recording,
+            read_samples(path),
+            limits,
+            precision,
+            partial(self._target.rebuild, precision, not is_float),
         )
-
-    def _rebuild(self, precision: str, as_app: bool, without: Sequence[str] = ()) -> Session:
-        session = rebuild(self._built, self._graphs, self._conversion, precision, self._workspace, without)
-        if as_app:
-            session.rebind(as_application(session.interface, self._job.app))
-        return session
 
     def _explain(self, verdict: Verdict, failed: Pass, equipment: dict[str, Any]) -> None:
         name, runs = failed.run.name, {one.run.name: one.run for one in self._trial.passes}
@@ -162,7 +162,7 @@ class _TargetGate:
             derived=self._conversion.interface if self._job.app and name != "float_build" else None,
             float_error=worst_error(in_float) if in_float and name == "model" else None,
             repairs=self._repair_trials(failed) if is_own else None,
-            fp16=fp16_trials(failed, self._converted, self._graphs, self._source, self._workspace),
+            fp16=fp16_trials(failed, self._converted, self._graphs, self._target.source, self._workspace),
             another_way=untried_ways_out(self._graphs.model, self._built),
             has_higher_precision=self._converted.backend.float_precision == "fp32",
             **equipment,
@@ -194,5 +194,5 @@ class _TargetGate:
             skipped, workspace = [*job.skip_repairs, *done.left_out], self._workspace.inside("proof")
             return repair_graph(self._graphs, job, done.route, skipped, indices, workspace).disproved
 
-        open_without = partial(self._rebuild, failed.precision, failed.run.name == "model")
+        open_without = partial(self._target.rebuild, failed.precision, failed.run.name == "model")
         return RepairTrials(names, disprove, open_without if done.right_in_float else None)

@@ -16,13 +16,14 @@ from paritygate.pipeline.diagnosis.run import diagnose
 from paritygate.pipeline.gate.judge import distance, rounded
 from paritygate.pipeline.gate.metrics.scoring import Scorer
 from paritygate.pipeline.gate.reference import Reference
-from paritygate.pipeline.gate.runs import judge_run, verdict_of
+from paritygate.pipeline.gate.runs import judge_run
 from paritygate.pipeline.gate.unused_limits import unused_limits
-from paritygate.pipeline.workflows.export import open_torch
 from paritygate.pipeline.workflows.metrics.causes import metric_causes, too_few_warnings
 from paritygate.pipeline.workflows.metrics.recipes import Found, best_recipe
 from paritygate.pipeline.workflows.metrics.scorers import make_scorer
+from paritygate.pipeline.workflows.reference import open_torch
 from paritygate.pipeline.workflows.results import Exported
+from paritygate.pipeline.workflows.whole.base import Findings
 from paritygate.schemas.jobs import LabelsJob
 from paritygate.schemas.limits import Limits
 from paritygate.schemas.records import Labels, Recording
@@ -112,9 +113,11 @@ class Trial:
 
         return Lazy(range(len(first.indices)), sample), first.indices
 
-    def verdict(self, stated: Limits | None = None, previous: Path | None = None) -> Verdict:
+    def verdict(
+        self, stated: Limits | None = None, previous: Path | None = None, whole: Findings | None = None
+    ) -> Verdict:
         """Sums up the passes. `stated` is the limits that the user wrote; `previous` is what the stage before kept."""
-        verdict = verdict_of(self.subject, self.precision, [one.run for one in self.passes])
+        verdict = (whole or Findings()).verdict(self.subject, self.precision, [one.run for one in self.passes])
         verdict.warnings += unused_limits(verdict, stated, self.references[0].profiles) if stated else ()
         verdict.warnings += [*self.labels.warnings, *too_few_warnings(self.passes[0].run)]
         if previous and not self.passes[0].run.problems:

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from paritygate.pipeline._support.arrays import Array, Arrays, write_samples
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline._support.user_code.loading import user_child
@@ -9,6 +11,7 @@ from paritygate.pipeline._support.user_code.watching import Reads
 from paritygate.pipeline.gate.decisions.base import describe_values
 from paritygate.pipeline.gate.metrics.base import Marks, Measure, Task, Unit
 from paritygate.pipeline.gate.reference import Reference
+from paritygate.pipeline.gate.texts import as_text, is_text
 from paritygate.schemas.jobs import LabelsJob
 from paritygate.schemas.verdict import Answer
 
@@ -27,7 +30,8 @@ class OwnMetric(Measure):
     def mark(self, units: Sequence[Unit], outputs: Sequence[Arrays], subsets: Sequence[Array]) -> Marks:
         def both(unit: Unit, got: Arrays) -> Arrays:
             sides = {"outputs": got, "reference": self.reference.outputs[unit.index]}
-            return {side: self.parts(arrays, unit)[self.name] for side, arrays in sides.items()}
+            own = {side: self.parts(arrays, unit)[self.name] for side, arrays in sides.items()}
+            return {side: np.array(as_text(one)) if is_text(one) else one for side, one in own.items()}
 
         write_samples(path := self._workspace.scratch.absolute() / "scored.bin", map(both, units, outputs))
         with user_child("metric", f"{__package__}.own_worker", self._workspace, self._job.env) as child:

@@ -20,15 +20,18 @@ class Worker(UserCodeWorker):
         """The metric on each subset of the samples in `path`, and on each sample if the function gives that."""
         call, name, stored = load_function(function, code), split_function(function)[1], read_samples(path)
 
+        def side(key: str, positions: Sequence[int] | Array) -> list[Array | str]:
+            return [str(one) if (one := stored[at][key]).dtype.kind == "U" else one for at in positions]
+
         def on(positions: Sequence[int] | Array) -> Array:
             offered: dict[str, Callable[[], Any]] = {
                 "samples": lambda: [samples[at] for at in positions],
                 "labels": lambda: labels,
-                "reference": lambda: [stored[at]["reference"] for at in positions],
+                "reference": lambda: side("reference", positions),
             }
             with blaming_user(f"{function} failed"):
                 wanted = {key: make() for key, make in offered.items() if key in inspect.signature(call).parameters}
-                return np.asarray(call([stored[at]["outputs"] for at in positions], **wanted), float).squeeze()
+                return np.asarray(call(side("outputs", positions), **wanted), float).squeeze()
 
         whole = on(subsets[0])
         if whole.shape not in ((), (len(samples),)) or not ((whole >= 0) & (whole <= 1)).all():

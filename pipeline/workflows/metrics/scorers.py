@@ -54,7 +54,8 @@ def units_of(index: SampleIndex) -> dict[int, list[Unit]]:
     units = {}
     for at, entry in enumerate(index.entries):
         members = entry.members or [Member(label=entry.label)]
-        size = height_and_width(port, sized(port.shape, index.sizes[entry.size]))[::-1] if port else None
+        lengths = index.sizes[entry.size] or next(iter(index.own_sizes), {})
+        size = height_and_width(port, sized(port.shape, lengths))[::-1] if port else None
 
         def frame(member: Member, size: tuple[int, int] | None = size) -> tuple[float, float, float, float]:
             if not (port and port.pixels and size and member.photo):

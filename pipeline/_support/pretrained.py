@@ -1,0 +1,70 @@
+"""What can be seen of a Hugging Face folder without transformers, and without running any of its code."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from paritygate.pipeline._support.errors import UserError
+from paritygate.pipeline._support.extras import require_extra
+from paritygate.pipeline._support.files import read_text, walk
+
+CONFIG, PROCESSOR = "config.json", "preprocessor_config.json"
+FEATURES = ("input_features", "input_values")  # the inputs that a feature extractor makes from a sound
+MAX_TOKENS = 8192  # of a sample, where the model states no limit
+_TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "vocab.txt", "vocab.json", "spiece.model")
+_WEIGHTS = (".safetensors", ".bin")
+_FOR_OTHER_TOOLS = (".h5", ".msgpack", ".ot", ".onnx", ".gguf", ".tflite")
+
+
+def is_pretrained(path: Path) -> bool:
+    return (path / CONFIG).is_file()
+
+
+def has_tokenizer(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in _TOKENIZER_FILES)
+
+
+def settings_in(path: Path) -> Any:
+    """One of the folder's JSON files, or an empty dict if it is not there."""
+    try:
+        return json.loads(read_text(path)) if path.is_file() else {}
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{path} is not JSON ({error}). Fetch or save the folder again.") from None
+
+
+def longest_text(tokenizer: Any, folder: Path) -> int:
+    """The most tokens that the folder's model takes, given its loaded tokenizer."""
+    stated = [tokenizer.model_max_length, settings_in(folder / CONFIG).get("max_position_embeddings")]
+    stated.append(settings_in(folder / "sentence_bert_config.json").get("max_seq_length"))
+    return int(min(MAX_TOKENS, *filter(None, stated)))
+
+
+def computes_positions(folder: Path) -> bool:
+    """Whether it sorts distances into buckets by a logarithm, as MPNet does. Only a fixed size keeps that exact."""
+    return any("bucket" in key and value for key, value in settings_in(folder / CONFIG).items())
+
+
+def folder_files(folder: Path, with_weights: bool = True) -> list[Path]:
+    """The files that transformers may read."""
+    files = walk(folder, lambda inner: not inner.name.startswith((".", "__pycache__")))
+    left_out = _FOR_OTHER_TOOLS + (() if with_weights else _WEIGHTS)
+    return [file for file in files if not file.name.startswith(".") and file.suffix not in left_out]
+
+
+def weight_files(folder: Path) -> list[Path]:
+    """The model's own, in the first form that transformers would take."""
+    found = ([*folder.glob(pattern)] for pattern in ("model*.safetensors", "pytorch_model*.bin"))
+    return sorted(next(filter(None, found), []))
+
+
+def require_loadable(folder: Path, is_trusted: bool, consent: str = "set trust_remote_code: true") -> None:
+    """Raises an error if transformers is missing, or if the folder asks for its own code and is not trusted."""
+    require_extra("huggingface", str(folder))
+    for name in CONFIG, "tokenizer_config.json", PROCESSOR:
+        if not isinstance(settings := settings_in(folder / name), dict):
+            raise UserError(f"{folder / name} holds no settings. Fetch or save the folder again.")
+        if settings.get("auto_map") and not is_trusted:
+            raise UserError(
+                f"{folder / name} asks for code of its own, which would run on loading. "
+                f"If you trust where it came from, {consent}."
+            )

@@ -1,0 +1,136 @@
+"""Reading one sample for one input: a picture, a sound, a text, an array, or a file for the user's own function."""
+
+from contextlib import ExitStack
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from paritygate.pipeline._support.arrays import Array
+from paritygate.pipeline._support.errors import UserError
+from paritygate.pipeline._support.extras import require_extra
+from paritygate.pipeline._support.files import read_text, write_text
+from paritygate.pipeline._support.pretrained import FEATURES, PROCESSOR, require_loadable
+from paritygate.pipeline._support.process.child import Child
+from paritygate.pipeline._support.process.workspace import Workspace
+from paritygate.pipeline._support.user_code.loading import user_child
+from paritygate.pipeline._support.user_code.watching import Reads
+from paritygate.pipeline.data import decode
+from paritygate.pipeline.data.depths import BitDepths
+from paritygate.pipeline.data.items import Item
+from paritygate.pipeline.data.listing import SOUND_SUFFIXES
+from paritygate.pipeline.data.loop import as_frames
+from paritygate.pipeline.data.media import TOKENIZER, Tokens, fit_sound
+from paritygate.schemas.jobs import CalibrateJob
+from paritygate.schemas.ports import Port
+
+Shape = list[int | str]  # a name stands for any length
+
+
+class RowReader:
+    """It writes into `beside` what an application needs to prepare its inputs alike, such as the tokenizer."""
+
+    def __init__(self, job: CalibrateJob, beside: Path, workspace: Workspace, resources: ExitStack) -> None:
+        self._job, self._beside, self._workspace, self._resources = job, beside, workspace, resources
+        self._depths = BitDepths()
+        self._child: Child | None = None
+        self.photos: dict[str, tuple[int, int]] = {}  # by label, the width and height before the resize
+        if job.tokenizer:
+            self._save_tokenizer(Path(job.tokenizer))
+        if job.features:
+            write_text(beside / PROCESSOR, read_text(Path(job.features, PROCESSOR)))
+
+    def row(self, item: Item, port: Port, shape: Shape) -> Array:
+        """With the batch axis. A picture, a text or a sound is fitted to `shape`, and an array keeps its lengths."""
+        source = item.sources[port.name]
+        if isinstance(source, list):
+            return self._tokenized(source, item, port, shape)
+        if not isinstance(source, Path):
+            return self.of_array(source(), item.label, port, shape)
+        if port.pixels:
+            pixels = np.asarray(self._depths.read(source, port.pixels.color == "gray"))
+            return self._fitted(pixels, item.label, port, shape)
+        array = self._decoded(source, port)
+        return self.of_array(fit_sound(array, port.shape) if port.sample_rate else array, item.label, port, shape)
+
+    def steps(self, item: Item, port: Port) -> Array:
+        """One input of a stream, with time as axis 0. A sound is cut into frames."""
+        source = item.sources[port.name]
+        if isinstance(source, list) or (isinstance(source, Path) and port.pixels):
+            raise UserError(f"{item.label} is no stream. With `state`, give a .npz or an audio file for each stream.")
+        array = self._decoded(source, port) if isinstance(source, Path) else source()
+        is_sound = isinstance(source, Path) and port.sample_rate and all(isinstance(one, int) for one in port.shape)
+        return as_frames(array, [int(one) for one in port.shape]) if is_sound else array
+
+    def of_array(self, array: Array, label: str, port: Port, shape: Shape) -> Array:
+        if port.pixels and array.dtype == np.uint8:
+            return self._fitted(decode.array_as_pixels(array, port.pixels, label), label, port, shape)
+        if (row := decode.with_batch_axis(array, port.shape)) is None:
+            raise UserError(
+                f'{label} has shape {list(array.shape)}, but input "{port.name}" is {port.shape}. '
+                "Correct the sample, or the input's `shape`."
+            )
+        return decode.as_dtype(row, port, label)
+
+    def finish(self) -> Reads | None:
+        """Checks the set as a whole, and returns what was read by the code that has run for it."""
+        self._depths.check()
+        if not self._child:
+            return None
+        self._child.call("check_depths")
+        return self._child.call("reads")
+
+    def _decoded(self, path: Path, port: Port) -> Array:
+        job, settings = self._job, self._job.inputs[port.name]
+        is_sound, key = path.suffix.lower() in SOUND_SUFFIXES, f"models.{job.model}.inputs.{port.name}"
+        if isinstance(function := settings.preprocess, str):
+            return self._call("preprocess", function, tuple(job.code), path, settings.sample_rate)
+        if is_sound and job.features and port.name in FEATURES:
+            require_loadable(Path(job.features), job.trust_remote_code)
+            return self._call("features", Path(job.features), job.trust_remote_code, path, port.name)
+        if settings.sample_rate:
+            return decode.read_sound(path, settings.sample_rate)
+        example = "preprocess: {mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225]}"
+        if is_sound:
+            raise UserError(f"{path} is a sound, so {key} needs the model's rate, as in sample_rate: 16000.")
+        raise UserError(f"{path} is not an array, so {key} needs `preprocess`, as in {example}.")
+
+    def _fitted(self, pixels: Array, label: str, port: Port, shape: Shape) -> Array:
+        assert port.pixels
+        self.photos.setdefault(label, (pixels.shape[1], pixels.shape[0]))
+        return decode.fitted_pixels(pixels, port.pixels, port, [int(length) for length in shape])
+
+    def _tokenized(self, texts: list[str], item: Item, port: Port, shape: Shape) -> Array:
+        if not port.tokens:
+            raise UserError(
+                f'{item.label} is text, but a tokenizer cannot fill input "{port.name}". '
+                "It fills inputs of shape [1, length] and type int64."
+            )
+        return self.of_array(self._tokens.encode(texts, port.model_dump(), shape[1]), item.label, port, shape)
+
+    @cached_property
+    def _tokens(self) -> Tokens:
+        if not (self._beside / TOKENIZER).exists():
+            raise UserError(
+                f"{self._job.tokenizer} has a tokenizer that runs only in Python. Save its tokens in a .npz."
+            )
+        try:
+            return Tokens(self._beside / TOKENIZER)
+        except Exception as error:  # tokenizers raises no narrower one
+            raise UserError(f"{self._job.tokenizer} is no tokenizer ({error}). Give a tokenizer.json.") from None
+
+    def _save_tokenizer(self, path: Path) -> None:
+        if path.is_dir():
+            require_loadable(path, self._job.trust_remote_code)
+            if text := self._call("tokenizer", path, self._job.trust_remote_code):
+                write_text(self._beside / TOKENIZER, text)
+        else:
+            require_extra("huggingface", str(path))
+            write_text(self._beside / TOKENIZER, read_text(path))
+
+    def _call(self, method: str, *arguments: object) -> Any:
+        if not self._child:
+            child = user_child("preprocess", f"{__package__}.worker", self._workspace, self._job.env)
+            self._child = self._resources.enter_context(child)
+        return self._child.call(method, *arguments)

@@ -1,0 +1,19 @@
+"""Text as the gate takes it: a uint32 array of code points, with zeros up to one length."""
+
+import unicodedata
+
+import numpy as np
+
+from paritygate.pipeline._support.arrays import Array
+
+
+def is_text(array: Array) -> bool:
+    return array.dtype == np.uint32 and array.ndim == 1
+
+
+def as_codes(text: str, length: int) -> Array:
+    return np.array([unicodedata.normalize("NFC", text)], f"<U{length}").view(np.uint32)
+
+
+def as_text(codes: Array) -> str:
+    return "".join(map(chr, codes.tolist())).rstrip("\0")

@@ -1,0 +1,71 @@
+"""Files of text and of sound, as people save them."""
+
+import numpy as np
+import pytest
+import soundfile
+
+from paritygate import ToolError, UserError
+from paritygate.pipeline._support import extras
+from paritygate.pipeline.data.decode import read_sound
+from paritygate.pipeline.data.texts import read_texts
+
+PAIRS = [["who, then?", "café one"], ["why", "two"]]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.txt", "who, then?\tcafé one\nwhy\ttwo\n"),
+        ("a.txt", "\ufeffwho, then?\tcafé one\r\n\r\nwhy\ttwo"),
+        ("a.tsv", "Query\tPassage\tLabel\nwho, then?\tcafé one\t1\nwhy\ttwo\t0\n"),
+        ("a.tsv", "who, then?\tcafé one\t1\nwhy\ttwo\t0\n"),
+        ("a.csv", 'id,question,context\n1,"who, then?",café one\n2,why,two\n'),
+        ("a.CSV", "\ufeffquery;passage\r\nwho, then?;café one\r\n;\r\nwhy;two\r\n"),
+        ("a.jsonl", '{"text": "who, then?", "text_pair": "caf\\u00e9 one", "label": 1}\n["why", "two"]\n'),
+    ],
+)
+def test_pairs_read_the_same_in_every_form(tmp_path, name, text):
+    (tmp_path / name).write_bytes(text.encode())
+    assert [texts for _, texts in read_texts(tmp_path / name)] == PAIRS
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "said"),
+    [
+        ("a.txt", "one\ntwo".encode("utf-16"), "not UTF-8"),
+        ("a.txt", b"one\ttwo\tthree\n", "line 1 has 3 columns"),
+        ("a.jsonl", b'{"text": "one"}\n{"text": ', "line 2 is not JSON"),
+        ("a.csv", b'text\n"one\ntwo\n', "Close each quote"),
+    ],
+)
+def test_text_that_cannot_be_read_names_the_cause(tmp_path, name, data, said):
+    (tmp_path / name).write_bytes(data)
+    with pytest.raises(UserError, match=said):
+        read_texts(tmp_path / name)
+
+
+def tone(rate):
+    return 0.5 * np.sin(2 * np.pi * 440 * np.arange(rate // 4) / rate)
+
+
+@pytest.mark.parametrize(
+    ("name", "rate", "channels", "subtype"),
+    [
+        ("a.wav", 16000, 1, "PCM_16"),
+        ("a.WAV", 44100, 2, "PCM_24"),
+        ("a.flac", 48000, 2, None),
+        ("a.wav", 8000, 1, "FLOAT"),
+    ],
+)
+def test_a_sound_reads_the_same_at_any_rate_depth_and_width(tmp_path, name, rate, channels, subtype):
+    soundfile.write(tmp_path / name, np.tile(tone(rate)[:, None], channels), rate, subtype)
+    np.testing.assert_allclose(read_sound(tmp_path / name, 16000)[200:-200], tone(16000)[200:-200], atol=2e-3)
+
+
+def test_a_file_that_is_no_sound_and_a_missing_extra_are_named(tmp_path, monkeypatch):
+    (tmp_path / "a.wav").write_text("<html>")
+    with pytest.raises(UserError, match=r"a\.wav"):
+        read_sound(tmp_path / "a.wav", 16000)
+    monkeypatch.setattr(extras, "find_spec", lambda name: name != "soxr")
+    with pytest.raises(ToolError, match=r"pip install soxr.*`audio` extra"):
+        read_sound(tmp_path / "a.wav", 16000)
