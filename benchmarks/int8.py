@@ -77,12 +77,14 @@ def of_onnxruntime(made: Project, is_dynamic: bool) -> str:
         calibrating, gated, _ = model.samples.quantization_split(None)
         graph = onnx.load(graphs.simplified.onnx)
         graph = onnx.version_converter.convert_version(graph, 13) if graph.opset_import[0].version < 13 else graph
+        # Without VNNI its 8-bit products saturate, and its documentation advises 7-bit weights.
+        options = {"per_channel": True, "reduce_range": "vnni" not in Path("/proc/cpuinfo").read_text()}
         if is_dynamic:
-            quantization.quantize_dynamic(graph, file, ["MatMul", "Gather"], per_channel=True)
+            quantization.quantize_dynamic(graph, file, ["MatMul", "Gather"], **options)
         else:
             feeds = map(model.samples.tensors, calibrating)
             reader = type("Reader", (quantization.CalibrationDataReader,), {"get_next": lambda _: next(feeds, None)})
-            quantization.quantize_static(graph, file, reader(), per_channel=True)
+            quantization.quantize_static(graph, file, reader(), **options)
         trial = Trial("", "int8", model, model.references(job.kinds), workspace, graphs.exported.labels)
         trial.run("model", lambda: open_onnx(file, model.record.interface, workspace, True), gated, job.limits).close()
         return figures(made, trial.verdict(), [file])

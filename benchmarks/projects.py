@@ -15,6 +15,7 @@ from tests.project import ROOT, SHARED, Project, image_input
 os.environ.update(OFFLINE)
 WORK = Path(os.environ.get("PARITYGATE_BENCHMARKS", Path(tempfile.gettempdir()) / "paritygate-benchmarks"))
 _HELPERS = [ROOT / "examples", ROOT / "benchmarks/zoo_models", ROOT / "benchmarks/int8_models", ROOT / ".venv-zoo"]
+_INIT = {"reranker": ["reranker", "--calibration", "pairs.txt"]}  # the example that has no params.yaml
 ENVIRONMENT = (
     os.environ
     | OFFLINE
@@ -42,7 +43,9 @@ def project(name: str, template: str | None = None, *arguments: str) -> Path:
     shutil.copytree(source, folder, dirs_exist_ok=True)
     if not (folder / ".dvc").exists():
         run(folder, sys.executable, "make_inputs.py", *arguments)
-        run(folder, "paritygate", "init")
+        run(folder, "paritygate", "init", *_INIT.get(name, ()))
+        if name in _INIT:  # `init` leaves RKNN's target as a comment
+            (path := folder / "params.yaml").write_text(path.read_text().replace(f"  # {name}-", f"  {name}-"))
     return folder
 
 

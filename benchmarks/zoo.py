@@ -28,6 +28,8 @@ def cell(folder: Path, model: str, target: str, log: str) -> str:
         ]
         reasons = [cause.message for cause in verdict.causes] + [describe_check(check) for check in checks]
         return f"**blocked**: {(reasons or verdict.runs[0].problems)[0]}"
+    if verdict.parts:
+        return f"pass, {verdict.error:.2g}"
     conversion = Conversion.model_validate_json((step / "output/record.json").read_bytes())
     used = [name for name in conversion.repairs if name != "round_fp16_weights"]
     used += [f"route {conversion.route}"] if conversion.route != "simplified" else []

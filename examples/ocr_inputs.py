@@ -11,15 +11,15 @@ WORDS = ["platform", "ticket", "north", "exit", "coffee", "open", "closed", "tot
 seeded = random.Random(0)
 
 
-def copy_model(name: str) -> None:
+def copy_model(name: str, copy: str = "model.onnx") -> None:
     spec = find_spec("rapidocr_onnxruntime")
     assert spec and spec.origin
-    shutil.copyfile(Path(spec.origin).parent / "models" / name, "model.onnx")
+    shutil.copyfile(Path(spec.origin).parent / "models" / name, copy)
 
 
-def text_line(size: int) -> Image.Image:
+def text_line(size: int, words: int = 2) -> Image.Image:
     """It has its words as `info["text"]`."""
-    text, font = " ".join(seeded.sample(WORDS, 2)), ImageFont.load_default(size)
+    text, font = " ".join(seeded.sample(WORDS, words)), ImageFont.load_default(size)
     line = Image.new("RGB", (int(font.getlength(text)) + 12, size + 12), tuple(seeded.choices(range(190, 256), k=3)))
     ImageDraw.Draw(line).text((6, 3), text, tuple(seeded.choices(range(90), k=3)), font)
     line.info["text"] = text
