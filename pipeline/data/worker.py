@@ -24,7 +24,7 @@ class Worker(UserCodeWorker):
     def check_depths(self) -> None:
         self._depths.check()
 
-    def preprocess(self, function: str, code: tuple[str, ...], path: Path, sample_rate: int | None) -> Array:
+    def preprocess(self, function: str, code: tuple[str, ...], path: Path, sample_rate: int | None = None) -> Array:
         """The function gets the path if its parameter is named like one, and else the sound or an upright RGB image."""
         call = _loaded(function, code)
         parameter = next(iter(inspect.signature(call).parameters), "").lower()
