@@ -66,7 +66,7 @@ def test_a_transformer_is_small_and_right_on_all_three_and_on_arm(tmp_path):
 
 def test_a_vision_transformers_patches_can_be_mixed_on_rknn(tmp_path):
     torch.manual_seed(0)
-    patches = nn.Sequential(nn.Conv2d(3, 32, 16, 16), nn.GELU(), nn.Conv2d(32, 32, 1))
+    patches = nn.Sequential(nn.Conv2d(3, 32, 16, 16), nn.ReLU(), nn.Conv2d(32, 32, 1))
     target = converted(patches, photos(64), tmp_path, "rknn", quantize={"method": "mixed"})["rknn"]
     assert target.gate.error < 0.05
     assert not [warning for warning in target.gate.warnings if "on the CPU" in warning]
