@@ -25,7 +25,14 @@ from paritygate.schemas import Verdict
 from paritygate.schemas.jobs import TargetGateJob
 from tests.project import SHARED, Project, targets
 
-TEMPLATES = {"vit": "vit", "minilm": "text", "reranker": "text", "sst2": "text", "ocr_det": "ocr", "ocr_rec": "ocr"}
+TEMPLATES = {
+    "vit": "vit",
+    "minilm": "text",
+    "reranker": "text",
+    "sst2": "text",
+    "ocr_det": "pp_ocr",
+    "ocr_rec": "pp_ocr",
+}
 MODELS = ["resnet18", "resnet50", *TEMPLATES]
 # This computer computes in fp32 either way, and the fp16 screen would take most of the time.
 TARGETS = targets("ncnn", "mnn", precision="int8", arithmetic="fp32") | targets("rknn", precision="int8")
