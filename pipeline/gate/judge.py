@@ -15,6 +15,7 @@ from paritygate.pipeline.gate.limits import merged_limits
 from paritygate.pipeline.gate.pair import Pair
 from paritygate.pipeline.gate.reference import Reference
 from paritygate.pipeline.gate.subject import Subject
+from paritygate.pipeline.gate.texts import share_edited
 from paritygate.schemas.limits import Limits
 from paritygate.schemas.verdict import Check, OutputFigures, SampleFigures
 
@@ -113,7 +114,9 @@ def _figures(subject: Subject, size: str | None) -> OutputFigures:
 
 
 def _error(subject: Subject, pair: Pair) -> float:
-    """For class numbers, the share that changed."""
+    """For class numbers and text, the share that changed."""
+    if subject.is_text:
+        return share_edited(pair.expected, pair.got)
     return pair.mean(pair.expected != pair.got) if subject.discrete else pair.rms_error / subject.profile.yardstick
 
 

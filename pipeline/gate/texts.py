@@ -17,3 +17,10 @@ def as_codes(text: str, length: int) -> Array:
 
 def as_text(codes: Array) -> str:
     return "".join(map(chr, codes.tolist())).rstrip("\0")
+
+
+def share_edited(expected: Array, got: Array) -> float:
+    """The characters to add, drop or replace, as a share of the longer text."""
+    from rapidfuzz.distance.Levenshtein import normalized_distance
+
+    return normalized_distance(as_text(expected), as_text(got))

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from paritygate.pipeline.gate.runs import verdict_of
+from paritygate.pipeline.gate.texts import as_codes
 from paritygate.pipeline.report.text import describe_verdict
 from paritygate.pipeline.workflows.judge.compare import compare_files
 from tests.judging import failures, judged
@@ -158,3 +159,10 @@ def test_compare_gives_exit_codes_and_starts_without_torch(project):
     assert json.loads(same.out)["passed"] and "torch" not in same.err
     for files, code in {("ref", "bad"): 1, ("one", "one"): 2, ("ref", "absent"): 2}.items():
         assert project.cli("compare", *(f"{name}.npz" for name in files), "--precision", "fp16").code == code
+
+
+@pytest.mark.parametrize("stored_length", [36, 500])
+@pytest.mark.parametrize("got", ["pen daily", "open daisy"], ids=["dropped", "replaced"])
+def test_the_error_of_a_text_counts_its_edits_and_not_its_padding(got, stored_length):
+    sides = (np.stack([as_codes(text, stored_length)] * 16) for text in ("open daily", got))
+    assert judged(*sides, kind="sequence").outputs[0].error == pytest.approx(0.1)
