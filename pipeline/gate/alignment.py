@@ -62,11 +62,8 @@ class Alignment:
                 if match.tied.any():
                     compared[name] = _by_row(member, ~match.tied, got[name])
         for name, profile in self._reference.profiles.items():
-            settings = self._reference.kinds.get(name)
-            if settings and settings.kind == "sequence" and settings.blank is not None and profile.probabilities:
-                axis = class_axis(name, settings, profile.mean.shape)
-                if settings.blank < profile.mean.shape[axis]:  # else the decision says what is wrong
-                    got[name] = with_reference_timing(expected[name], got[name], axis, settings.blank)
+            if ctc := self._ctc(name):
+                got[name] = with_reference_timing(expected[name], got[name], *ctc)
             if sentinels := profile.sentinels:
                 limits, sides = self._limits[name], (expected[name].astype(float), got[name].astype(float))
                 # As much as any other constant slice may be off.
@@ -78,6 +75,15 @@ class Alignment:
             got | {name: np.where(at, got[name], expected[name]) for name, at in compared.items()},
             compared,
         )
+
+    def _ctc(self, name: str) -> tuple[int, int] | None:
+        """The axis of the classes and the blank, if the output holds CTC's probabilities."""
+        settings, profile = self._reference.kinds.get(name), self._reference.profiles[name]
+        if not settings or settings.kind != "sequence" or settings.blank is None or not profile.probabilities:
+            return None
+        axis = class_axis(name, settings, profile.mean.shape)
+        # Of a blank that is no class, the decision says what is wrong.
+        return (axis, settings.blank) if settings.blank < profile.mean.shape[axis] else None
 
     def subjects(self) -> list[Subject]:
         """One for each output. In a table, the score that ranks the rows and the class numbers get one each too."""
@@ -111,7 +117,8 @@ class Alignment:
             expected, got, compared = self.sample(position)
             at = compared.get(name) if kept is None else compared.get(name, np.True_) & kept
             shape = self._reference.shapes[self._indices[position]][name]
-            return Pair(*self._named(position), profile, expected[name], got[name], at, (expected, got), shape)
+            own = self._got[position][name] if self._ctc(name) else None
+            return Pair(*self._named(position), profile, expected[name], got[name], at, (expected, got), shape, own)
 
         reference = self._reference
         settings = reference.kinds.get(name) or Output()

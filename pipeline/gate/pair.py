@@ -26,6 +26,7 @@ class Pair:
     compared: Array | None = None  # None for everywhere; false on matched sentinels and on rows that tie at a cut-off
     siblings: tuple[Arrays, Arrays] = field(default_factory=lambda: ({}, {}))  # every output of the two sides
     own_shape: tuple[int, ...] = ()  # before a short output was repeated up to the longest
+    own_timing: Array | None = None  # `got` before CTC's timing was set aside
     _slice_errors: dict[int, Array] = field(default_factory=dict)
 
     @cached_property

@@ -1,6 +1,7 @@
 """A sequence, decoded and compared whole: one wrong character makes a wrong line."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -20,6 +21,8 @@ class Lines(Classes):
     def compare(self, pair: Pair) -> Choices:
         if (self.settings.blank or 0) >= self.profile.mean.shape[self.axis]:
             raise misfit(self.subject.name, self.profile.mean.shape, f"has no class {self.settings.blank} for `blank`")
+        if pair.own_timing is not None:  # a changed line keeps all its noise, so the others must too
+            pair = replace(pair, got=pair.own_timing)
         best, picked, tied, moved = map(as_lines, self.picks(pair))
         changed = changed_lines(best, picked, self.settings.blank)
         # With every tie decided as the reference did, the line may come out right.
