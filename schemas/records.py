@@ -92,10 +92,10 @@ class Labels(Schema):
 
 class ExportRecord(Schema):
     form: str
-    exporter: str
-    opset: int
+    exporter: str = "none"
+    opset: int = 0
     interface: Interface
-    torchscript_error: str | None
+    torchscript_error: str | None = None
     unrepeatable: str | None  # how a second run of the reference differed
     exporters_tried: list[str] = []
     random_nodes: dict[str, str] = {}  # with their operators

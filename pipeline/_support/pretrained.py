@@ -57,6 +57,11 @@ def weight_files(folder: Path) -> list[Path]:
     return sorted(next(filter(None, found), []))
 
 
+def loading_options(is_trusted: bool) -> dict[str, Any]:
+    """For every `from_pretrained`: nothing is fetched, and only a trusted folder's code runs."""
+    return {"local_files_only": True, "trust_remote_code": is_trusted}
+
+
 def require_loadable(folder: Path, is_trusted: bool, consent: str = "set trust_remote_code: true") -> None:
     """Raises an error if transformers is missing, or if the folder asks for its own code and is not trusted."""
     require_extra("huggingface", str(folder))

@@ -17,7 +17,7 @@ from paritygate.pipeline.data import decode
 from paritygate.pipeline.data.images import is_pixels
 from paritygate.pipeline.data.items import Item, capped, find_items
 from paritygate.pipeline.data.lengths import OWN, Sizing, extremes, padded, size_of
-from paritygate.pipeline.data.ports import describe_size, input_ports, sized
+from paritygate.pipeline.data.ports import describe_size, input_ports, is_dynamic, sized
 from paritygate.pipeline.data.rows import RowReader
 from paritygate.pipeline.data.samples import BESIDE, INDEX_FILE, SAMPLES_FILE, Samples
 from paritygate.pipeline.data.streams import read_stream
@@ -68,7 +68,7 @@ class _Builder:
             found = given.get(path) or find_items(Path(path), job, resources)
             self._sets.append(_Set(path, items := capped(found, job.max_samples), gated, not self._sets))
             self.index.left_out += sorted({item.label for item in found} - {item.label for item in items})
-        dynamic = [port for port in self._ports if any(isinstance(length, str) for length in port.shape)]
+        dynamic = [port for port in self._ports if is_dynamic(port)]
         is_open = dynamic and not job.state and not any(port.pixels for port in dynamic)
         self._sizing = self._by_own_lengths() if is_open else None
 

@@ -43,6 +43,10 @@ def extremes(sizes: Sequence[Size]) -> list[Size]:
     return [smallest] if smallest == largest else [smallest, largest]
 
 
+def _holds(size: Size, own: Size) -> bool:
+    return all(size[name] >= own[name] for name in own)
+
+
 def _volume(size: Size) -> int:
     return math.prod(size.values())
 
@@ -70,14 +74,14 @@ class Sizing:
         """A target's size takes every sample that it can hold, and any other those to which it is the nearest."""
         if size == OWN or (size in self.fixed and self.is_text):
             return True
-        holding = [one for one in [*self.listed, *self.fixed] if all(one[name] >= own[name] for name in own)]
+        holding = [one for one in [*self.listed, *self.fixed] if _holds(one, own)]
         return size in holding and (size in self.fixed or _volume(size) == min(map(_volume, holding)))
 
     def filled(self, gated: Sequence[Size], path: str) -> list[Size]:
         """The sizes that get samples enough for a gate."""
         sizes = self.listed + [size for size in self.fixed if size not in self.listed]
         for size in sizes:
-            held = sum(self.is_text or all(size[name] >= own[name] for name in own) for own in gated)
+            held = sum(self.is_text or _holds(size, own) for own in gated)
             if held < (2 if size in self.fixed else 1):
                 raise UserError(
                     f"{path} has {'only one' if held else 'no'} sample that fits into {describe_size(size)}. "

@@ -84,6 +84,11 @@ def listed_files(path: Path, inputs: int) -> list[Path]:
     return [file for row in read_list(path, inputs) for file in row]
 
 
+def files_of_one_input(path: Path) -> list[Path]:
+    """Those that a list names, or that a folder holds, or the file itself."""
+    return listed_files(path, 1) if is_list_file(path) else set_files(path)
+
+
 def files_in_list(path: Path, job: CalibrateJob) -> list[Path]:
     """Those that the job's set at `path` names, if it is a list of files."""
     is_list = is_list_file(path, bool(job.tokenizer))

@@ -27,6 +27,10 @@ def per_channel(values: list[float] | float, channels: int) -> list[float]:
     return listed * channels if len(listed) == 1 else listed
 
 
+def is_dynamic(port: Port) -> bool:
+    return any(isinstance(length, str) for length in port.shape)
+
+
 def input_ports(job: CalibrateJob) -> list[Port]:
     """The job's inputs, each with what it takes from the tokenizer or from a sound file."""
     ports = [input_port(name, settings) for name, settings in job.inputs.items()]

@@ -22,6 +22,7 @@ from paritygate.pipeline.data.items import Item
 from paritygate.pipeline.data.listing import SOUND_SUFFIXES
 from paritygate.pipeline.data.loop import as_frames
 from paritygate.pipeline.data.media import TOKENIZER, Tokens, fit_sound
+from paritygate.pipeline.data.ports import is_dynamic
 from paritygate.schemas.jobs import CalibrateJob
 from paritygate.schemas.ports import Port
 
@@ -60,7 +61,7 @@ class RowReader:
         if isinstance(source, list) or (isinstance(source, Path) and port.pixels):
             raise UserError(f"{item.label} is no stream. With `state`, give a .npz or an audio file for each stream.")
         array = self._decoded(source, port) if isinstance(source, Path) else source()
-        is_sound = isinstance(source, Path) and port.sample_rate and all(isinstance(one, int) for one in port.shape)
+        is_sound = isinstance(source, Path) and port.sample_rate and not is_dynamic(port)
         return as_frames(array, [int(one) for one in port.shape]) if is_sound else array
 
     def of_array(self, array: Array, label: str, port: Port, shape: Shape) -> Array:

@@ -1,15 +1,14 @@
 """A file of text samples: lines, pairs with a tab between them, a CSV, or JSON Lines."""
 
 import csv
-import io
 import json
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from paritygate.pipeline._support.errors import UserError, some
 from paritygate.pipeline._support.files import read_text
+from paritygate.pipeline.data.csv_rows import csv_rows
 from paritygate.pipeline.data.listing import MAX_SAMPLES, numbered_lines, too_many
 
 _FIRST = ("query", "question", "premise", "sentence1", "text1", "text_a", "text", "sentence", "content", "review")
@@ -38,7 +37,7 @@ def read_texts(path: Path) -> list[Row]:
     if suffix in (".jsonl", ".ndjson", ".json"):
         rows = [(number, _of_json(line, f"{path}, line {number}")) for number, line in lines]
     elif suffix == ".csv":
-        rows = _text_columns(path, list(_csv_rows(path, lines[0][1]))) if lines else []
+        rows = _text_columns(path, csv_rows(read_text(path), _separator(lines[0][1]), path)) if lines else []
     else:
         rows = _text_columns(path, [(number, line.split("\t")) for number, line in lines])
     rows = [(number, [text.strip() for text in texts if text.strip()]) for number, texts in rows]
@@ -71,15 +70,8 @@ def _text_columns(path: Path, rows: list[Row]) -> list[Row]:
     return [(number, [cells[at] for at in places if at < len(cells)]) for number, cells in rows[1:]]
 
 
-def _csv_rows(path: Path, first: str) -> Iterator[Row]:
-    separator = max(",;\t", key=lambda one: len(next(csv.reader([first[:10_000]], delimiter=one))))
-    reader = csv.reader(io.StringIO(read_text(path)), delimiter=separator, skipinitialspace=True, strict=True)
-    try:
-        yield from ((reader.line_num, cells) for cells in reader if "".join(cells).strip())
-    except csv.Error as error:
-        raise UserError(
-            f"{path}, line {reader.line_num}: {error}. Close each quote, and double one in a text."
-        ) from None
+def _separator(first: str) -> str:
+    return max(",;\t", key=lambda one: len(next(csv.reader([first[:10_000]], delimiter=one))))
 
 
 def _of_json(line: str, place: str) -> list[str]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from paritygate.pipeline._support.arrays import Array
-from paritygate.pipeline._support.pretrained import longest_text
+from paritygate.pipeline._support.pretrained import loading_options, longest_text
 from paritygate.pipeline._support.user_code.loading import UserCodeWorker, blaming_user, load_function
 from paritygate.pipeline.data.decode import read_sound
 from paritygate.pipeline.data.depths import BitDepths
@@ -43,7 +43,7 @@ class Worker(UserCodeWorker):
         from transformers import AutoTokenizer
 
         with blaming_user(f"The tokenizer of {folder} cannot be loaded"):
-            whole = AutoTokenizer.from_pretrained(folder, local_files_only=True, trust_remote_code=is_trusted)
+            whole = AutoTokenizer.from_pretrained(folder, **loading_options(is_trusted))
         if not hasattr(whole, "backend_tokenizer"):
             return None  # it runs only in Python
         plain, pad = whole.backend_tokenizer, whole.pad_token or whole.eos_token or whole.convert_ids_to_tokens(0)
@@ -63,4 +63,4 @@ class Worker(UserCodeWorker):
 def _extractor(folder: Path, is_trusted: bool) -> Any:
     from transformers import AutoFeatureExtractor
 
-    return AutoFeatureExtractor.from_pretrained(folder, local_files_only=True, trust_remote_code=is_trusted)
+    return AutoFeatureExtractor.from_pretrained(folder, **loading_options(is_trusted))

@@ -106,7 +106,7 @@ def _figures(subject: Subject, size: str | None) -> OutputFigures:
         worst_cosine=round(cosines.min(), 9),
         error=rounded(_overall(subject, errors)),
         exact_agreement=None if exact is None else rounded(exact),
-        checks=[_held_to(check.name, check.limit, one) for check, one in results if isinstance(one, Figure)],
+        checks=[held_to(check.name, check.limit, one) for check, one in results if isinstance(one, Figure)],
         unchecked=[one.reason for _, one in results if isinstance(one, Unchecked)],
         sample_errors=[rounded(error) for error in own_errors],
         worst_samples=[_sample(subject.pairs[at], cosines[at], own_errors[at], decision) for at in worst],
@@ -141,7 +141,7 @@ def _answers(decision: Decision | None, pair: Pair) -> tuple[str, str]:
         return decision.answers(pair) if decision else (describe_values(pair.expected), describe_values(pair.got))
 
 
-def _held_to(name: str, limit: float, figure: Figure) -> Check:
+def held_to(name: str, limit: float, figure: Figure) -> Check:
     at_least, value = name.startswith("min_"), float(figure.value)
     return Check(
         name=name,

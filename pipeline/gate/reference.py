@@ -119,6 +119,11 @@ class Reference:
         return list(found.values())
 
 
+def first_refusal(references: Sequence[Reference]) -> str | None:
+    """Why one of them could not show a fault, if any could not."""
+    return next(filter(None, (reference.refusal() for reference in references)), None)
+
+
 def as_judged(samples: Sequence[Arrays]) -> Sequence[Arrays]:
     """The samples with each scalar as an array of one value, and no float16, in which a sum would overflow."""
 

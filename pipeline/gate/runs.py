@@ -35,6 +35,11 @@ def judge_run(
     return run
 
 
+def has_wrong_outputs(run: Run) -> bool:
+    """Whether it has a problem or a failed check of an output. Its metrics do not count."""
+    return bool(run.problems) or not all(check.passed for output in run.outputs for check in output.checks)
+
+
 def joined_run(runs: Sequence[Run]) -> Run:
     """One run from those of several sizes."""
     lists = {key: [one for run in runs for one in getattr(run, key)] for key in ("problems", "outputs", "timelines")}

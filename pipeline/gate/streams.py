@@ -9,17 +9,18 @@ import numpy as np
 
 from paritygate.pipeline._support.arrays import Array, Arrays, Lazy, column, rms, select, spread_over_time
 from paritygate.pipeline.gate.alignment import Alignment
+from paritygate.pipeline.gate.checks.base import Figure
 from paritygate.pipeline.gate.decisions import decision_for
 from paritygate.pipeline.gate.discrete import is_discrete
-from paritygate.pipeline.gate.judge import rounded
+from paritygate.pipeline.gate.judge import held_to, rounded
 from paritygate.pipeline.gate.limits import limits_of
 from paritygate.pipeline.gate.pair import LARGEST
 from paritygate.pipeline.gate.profile import SIGMOID_NOISE, Profile
 from paritygate.pipeline.gate.reference import Reference
-from paritygate.pipeline.gate.runs import joined_run, judge_run
+from paritygate.pipeline.gate.runs import has_wrong_outputs, joined_run, judge_run
 from paritygate.schemas.limits import Limits
 from paritygate.schemas.params import Output
-from paritygate.schemas.verdict import Check, OutputFigures, Run, Timeline
+from paritygate.schemas.verdict import OutputFigures, Run, Timeline
 
 STRETCHES, LEAST_IN_A_STRETCH = 8, 64  # of time, each held to `max_error`; and the steps of all streams in one
 IN_A_ROW = 16  # steps that are held to `max_sample_error` together, wherever they lie
@@ -85,7 +86,7 @@ class Streams:
         for figures in (one for one in run.outputs if one.name not in errors):
             for number, error in zip(numbers, figures.sample_errors, strict=True):
                 worst[self._steps[number][0]] = max(worst[self._steps[number][0]], error)
-        run.passed = all(check.passed for figures in run.outputs for check in figures.checks)
+        run.passed = not has_wrong_outputs(run)
         return JudgedStreams(run, chosen, worst)
 
     def _chosen(self, streams: Sequence[Arrays], indices: Sequence[int]) -> dict[int, Arrays]:
@@ -229,5 +230,4 @@ def _tighten(figures: OutputFigures, name: str, value: float, where: str) -> Non
     sign = -1 if name.startswith("min_") else 1
     for at, check in enumerate(figures.checks):
         if check.name == name and sign * value > sign * check.value:
-            passed = bool(sign * value <= sign * check.limit + 1e-12)
-            figures.checks[at] = Check(name=name, value=rounded(value), limit=check.limit, passed=passed, where=where)
+            figures.checks[at] = held_to(name, check.limit, Figure(value, where))

@@ -40,8 +40,6 @@ def export_model(
         warm_backends(backends, workspace.tools)  # only now, since the reference has needed every core
         record = ExportRecord(
             form=form,
-            exporter="none",
-            opset=0,
             interface=interface,
             torchscript_error="the checkpoint is an ONNX file",
             unrepeatable=unrepeatable,
@@ -60,7 +58,7 @@ def _export_from_torch(session: Session, model: Exported, record: ExportRecord, 
         record.unrepeatable = f"running it changed {some(learning, 2)}"
     with working("Exporting to ONNX"):
         export = partial(session.child.call, "export", example, record.interface)
-        record.exporter = export(job.export, workspace.scratch, folder / ONNX)[0]
+        record.exporter = export(job.export, workspace.scratch, folder / ONNX)
         record.exporters_tried = [record.exporter]
         is_right = partial(_is_right, record.interface, model, workspace)
         may_be_better = job.export.exporter == "auto" and record.exporter != "dynamo"

@@ -131,7 +131,8 @@ def _calibrate(name: str, model: Model, targets: Iterable[Target]) -> jobs.Calib
     has_features = (Path(model.checkpoint) / PROCESSOR).is_file() and not model.inputs.keys().isdisjoint(FEATURES)
     fixed = dict.fromkeys(tuple(sorted(one.size.items())) for one in targets if one.size)
     libraries = ["soundfile", "soxr"] * (has_features or any(one.sample_rate for one in model.inputs.values()))
-    libraries += ["tokenizers"] * bool(tokenizer_of(model))
+    tokenizer = tokenizer_of(model)
+    libraries += ["tokenizers"] * bool(tokenizer)
     recipes = [one.preprocess for one in model.inputs.values() if isinstance(one.preprocess, Preprocess)]
     return jobs.CalibrateJob(
         model=name,
@@ -140,7 +141,7 @@ def _calibrate(name: str, model: Model, targets: Iterable[Target]) -> jobs.Calib
         code=model.code if runs_code else [],
         env=variables(model) if runs_code else {},
         fixed_sizes=list(map(dict, fixed)),
-        tokenizer=tokenizer_of(model),
+        tokenizer=tokenizer,
         features=model.checkpoint if has_features else None,
         **model.model_dump(
             include={"calibration", "validation", "max_samples", "inputs", "sizes", "state", "trust_remote_code"}

@@ -5,6 +5,7 @@ from paritygate.pipeline._support.errors import UserError
 from paritygate.pipeline._support.files import fresh_folder, write_json
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline.data.samples import Samples
+from paritygate.pipeline.gate.reference import first_refusal
 from paritygate.pipeline.workflows.jobs import ModelJobs
 from paritygate.pipeline.workflows.parts.recording import record_whole
 from paritygate.pipeline.workflows.parts.steps import require_convertible
@@ -39,12 +40,11 @@ def _problem(jobs: ModelJobs, samples: Samples, indices: list[int], workspace: W
     else:
         with open_source(jobs.export, model.given, folder, workspace) as session:
             interface, unrepeatable = record_reference(session, model)
-        about = {"form": "", "exporter": "none", "opset": 0, "torchscript_error": None}
-        record = ExportRecord.model_validate({**about, "interface": interface, "unrepeatable": unrepeatable})
+        record = ExportRecord(form="", interface=interface, unrepeatable=unrepeatable)
     if record.unrepeatable:
         raise UserError(
             f"models.{jobs.export.model}: the reference does not repeat: {record.unrepeatable}. If it draws noise, "
             "set `noise_inputs: true`. Otherwise see that no Dropout or BatchNorm is in train mode."
         )
     write_json(folder / RECORD, record)
-    return next(filter(None, (one.refusal() for one in model.references(jobs.gate_export.kinds))), None)
+    return first_refusal(model.references(jobs.gate_export.kinds))

@@ -169,6 +169,10 @@ class Converted:
         return backend_named(self.job.backend)
 
     @property
+    def is_fp16_on_arm(self) -> bool:
+        return self.backend.runs_on_arm and self.job.arithmetic == "fp16"
+
+    @property
     def files(self) -> list[Path]:
         return self.backend.model_files(self.folder)
 

@@ -36,11 +36,11 @@ def convert(
 ) -> Build:
     """Writes the .rknn file, and returns a build whose session is the simulator. Rules that fail are switched off."""
     workspace, interface = source.workspace, device_interface(source.interface, job.app)
-    config = {"target_platform": platform, **_normalization(interface), **job.options}
     if calibration and calibration.written:  # its QuantizeLinear pairs state all that is to be int8
         job = job.model_copy(update={"options": crashing_rules.for_marked_graphs(job.options)})
-        source, calibration, config = replace(source, file=calibration.written), None, config | job.options
+        source, calibration = replace(source, file=calibration.written), None
     graph = link(source.file, workspace.scratch / "model.onnx")
+    config = {"target_platform": platform, **_normalization(interface), **job.options}
     dataset, in_float = None, []
     if calibration:
         from paritygate.pipeline.backends.rknn.int8 import float_tensors, write_dataset

@@ -1,13 +1,11 @@
 """Labels in a table: a CSV as a program or a spreadsheet saves it, or an array with a row for each sample."""
 
-import csv
-import io
 import re
-from collections.abc import Iterator
 from pathlib import Path
 
 from paritygate.pipeline._support.arrays import Array
 from paritygate.pipeline._support.errors import UserError, some
+from paritygate.pipeline.data.csv_rows import csv_rows
 from paritygate.pipeline.data.labels.files import read_limited
 from paritygate.schemas.records import Label, Truth
 
@@ -71,23 +69,19 @@ def _rows(path: Path) -> tuple[str, list[tuple[int, list[str]]]]:
     first = re.sub(r'"[^"]*"', "", next((line for line in lines if _may_be_a_row(line)), "").strip())
     # A comma may be part of a name or a text, and a semicolon of a text.
     separator = "\t" if "\t" in first else min((one for one in ";," if one in first), key=first.index, default=" ")
-    cells: Iterator[tuple[int, list[str]]]
-    if separator == " ":
-        cells = ((number, line.split(None, 1)) for number, line in enumerate(lines, 1))
-    else:
-        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
-        cells = ((reader.line_num, row) for row in reader)
     try:
-        rows = [(line, row) for line, row in cells if "".join(row).strip()]
-    except csv.Error as error:
+        rows = _split(lines, None, 1) if separator == " " else csv_rows(text, separator, path)
+    except UserError:
         if separator != "\t":
-            raise UserError(
-                f"{path}, line {reader.line_num}: {error}. Close each quote, and double one in a text."
-            ) from None
-        rows = [(number, line.split("\t")) for number, line in enumerate(lines, 1) if line.strip()]  # never quoted
+            raise
+        rows = _split(lines, "\t")  # never quoted
     if not rows or max(len(row) for _, row in rows) < 2:
         raise UserError(f"{path} needs two columns, as in `file,label`: each sample's name, and its truth.")
     return separator, rows
+
+
+def _split(lines: list[str], separator: str | None, most: int = -1) -> list[tuple[int, list[str]]]:
+    return [(number, line.split(separator, most)) for number, line in enumerate(lines, 1) if line.strip()]
 
 
 def _may_be_a_row(line: str) -> bool:

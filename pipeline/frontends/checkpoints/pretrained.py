@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from paritygate.pipeline._support.errors import UserError, some
-from paritygate.pipeline._support.pretrained import CONFIG, require_loadable, settings_in, weight_files
+from paritygate.pipeline._support.pretrained import CONFIG, loading_options, require_loadable, settings_in, weight_files
 from paritygate.pipeline._support.user_code.loading import blaming_user
 
 _POOLINGS = {"cls_token": "cls", "mean_tokens": "mean", "max_tokens": "max"}
@@ -20,7 +20,7 @@ def load_pretrained(folder: Path, is_trusted: bool) -> torch.nn.Module:
     require_loadable(folder, is_trusted)
     import transformers
 
-    options = {"local_files_only": True, "trust_remote_code": is_trusted}
+    options = loading_options(is_trusted)
     with blaming_user(f"{folder} cannot be loaded by transformers {transformers.__version__}"):
         config = transformers.AutoConfig.from_pretrained(folder, **options)
         config.use_cache = False

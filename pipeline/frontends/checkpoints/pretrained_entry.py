@@ -8,11 +8,18 @@ from typing import Any
 import torch
 
 from paritygate.pipeline._support.errors import UserError
-from paritygate.pipeline._support.pretrained import CONFIG, PROCESSOR, has_tokenizer, longest_text, settings_in
+from paritygate.pipeline._support.pretrained import (
+    CONFIG,
+    PROCESSOR,
+    has_tokenizer,
+    loading_options,
+    longest_text,
+    settings_in,
+)
 from paritygate.pipeline._support.user_code.loading import blaming_user
 from paritygate.pipeline.data.decode import read_sound
 from paritygate.pipeline.data.inference import array_inputs
-from paritygate.pipeline.data.listing import SOUND_SUFFIXES, is_list_file, listed_files, set_files
+from paritygate.pipeline.data.listing import SOUND_SUFFIXES, files_of_one_input, is_list_file
 from paritygate.pipeline.data.texts import read_texts
 from paritygate.pipeline.frontends.checkpoints.pretrained import load_pretrained
 
@@ -26,10 +33,7 @@ Entry = dict[str, Any]
 def describe_folder(folder: Path, calibration: Path | None, is_trusted: bool) -> Entry:
     """`inputs` and `outputs` as their settings, and the `size` for a runtime that needs a fixed one, if any varies."""
     model, config = load_pretrained(folder, is_trusted).eval(), settings_in(folder / CONFIG)
-    takes, options = (
-        list(inspect.signature(model.forward).parameters),
-        {"local_files_only": True, "trust_remote_code": is_trusted},
-    )
+    takes, options = list(inspect.signature(model.forward).parameters), loading_options(is_trusted)
     if "decoder_input_ids" in takes and "pixel_mask" not in takes:
         raise UserError(
             f"{folder} is an encoder with a decoder, which runs in a loop. Describe it with `parts` and `join`, "
@@ -119,9 +123,7 @@ def _sound(folder: Path, calibration: Path | None, takes: list[str], options: En
         next(one for one in takes if "input" in one),
     )
     rate = extract.sampling_rate
-    files = (
-        (listed_files(calibration, 1) if is_list_file(calibration) else set_files(calibration)) if calibration else []
-    )
+    files = files_of_one_input(calibration) if calibration else []
     lengths = [len(read_sound(file, rate)) for file in files if file.suffix.lower() in SOUND_SUFFIXES]
     short, longest = (
         extract(torch.rand(length).numpy(), sampling_rate=rate, return_tensors="pt")[name]

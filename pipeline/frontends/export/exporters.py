@@ -29,8 +29,8 @@ def export_onnx(
     settings: Export,
     path: Path,
     with_lines: bool = False,
-) -> tuple[str, int]:
-    """Writes the module to `path` with the first exporter and opset that work, and returns those two.
+) -> str:
+    """Writes the module to `path` with the first exporter and opset that work, and returns that exporter.
 
     With `with_lines`, every node keeps its stack trace. The dynamo exporter's always do.
     """
@@ -45,7 +45,7 @@ def export_onnx(
             export = _dynamo if exporter == "dynamo" else partial(_torchscript, verbose=with_lines)
             export(module, example, inputs, outputs, opset, path)
             _require_known_operators(path, opset)
-            return exporter, opset
+            return exporter
         except Exception as error:
             traceback.print_exc()
             failures.append(f"{exporter} at opset {opset}: {root_reason(error)}")

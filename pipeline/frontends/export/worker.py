@@ -81,9 +81,7 @@ class Worker(UserCodeWorker):
         names = [name for name in self._buffers if name.endswith("running_mean")]
         return [name for name in names if not torch.equal(self._buffers[name], now[name])]
 
-    def export(
-        self, inputs: Arrays, interface: Interface, settings: Export, scratch: Path, path: Path
-    ) -> tuple[str, int]:
+    def export(self, inputs: Arrays, interface: Interface, settings: Export, scratch: Path, path: Path) -> str:
         raw, outputs = scratch / "raw.onnx", [port.name for port in interface.outputs]
         used = export_onnx(self._module, self._arguments(inputs), self._inputs, outputs, settings, raw)
         tidy_export(raw, path, SCOPE, interface)

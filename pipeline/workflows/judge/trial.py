@@ -15,8 +15,8 @@ from paritygate.pipeline.diagnosis.lab import Lab
 from paritygate.pipeline.diagnosis.run import diagnose
 from paritygate.pipeline.gate.judge import distance, rounded
 from paritygate.pipeline.gate.metrics.scoring import Scorer
-from paritygate.pipeline.gate.reference import Reference
-from paritygate.pipeline.gate.runs import judge_run
+from paritygate.pipeline.gate.reference import Reference, first_refusal
+from paritygate.pipeline.gate.runs import has_wrong_outputs, judge_run
 from paritygate.pipeline.gate.unused_limits import unused_limits
 from paritygate.pipeline.workflows.metrics.causes import metric_causes, too_few_warnings
 from paritygate.pipeline.workflows.metrics.recipes import Found, best_recipe
@@ -47,8 +47,7 @@ class Pass:
     @property
     def is_wrong(self) -> bool:
         """Whether it gave wrong outputs. A pass also fails by crashing, or by being too slow."""
-        checks = (check for output in self.run.outputs for check in output.checks)
-        return bool(self.outputs) and (bool(self.run.problems) or not all(check.passed for check in checks))
+        return bool(self.outputs) and has_wrong_outputs(self.run)
 
 
 @dataclass
@@ -70,7 +69,7 @@ class Trial:
 
     def refusal(self) -> Verdict | None:
         """A failed verdict, if the samples could not show a fault."""
-        reason = next(filter(None, (reference.refusal() for reference in self.references)), None)
+        reason = first_refusal(self.references)
         return Verdict(passed=False, subject=self.subject, precision=self.precision, refused=reason) if reason else None
 
     def run(self, name: str, open_session: Callable[[], Session], indices: Sequence[int], limits: Limits) -> Session:

@@ -7,6 +7,7 @@ from paritygate.pipeline._support.files import write_json
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline._support.user_code.watching import Reads
 from paritygate.pipeline.data.labels.read import read_labels
+from paritygate.pipeline.gate.reference import first_refusal
 from paritygate.pipeline.workflows.metrics.own_metric import OwnMetric
 from paritygate.pipeline.workflows.metrics.scorers import make_scorer
 from paritygate.pipeline.workflows.results import Exported, Graph
@@ -21,7 +22,7 @@ def store_labels(
         return None
     labels, references = read_labels(job.labels.outputs, model.samples.index, given), model.references(job.kinds)
     reads = None
-    if not any(reference.refusal() for reference in references):  # which the gate reports
+    if not first_refusal(references):  # which the gate reports
         scorer = make_scorer(references, model.samples.index, labels, job.labels, workspace)
         labels.class_names = {name: list(names) for name, names in references[0].names.items()}
         for own in (measure for measure in scorer.measures if isinstance(measure, OwnMetric)):

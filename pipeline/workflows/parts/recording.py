@@ -48,10 +48,7 @@ def record_whole(model: Exported, workspace: Workspace) -> tuple[ExportRecord, R
     _keep_its_files(reads, model.folder / JOIN)
     record = ExportRecord(
         form="parts",
-        exporter="none",
-        opset=0,
         interface=Interface(inputs=samples.index.inputs, outputs=output_ports(reference)),
-        torchscript_error=None,
         unrepeatable=next(filter(None, changes), None),
         texts=list(spelling.lengths),
         calls=counts,

@@ -11,7 +11,9 @@ from paritygate.pipeline._support.progress import say
 from paritygate.pipeline._support.user_code.watching import Reads
 from paritygate.pipeline.backends import backend_named
 from paritygate.pipeline.backends.onnx.sessions import open_onnx
+from paritygate.pipeline.data.ports import is_dynamic
 from paritygate.pipeline.data.samples import Samples
+from paritygate.pipeline.gate.reference import first_refusal
 from paritygate.pipeline.gate.unused_limits import unused_limits
 from paritygate.pipeline.workflows.convert.built import Built
 from paritygate.pipeline.workflows.convert.target import convert_target
@@ -65,7 +67,7 @@ def judge_part_graphs(
         return failed
     if model.record.unrepeatable:
         return Verdict(passed=False, subject=subject, precision="fp32", parts=parts, causes=[_random_join(model)])
-    if reason := next(filter(None, (one.refusal() for one in model.references(job.kinds))), None):
+    if reason := first_refusal(model.references(job.kinds)):
         return Verdict(passed=False, subject=subject, precision="fp32", parts=parts, refused=reason)
     labels = (before or graph).labels
     whole = _whole(job, model, labels, bool(before), workspace)
@@ -77,9 +79,7 @@ def require_convertible(job: ConvertJob, model: Exported) -> None:
     """Raises UserError if the runtime needs fixed shapes, and `join` gives a part several."""
     for name in job.parts if not backend_named(job.backend).has_dynamic_shapes else ():
         ports = model.part(name).whole.index.inputs
-        if varying := [
-            f"{port.name} {port.shape}" for port in ports if not all(isinstance(one, int) for one in port.shape)
-        ]:
+        if varying := [f"{port.name} {port.shape}" for port in ports if is_dynamic(port)]:
             raise UserError(
                 f'targets.{job.target}: {job.backend} needs fixed shapes, but `join` gives the part "{name}" '
                 f"several for {some(varying)}. Pad to one shape in `join`, and mask what was padded."

@@ -13,7 +13,7 @@ from paritygate.pipeline._support.errors import ToolError, Unavailable
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline.devices.session import Session
 from paritygate.pipeline.gate.metrics.scoring import Scorer
-from paritygate.pipeline.gate.runs import verdict_of
+from paritygate.pipeline.gate.runs import has_wrong_outputs, verdict_of
 from paritygate.pipeline.workflows.metrics.causes import metric_causes
 from paritygate.pipeline.workflows.results import Exported
 from paritygate.schemas.jobs import GateJob
@@ -49,8 +49,7 @@ class Outcome:
     @property
     def is_wrong(self) -> bool:
         """A pass also fails by its metric alone."""
-        checks = (check for output in self.run.outputs for check in output.checks)
-        return bool(self.run.problems) or not all(check.passed for check in checks)
+        return has_wrong_outputs(self.run)
 
     def worst(self, count: int) -> list[int]:
         return sorted(self.errors, key=lambda index: -self.errors[index])[:count]

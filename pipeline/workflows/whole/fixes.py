@@ -53,14 +53,14 @@ def tried_fix(
 
 def _more_exact(built: Built, is_right_here: bool) -> Iterator[Change]:
     job, backend, quantization = built.converted.job, built.converted.backend, built.converted.record.quantization
-    if backend.runs_on_arm and job.arithmetic == "fp16" and is_right_here:
+    if built.converted.is_fp16_on_arm and is_right_here:
         yield {"arithmetic": "fp32"}
     methods = list(backend.default_methods(job))
     if quantization and quantization.method in methods:
         yield from ({"quantize": {"method": one}} for one in methods[methods.index(quantization.method) + 1 :])
     if job.precision.startswith("int") and backend.has_precision("fp16", job.platform):
         yield {"precision": "fp16"}
-        if backend.runs_on_arm and job.arithmetic == "fp16":
+        if built.converted.is_fp16_on_arm:
             yield {"precision": "fp16", "arithmetic": "fp32"}
     if backend.float_precision != "fp32":
         yield {"backend": CPU_FALLBACK, "precision": "fp32"}

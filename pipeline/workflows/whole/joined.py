@@ -45,6 +45,7 @@ class JoinedParts(Whole):
         self._references, self._sound, record = references, sound, model.record
         self._spelling = Spelling.of_ports(model.whole, record.interface.outputs, record.texts)
         self._ports = {name: model.part(name).record.interface for name in model.job.parts}
+        self._returned = {name: [port.model_dump() for port in own.outputs] for name, own in self._ports.items()}
         self._most_calls = MORE_CALLS * max(sum(calls.values()) for calls in record.calls) + 16
 
     @cached_property
@@ -94,8 +95,7 @@ class JoinedParts(Whole):
         """With `sound` parts, an output whose decisions differ from theirs only at near-ties is replaced by theirs."""
 
         def part(name: str, given: list[Any], keywords: Arrays) -> Any:
-            ports = self._ports[name]
-            inputs = by_name([port.name for port in ports.inputs], given, keywords)
+            inputs = by_name([port.name for port in self._ports[name].inputs], given, keywords)
             try:
                 outputs = sessions[name].run(inputs)
             except ToolError as error:
@@ -105,7 +105,7 @@ class JoinedParts(Whole):
                 outputs |= {
                     key: expected[key] for key in changed_at_ties(self._deciding[name], expected, outputs, limits)
                 }
-            return as_returned(outputs, [port.model_dump() for port in ports.outputs])
+            return as_returned(outputs, self._returned[name])
 
         try:
             return self._spelling.arrays(joiner.run(index, part, self._most_calls))

@@ -97,10 +97,7 @@ class _Passes:
 
     @property
     def _is_fp16(self) -> bool:
-        return any(
-            one.converted.backend.runs_on_arm and one.converted.job.arithmetic == "fp16"
-            for one in self.networks.values()
-        )
+        return any(one.converted.is_fp16_on_arm for one in self.networks.values())
 
     def _is_arm(self, device: Device) -> bool:
         with next(iter(self.networks.values())).open_on(device) as session:
