@@ -4,7 +4,7 @@ from typing import Any, Literal, Self
 
 from paritygate.schemas._base import Schema
 from paritygate.schemas.limits import Limits
-from paritygate.schemas.params import App, Arithmetic, Export, Input, Output, Precision, Quantize, Size
+from paritygate.schemas.params import App, Arithmetic, Export, Input, Output, Precision, Quantize, Size, TestVectors
 
 
 class Job(Schema):
@@ -70,6 +70,7 @@ class ExportJob(SourceJob):
     submodule: str | None = None  # for a part: which of the loaded model it is, or else
     forward: str | None = None  # the function that computes it
     join: str | None = None
+    ship: list[str] = []
     texts: list[str] = []  # the outputs of `join` that are sequences of tokens
     parts: dict[str, "ExportJob"] = {}
 
@@ -144,7 +145,7 @@ class TargetGateJob(GateJob):
     arm_limits: Limits | None  # None for a target that does not compute in fp16 on a CPU
     app: dict[str, App]
     devices: list[str]
-    test_vectors: bool
+    test_vectors: TestVectors
 
 
 class ReleaseJob(Job):

@@ -23,6 +23,7 @@ Layout = Literal["nchw", "nhwc"]
 DType = Literal["float32", "int64", "int32", "uint8", "bool"]
 Precision = Literal["fp32", "fp16", "int8", "int8-weights", "int4-weights"]
 Arithmetic = Literal["fp16", "fp32"]
+TestVectors = Literal["made_up"] | bool
 Route = Literal["simplified", "onnx", "torchscript", "lowered"]
 OutputKind = Literal["tensor", "classes", "labels", "embedding", "mask", "sequence", "detections", "ranking"]
 
@@ -103,10 +104,13 @@ class Model(Schema):
     state: dict[Text, Text] = Field({}, description="By input, the output that is fed to it at the next step.")
     parts: dict[Identifier, Part | None] = Field({}, description="The networks that `join` calls, by name.")
     join: Function | None = Field(None, description="Takes the inputs and the parts by name, and returns the answer.")
+    ship: list[Text] = Field([], description="The data files that `join` reads. They go into the release.")
     noise_inputs: bool = Field(False, description="Make each random draw an input, so that both sides get the same.")
     export: Export = Field(default_factory=Export)
     gates: Gates | None = None
-    test_vectors: bool = Field(True, description="Ship a few of your samples in the release, for `verify`.")
+    test_vectors: TestVectors = Field(
+        "made_up", description="The inputs that ship for `verify`. true: a few of your samples. false: none."
+    )
 
 
 class Quantize(Schema):

@@ -151,7 +151,7 @@ def _calibrate(name: str, model: Model, targets: Iterable[Target]) -> jobs.Calib
 
 def _export(name: str, model: Model) -> jobs.ExportJob:
     copied = {"checkpoint", "build", "build_args", "prepare", "code", "weights_key", "trust_pickle", "export"}
-    copied |= {"trust_remote_code", "state", "noise_inputs", "join"}
+    copied |= {"trust_remote_code", "state", "noise_inputs", "join", "ship"}
     return jobs.ExportJob(
         model=name,
         tools=_tools("torch", "onnx", "onnxscript", "onnxruntime"),

@@ -20,6 +20,7 @@ def part_params(params: Params, name: str, part: str) -> Params:
     own = {one: getattr(settings, one) for one in _OF_THE_FILE} | {"prepare": None} if settings.checkpoint else {}
     own |= {"outputs": settings.outputs, "export": settings.export or model.export}
     own |= {"gates": settings.gates or _for_a_part(model.gates), "parts": {}, "join": None, "inputs": {}, "sizes": []}
+    own |= {"ship": []}
     targets = {
         part_name(target, part): part_target(one, part).model_copy(update={"model": key})
         for target, one in params.targets.items()

@@ -89,6 +89,8 @@ def _parts(model: Model) -> Iterator[str]:
         yield "join: a model in parts needs the function that calls them, as in join: model.py:transcribe."
     if model.join and not model.parts:
         yield "parts: name the networks that `join` calls, as in parts: {encoder: {}, decoder: {}}."
+    if model.ship and not model.join:
+        yield "ship: lists the files that a `join` function reads, and this model has none. Remove it."
     for key in ("state", "noise_inputs") if model.parts else ():
         if getattr(model, key):
             yield f"{key}: with `parts`, the `join` function passes on any state and seeded noise. Remove it."
