@@ -1,4 +1,4 @@
-"""Judging a whole pass over the samples, at every size, and summing passes up in a verdict."""
+"""Judging a whole pass over the samples, at every size."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -7,7 +7,7 @@ from paritygate.pipeline._support.arrays import Arrays, select
 from paritygate.pipeline.gate.judge import judge, sample_errors
 from paritygate.pipeline.gate.reference import Reference
 from paritygate.schemas.limits import Limits
-from paritygate.schemas.verdict import Check, Run, Verdict
+from paritygate.schemas.verdict import Check, Run
 
 
 def judge_run(
@@ -67,26 +67,3 @@ def allowance_used(check: Check) -> float:
     """The share of its limit that a check uses: 0 for a perfect figure, and 1 at the limit."""
     value, limit = (1 - check.value, 1 - check.limit) if check.name.startswith("min_") else (check.value, check.limit)
     return max(value, 0) / limit if limit else 0.0 if check.passed else math.inf
-
-
-def verdict_of(subject: str, precision: str, runs: list[Run]) -> Verdict:
-    """Sums runs up. Those named as the first are the model's own, and give the headline figures."""
-    own = [run for run in runs if run.name == runs[0].name]
-    outputs, metric = [output for run in own for output in run.outputs], next(iter(own[-1].metrics), None)
-    measured = [output for output in outputs if any(check.name == "max_error" for check in output.checks)]
-    return Verdict(
-        passed=all(run.passed for run in runs),
-        subject=subject,
-        precision=precision,
-        worst_cosine=min((output.worst_cosine for output in measured), default=None),
-        error=max((output.error for output in measured or outputs), default=None),
-        metric=metric.candidate if metric else None,
-        reference_metric=metric.reference if metric else None,
-        ran_on=", ".join(dict.fromkeys(run.ran_on for run in runs)),
-        runs=runs,
-        warnings=[
-            f'Output "{output.name}"{f" at {output.size}" if output.size else ""} {reason}'
-            for output in runs[0].outputs
-            for reason in output.unchecked
-        ],
-    )

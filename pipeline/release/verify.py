@@ -25,8 +25,8 @@ from paritygate.pipeline.diagnosis.lab import Fp16Trials, Lab
 from paritygate.pipeline.diagnosis.run import diagnose
 from paritygate.pipeline.gate.arm_limits import arm_limits
 from paritygate.pipeline.gate.costs import hold_to_limits, version_warnings
-from paritygate.pipeline.gate.runs import verdict_of
 from paritygate.pipeline.gate.streams import course_of
+from paritygate.pipeline.gate.verdicts import verdict_of
 from paritygate.pipeline.release.contents import changes, read_manifest
 from paritygate.schemas.bundle import Bundle
 from paritygate.schemas.limits import Limits

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from paritygate.pipeline.gate.runs import verdict_of
 from paritygate.pipeline.gate.texts import as_codes
+from paritygate.pipeline.gate.verdicts import verdict_of
 from paritygate.pipeline.report.text import describe_verdict
 from paritygate.pipeline.workflows.judge.compare import compare_files
 from tests.judging import failures, judged

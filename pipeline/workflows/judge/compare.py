@@ -14,8 +14,9 @@ from paritygate.pipeline.data.labels.read import read_labels
 from paritygate.pipeline.data.saved import by_sample, load_arrays
 from paritygate.pipeline.gate.limits import merged_limits
 from paritygate.pipeline.gate.reference import saved_reference
-from paritygate.pipeline.gate.runs import judge_run, verdict_of
+from paritygate.pipeline.gate.runs import judge_run
 from paritygate.pipeline.gate.unused_limits import unused_limits
+from paritygate.pipeline.gate.verdicts import verdict_of
 from paritygate.pipeline.workflows.metrics.causes import metric_causes, too_few_warnings
 from paritygate.pipeline.workflows.metrics.scorers import make_scorer
 from paritygate.schemas.jobs import LabelsJob

@@ -13,7 +13,8 @@ from paritygate.pipeline._support.errors import ToolError, Unavailable
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline.devices.session import Session
 from paritygate.pipeline.gate.metrics.scoring import Scorer
-from paritygate.pipeline.gate.runs import has_wrong_outputs, verdict_of
+from paritygate.pipeline.gate.runs import has_wrong_outputs
+from paritygate.pipeline.gate.verdicts import verdict_of
 from paritygate.pipeline.workflows.metrics.causes import metric_causes
 from paritygate.pipeline.workflows.results import Exported
 from paritygate.schemas.jobs import GateJob
