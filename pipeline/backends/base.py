@@ -231,10 +231,6 @@ class Backend(ABC):
         """The source file of its `Model`, which becomes part of run.py."""
         return Path(__file__).with_name(self.name) / "runner.py"
 
-    @abstractmethod
-    def set_up(self, runtime: Runtime, interface: Interface) -> str:
-        """Markdown for the bundle's README: how an application sets the runtime up as it was gated."""
-
     def prepare(self, tools: Tools) -> None:  # noqa: B027
         """Set up whatever the converter needs, before any route is tried."""
 

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from paritygate.pipeline._support.templates import Templates
+from paritygate.pipeline.backends import BACKENDS, backend_named
 from paritygate.pipeline.backends.base import Backend
 from paritygate.schemas.bundle import Bundle, WholeBundle
 
@@ -17,8 +18,7 @@ def header_text(target: str, bundle: Bundle) -> str:
 
 
 def readme_text(target: str, bundle: Bundle, backend: Backend, platform: str | None, conditions: list[str]) -> str:
-    assert bundle.runtime
-    set_up = backend.set_up(bundle.runtime, bundle.interface)
+    set_up = _BACKEND_TEMPLATES[backend.name].render("runtime.md.j2", bundle=bundle)
     values = {"target": target, "bundle": bundle, "set_up": set_up, "platform": platform, "conditions": conditions}
     return _TEMPLATES.render("README.md.j2", **values)
 
@@ -35,3 +35,5 @@ def _c_string(text: str | None) -> str:
 
 
 _TEMPLATES = Templates(_HERE / "templates", c_string=_c_string, c_float=lambda value: f"{float(value)!r}f")
+# Each backend's runtime.md.j2 says how an application sets its runtime up as it was gated.
+_BACKEND_TEMPLATES = {name: Templates(backend_named(name).runner.with_name("templates")) for name in BACKENDS}

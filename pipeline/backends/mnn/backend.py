@@ -23,7 +23,6 @@ from paritygate.pipeline.backends.base import (
 from paritygate.pipeline.backends.int8 import Kernels
 from paritygate.pipeline.devices.base import Device, Runnable
 from paritygate.pipeline.devices.session import Session
-from paritygate.schemas.bundle import Runtime
 from paritygate.schemas.jobs import ConvertJob
 from paritygate.schemas.params import Size, Target, Tools
 from paritygate.schemas.ports import Interface
@@ -60,21 +59,6 @@ class Mnn(Backend):
 
     def runtime_options(self, arithmetic: str) -> dict[str, str | int | bool]:
         return {"precision": "low" if arithmetic == "fp16" else "high", "memory": "normal"}
-
-    def set_up(self, runtime: Runtime, interface: Interface) -> str:
-        text = "Give the session this `BackendConfig`. On Arm, only `Precision_Low` computes in fp16.\n\n"
-        for name, value in runtime.options.items():
-            text += f"    config.{name} = MNN::BackendConfig::{name.title()}_{str(value).title()};\n"
-        if runtime.options["memory"] == "low":
-            text += (
-                "\nOnly `Memory_Low` multiplies in int8, and only in an MNN that is built with `MNN_LOW_MEMORY=ON`.\n"
-            )
-        if any(port.layout == "nhwc" for port in interface.inputs):
-            text += (
-                "\nThe file marks its NHWC input as NCHW, which only means that the values keep their order. "
-                "So tag your tensor as `NCHW` (`Tensor::CAFFE`), with the shape above. `NHWC` scrambles it.\n"
-            )
-        return text
 
     def check(self, target: Target, sizes: list[Size]) -> Iterator[str]:
         yield from super().check(target, sizes)

@@ -22,7 +22,6 @@ from paritygate.pipeline.backends.int8 import Kernels
 from paritygate.pipeline.devices.base import Device, Runnable
 from paritygate.pipeline.devices.session import Session
 from paritygate.pipeline.passes.registry import LOWERINGS
-from paritygate.schemas.bundle import Runtime
 from paritygate.schemas.jobs import ConvertJob
 from paritygate.schemas.params import Size, Target, Tools
 from paritygate.schemas.ports import Interface
@@ -63,15 +62,6 @@ class Ncnn(Backend):
     def runtime_options(self, arithmetic: str) -> dict[str, str | int | bool]:
         halves = dict.fromkeys(["use_fp16_packed", "use_fp16_storage", "use_fp16_arithmetic"], arithmetic == "fp16")
         return {**halves, "use_bf16_packed": False, "use_bf16_storage": False}
-
-    def set_up(self, runtime: Runtime, interface: Interface) -> str:
-        lines = "".join(f"    net.opt.{name} = {str(value).lower()};\n" for name, value in runtime.options.items())
-        ports = interface.inputs + interface.outputs
-        if any(len(port.shape) > 4 and port.batch_index != 0 for port in ports):
-            lines += (
-                "\nA Mat has four axes. For a tensor with more, all but the last three are joined into its channels.\n"
-            )
-        return f"Set these before `load_param`. ncnn's own default is fp16 on, whatever the file holds.\n\n{lines}"
 
     def check(self, target: Target, sizes: list[Size]) -> Iterator[str]:
         yield from super().check(target, sizes)

@@ -115,14 +115,6 @@ class Rknn(Backend):
         package = C_RUNTIME if platform in INT8_ONLY else self.runtime_package
         return Runtime(package=package, version=tools["rknn-toolkit2"], options={})
 
-    def set_up(self, runtime: Runtime, interface: Interface) -> str:
-        if runtime.package != C_RUNTIME:
-            return "It takes no options. The board's `librknnrt.so` should be of that version too.\n"
-        return (
-            "This chip has no Python runtime, so `run.py` only shows the steps. Use the C library's zero-copy calls. "
-            "An int8 output's value is `(q - zp) * scale`, and `rknn_query` gives those two, and its layout.\n"
-        )
-
     def runnable(
         self, files: Sequence[Path], interface: Interface, runtime: Runtime, platform: str | None = None
     ) -> Runnable:
