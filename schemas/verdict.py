@@ -7,6 +7,7 @@ from pydantic import Field
 from paritygate.schemas._base import Schema
 
 OWN_LENGTHS = "their own lengths"  # the `size` of samples that were not padded
+SCREEN = "screen"  # the name of the run that rounds each tensor to fp16
 
 
 class Check(Schema):
@@ -124,6 +125,11 @@ class Run(Schema):
     measured: Measured | None = None
     timelines: list[Timeline] = []
 
+    @property
+    def place(self) -> str:
+        """Where it ran, with the fp16 screen told apart from the CPU that it runs on."""
+        return SCREEN if self.name == SCREEN else self.ran_on
+
 
 class Cause(Schema):
     kind: str
@@ -159,7 +165,8 @@ class Verdict(Schema):
     version: Literal[1] = 1
     passed: bool
     worst_cosine: float | None = None
-    error: float | None = None
+    error: float | None = Field(None, description="In the place where it is largest.")
+    error_on: str | None = Field(None, description="That place: `screen`, or a kind of device.")
     error_from_previous: float | None = Field(None, description="The distance to the stage before.")
     metric: float | None = Field(None, description="The task's metric, of the first output that has one.")
     reference_metric: float | None = None
@@ -176,7 +183,13 @@ class Verdict(Schema):
     parts: dict[str, "Verdict"] = Field({}, description="Of a model in parts, each one's own. `runs` are the whole's.")
 
     @property
+    def model_runs(self) -> list[Run]:
+        """The runs of what is judged on the gated samples, so not those of the float build or the test vectors."""
+        return self.runs[:1] + [run for run in self.runs[1:] if run.name not in ("float_build", "test_vectors")]
+
+    @property
     def metrics(self) -> list[Metric]:
-        """Those of the model's own run: over whole streams, if it has run any."""
-        own = [run for run in self.runs if run.name == self.runs[0].name]
-        return own[-1].metrics if own else []
+        """Those of the place where the first of them is lowest: over whole streams, if any were scored."""
+        scored = [run for run in self.model_runs if run.metrics]
+        comparable = (run.metrics for run in scored if run.scope == scored[-1].scope)
+        return min(comparable, key=lambda metrics: metrics[0].candidate, default=[])

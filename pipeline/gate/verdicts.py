@@ -4,18 +4,11 @@ from paritygate.schemas.verdict import Run, Verdict
 
 
 def verdict_of(subject: str, precision: str, runs: list[Run]) -> Verdict:
-    """Sums runs up. Those named as the first are the model's own, and give the headline figures."""
-    own = [run for run in runs if run.name == runs[0].name]
-    outputs, metric = [output for run in own for output in run.outputs], next(iter(own[-1].metrics), None)
-    measured = [output for output in outputs if any(check.name == "max_error" for check in output.checks)]
-    return Verdict(
+    """The verdict for these runs. The first is the model's own, and gives the warnings."""
+    verdict = Verdict(
         passed=all(run.passed for run in runs),
         subject=subject,
         precision=precision,
-        worst_cosine=min((output.worst_cosine for output in measured), default=None),
-        error=max((output.error for output in measured or outputs), default=None),
-        metric=metric.candidate if metric else None,
-        reference_metric=metric.reference if metric else None,
         ran_on=", ".join(dict.fromkeys(run.ran_on for run in runs)),
         runs=runs,
         warnings=[
@@ -24,3 +17,17 @@ def verdict_of(subject: str, precision: str, runs: list[Run]) -> Verdict:
             for reason in output.unchecked
         ],
     )
+    set_headline(verdict)
+    return verdict
+
+
+def set_headline(verdict: Verdict) -> None:
+    """Sets the verdict's cosine, error and metric to the worst of any place where the model ran."""
+    outputs = [(run, output) for run in verdict.model_runs for output in run.outputs]
+    measured = [(run, one) for run, one in outputs if any(check.name == "max_error" for check in one.checks)]
+    verdict.worst_cosine = min((output.worst_cosine for _, output in measured), default=None)
+    if outputs:
+        run, output = max(measured or outputs, key=lambda pair: pair[1].error)
+        verdict.error, verdict.error_on = output.error, run.place
+    if metric := next(iter(verdict.metrics), None):
+        verdict.metric, verdict.reference_metric = metric.candidate, metric.reference

@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.table import Table
 
 from paritygate.pipeline._support.text import number, printable, score
+from paritygate.pipeline.report.text import worst_error
 from paritygate.schemas.manifest import Manifest
 from paritygate.schemas.verification import PreprocessorComparison
 
@@ -29,7 +30,7 @@ def describe_release(manifest: Manifest, folder: Path) -> str:
     rows += [(name, target.files, target.gate) for name, target in manifest.targets.items()]
     for name, files, gate in rows:
         size = byte_size(sum((folder / file).stat().st_size for file in files))
-        figures = number(gate.worst_cosine), number(gate.error), gate.ran_on, *([score(gate.metric)] if metric else [])
+        figures = number(gate.worst_cosine), worst_error(gate), gate.ran_on, *([score(gate.metric)] if metric else [])
         table.add_row(name, gate.precision, size, *figures)
     text = io.StringIO()  # wide enough that no target's name is folded
     Console(file=text, width=240, markup=False, highlight=False, force_jupyter=False).print(table)

@@ -26,6 +26,7 @@ RUN_NAMES = {
     "float_build": "the float build",
     "screen": "the fp16 screen",
     "arm64": "the shipped file",
+    "arm64_layers": "the riskiest layers",
     "test_vectors": "run.py with the test vectors",
 }
 MAX_OUTPUTS_SHOWN = 4
@@ -60,6 +61,12 @@ def headline(verdict: Verdict) -> str:
     return f"{metric.name} {score(metric.candidate)} {beside}"
 
 
+def worst_error(verdict: Verdict) -> str:
+    """The verdict's error for a table, with its place if the model ran in several."""
+    has_several = len({run.place for run in verdict.model_runs}) > 1
+    return number(verdict.error) + (f" on {verdict.error_on}" if has_several and verdict.error_on else "")
+
+
 def name_output(output: Metric) -> str:
     return f'"{output.output}"' + (f" at {output.size}" if output.size else "")
 
@@ -84,6 +91,8 @@ def describe_device(run: Run, first: Run) -> str | None:
         return None
     count, total = (sum({output.size: output.samples for output in one.outputs}.values()) for one in (run, first))
     error = number(max(output.error for output in run.outputs))
+    if run.name == "arm64_layers":
+        return f"On arm64: error {error} from the riskiest layers, since the model is too large to emulate whole"
     scores = "".join(f"; {'with them ' * (count < total)}{one.name} {score(one.candidate)}" for one in run.metrics[:1])
     which = f"the hardest {count} of" if count < total else "all"
     return f"On {run.name}: error {error} on {which} {total} samples{scores}"
@@ -97,7 +106,7 @@ def describe_verdict(verdict: Verdict) -> str:
             [*parts, printable(f"✗ {verdict.subject}: the whole was not run, since {some(failed)} failed")]
         )
     if verdict.passed:
-        figures = f"worst cosine {number(verdict.worst_cosine)}, error {number(verdict.error)}"
+        figures = f"worst cosine {number(verdict.worst_cosine)}, error {worst_error(verdict)}"
         if verdict.worst_cosine is None and verdict.error is not None:
             is_text = verdict.parts and all(output.kind == "sequence" for output in verdict.runs[0].outputs)
             figures = f"{verdict.error:.2%} of {'the text' if is_text else 'values'} changed"
