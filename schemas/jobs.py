@@ -43,6 +43,8 @@ class CalibrateJob(SourceJob):
     fixed_sizes: list[Size] = []  # that targets are built for
     state: dict[str, str] = {}
     tokenizer: str | None = None
+    columns: list[str | int] | None = None
+    encoder: str | None = None  # a sentence-transformers folder, whose settings for text apply
     features: str | None = None  # a Hugging Face folder with a feature extractor for sounds
     trust_remote_code: bool = False
 
@@ -65,6 +67,7 @@ class ExportJob(SourceJob):
     outputs: list[str]
     export: Export
     trust_remote_code: bool = False
+    check_processor: bool = True
     state: dict[str, str] = {}
     noise_inputs: bool = False
     submodule: str | None = None  # for a part: which of the loaded model it is, or else

@@ -1,8 +1,9 @@
 """params.yaml, format version 1."""
 
+import os
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, StringConstraints
+from pydantic import AfterValidator, Field, StringConstraints
 
 from paritygate.schemas._base import Schema
 from paritygate.schemas.limits import Gates, Limits
@@ -12,7 +13,9 @@ CALLABLE_PATTERN = r"^.+:[A-Za-z_][\w.]*$"
 
 Name = Annotated[str, StringConstraints(pattern=NAME_PATTERN, max_length=100)]
 Text = Annotated[str, StringConstraints(min_length=1)]
-Function = Annotated[str, StringConstraints(pattern=CALLABLE_PATTERN)]
+_AT_HOME = AfterValidator(lambda path: os.path.expanduser(path))
+PathText = Annotated[Text, _AT_HOME]
+Function = Annotated[str, StringConstraints(pattern=CALLABLE_PATTERN), _AT_HOME]
 Count = Annotated[int, Field(gt=0, strict=True)]
 Positive = Annotated[float, Field(gt=0)]
 Identifier = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_]\w*$")]
@@ -32,12 +35,14 @@ class Preprocess(Schema):
     """How an image file becomes an input: resize, then (pixel / divide - mean) / std."""
 
     color: Color = Field("rgb", description="The channel order that the model takes; mean and std follow it.")
-    resize: Literal["stretch", "center_crop", "letterbox"] = "stretch"
+    resize: Literal["stretch", "center_crop", "stretch_crop", "letterbox"] = "stretch"
     interpolation: Literal["nearest", "bilinear", "bicubic", "lanczos"] = "bilinear"
     antialias: bool = Field(True, description="true resizes with Pillow, false with OpenCV.")
-    crop_fraction: Annotated[float, Field(gt=0, le=1)] = Field(1.0, description="center_crop: the share that is kept.")
+    crop_fraction: Annotated[float, Field(gt=0, le=1)] = Field(1.0, description="For a crop: the share that is kept.")
     pad_value: Annotated[int, Field(ge=0, le=255)] = Field(114, description="letterbox: the padding's grey level.")
-    align: Literal["center", "top_left"] = Field("center", description="letterbox: where the picture goes.")
+    align: Literal["center", "center_floor", "top_left"] = Field(
+        "center", description="letterbox: where the image goes. A crop: center_floor rounds its offset down."
+    )
     divide: Positive = 255.0
     mean: list[float] | float = 0.0
     std: list[Positive] | Positive = 1.0
@@ -61,8 +66,12 @@ class Output(Schema):
     scores: tuple[int, int] | None = Field(None, description="detections: [first, past last] of the scores.")
     box_format: Literal["cxcywh", "xyxy"] = "cxcywh"
     blank: Annotated[int, Field(ge=0)] | None = Field(None, description="sequence: CTC's blank class, to decode with.")
-    labels: Text | None = Field(None, description="The truth for the gated samples: a CSV, a folder or COCO JSON.")
-    names: Text | list[str] | None = Field(None, description="The classes' names or the alphabet: a file, or a list.")
+    labels: PathText | None = Field(None, description="The truth for the gated samples: a CSV, a folder or COCO JSON.")
+    columns: Annotated[list[Text | Count], Field(min_length=2)] | None = Field(
+        None, description="Of a table of labels: the sample's column, then the truth's, by title or by number from 1."
+    )
+    reduce_labels: bool | None = Field(None, description="mask: 0 in the labels is ignored, and 1 is the first class.")
+    names: PathText | list[str] | None = Field(None, description="Class names or the alphabet: a file, or a list.")
     metric: Function | None = Field(None, description="path.py:function of your own, in place of the kind's metric.")
 
 
@@ -74,7 +83,7 @@ class Export(Schema):
 class Part(Schema):
     """One network of a model in parts. With no key, it is the model's submodule of that name."""
 
-    checkpoint: Text | None = Field(None, description="A file of its own. Unset: it is taken from the model.")
+    checkpoint: PathText | None = Field(None, description="A file of its own. Unset: it is taken from the model.")
     build: Function | None = Field(None, description="With `checkpoint`: as for a model.")
     build_args: dict[str, Any] = {}
     weights_key: Text | None = None
@@ -85,18 +94,22 @@ class Part(Schema):
 
 
 class Model(Schema):
-    checkpoint: Text = Field(description="A PyTorch, safetensors or ONNX file, or a Hugging Face folder.")
+    checkpoint: PathText = Field(description="A PyTorch, safetensors or ONNX file, or a Hugging Face folder.")
     build: Function | None = Field(None, description="module:callable or path.py:callable that makes the network.")
     build_args: dict[str, Any] = {}
     prepare: Function | None = Field(None, description="Takes the loaded module and returns the one to export.")
-    code: list[Text] = Field([], description="Import roots of your code. Changes in them rerun the export.")
+    code: list[PathText] = Field([], description="Import roots of your code. Changes in them rerun the export.")
     env: dict[str, str | int | float] = Field({}, description="Variables for the process that loads the model.")
     weights_key: Text | None = Field(None, description="Which entry, where the file holds several sets of weights.")
     trust_pickle: bool = Field(False, description="Allow the checkpoint to run pickled code.")
     trust_remote_code: bool = Field(False, description="Allow a Hugging Face folder to run its own code.")
-    tokenizer: Text | None = Field(None, description="A tokenizer.json or a folder. Unset: the checkpoint folder's.")
-    calibration: Text = Field(description="A folder of images, sounds or arrays, a stacked array, a list, or text.")
-    validation: Text | None = Field(None, description="A separate set for the gates, in the same forms.")
+    check_processor: bool = Field(True, description="Require a recipe to agree with a Hugging Face folder's processor.")
+    tokenizer: PathText | None = Field(None, description="A tokenizer.json or a folder. Unset: the checkpoint's.")
+    calibration: PathText = Field(description="A folder of images, audio or arrays, a stacked array, a list, or text.")
+    validation: PathText | None = Field(None, description="A separate set for the gates, in the same forms.")
+    columns: Annotated[list[Text | Count], Field(min_length=1, max_length=2)] | None = Field(
+        None, description="Of a table of text: the text's column, or a pair's two, by title or by number from 1."
+    )
     max_samples: Annotated[int, Field(ge=2)] | None = Field(None, description="A seeded cap on each set.")
     inputs: dict[Text, Input] = Field(min_length=1, description="In the order of forward()'s arguments.")
     outputs: dict[Text, Output | None] = Field({}, description="In the order returned.")
@@ -104,7 +117,7 @@ class Model(Schema):
     state: dict[Text, Text] = Field({}, description="By input, the output that is fed to it at the next step.")
     parts: dict[Identifier, Part | None] = Field({}, description="The networks that `join` calls, by name.")
     join: Function | None = Field(None, description="Takes the inputs and the parts by name, and returns the answer.")
-    ship: list[Text] = Field([], description="The data files that `join` reads. They go into the release.")
+    ship: list[PathText] = Field([], description="The data files that `join` reads. They go into the release.")
     noise_inputs: bool = Field(False, description="Make each random draw an input, so that both sides get the same.")
     export: Export = Field(default_factory=Export)
     gates: Gates | None = None
@@ -159,7 +172,7 @@ class Target(Schema):
 
 class Tools(Schema):
     timeout: Positive = Field(1800.0, description="Seconds that one call into a converter or runtime may take.")
-    rknn_python: Text | None = Field(None, description="The Python of an existing rknn-toolkit2 environment.")
+    rknn_python: PathText | None = Field(None, description="The Python of an existing rknn-toolkit2 environment.")
     emulate: bool = Field(True, description="Run targets that compute in fp16 on an emulated Arm CPU.")
     ssh_python: Text | None = Field(None, description="The Python to run on ssh devices. Unset: python3.")
 

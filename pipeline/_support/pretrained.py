@@ -9,6 +9,8 @@ from paritygate.pipeline._support.extras import require_extra
 from paritygate.pipeline._support.files import read_text, walk
 
 CONFIG, PROCESSOR = "config.json", "preprocessor_config.json"
+PROCESSORS = "processor_config.json"  # where transformers 5 keeps the settings of a whole processor's parts
+SENTENCE_MODEL = "config_sentence_transformers.json"
 FEATURES = ("input_features", "input_values")  # the inputs that a feature extractor makes from a sound
 MAX_TOKENS = 8192  # of a sample, where the model states no limit
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "vocab.txt", "vocab.json", "spiece.model")
@@ -34,9 +36,38 @@ def settings_in(path: Path) -> Any:
 
 def longest_text(tokenizer: Any, folder: Path) -> int:
     """The most tokens that the folder's model takes, given its loaded tokenizer."""
-    stated = [tokenizer.model_max_length, settings_in(folder / CONFIG).get("max_position_embeddings")]
-    stated.append(settings_in(folder / "sentence_bert_config.json").get("max_seq_length"))
-    return int(min(MAX_TOKENS, *filter(None, stated)))
+    own = settings_in(sentence_config(folder)).get("max_seq_length") or tokenizer.model_max_length
+    stated = [own, settings_in(folder / CONFIG).get("max_position_embeddings")]
+    return int(min([MAX_TOKENS, *(one for one in stated if one and one > 0)]))
+
+
+def sentence_config(folder: Path) -> Path:
+    """The file with sentence-transformers' settings for the transformer. Early folders name it after the network."""
+    return min(folder.glob("sentence_*_config.json"), default=folder / "sentence_bert_config.json")
+
+
+def default_prompt(folder: Path) -> str | None:
+    """What sentence-transformers puts in front of every text."""
+    settings = settings_in(folder / SENTENCE_MODEL)
+    prompts, name = settings.get("prompts") or {}, settings.get("default_prompt_name")
+    if name and name not in (*prompts, "query", "document"):  # the library adds those two, empty
+        raise UserError(f"{folder / SENTENCE_MODEL}: `default_prompt_name` is {name}, which `prompts` lacks. Add it.")
+    return prompts.get(name) or None
+
+
+def has_image_processor(folder: Path) -> bool:
+    """timm's folders keep theirs in config.json."""
+    return is_pretrained(folder) and (
+        "image_processor" in settings_in(folder / PROCESSORS)
+        or "pretrained_cfg" in settings_in(folder / CONFIG)
+        or ((folder / PROCESSOR).is_file() and "sampling_rate" not in settings_in(folder / PROCESSOR))
+    )
+
+
+def audio_settings(folder: Path) -> Any:
+    """Those of the folder's feature extractor, from the file that transformers prefers. Empty if it has none."""
+    nested = settings_in(folder / PROCESSORS)
+    return nested.get("feature_extractor") or nested.get("audio_processor") or settings_in(folder / PROCESSOR)
 
 
 def computes_positions(folder: Path) -> bool:
@@ -65,7 +96,7 @@ def loading_options(is_trusted: bool) -> dict[str, Any]:
 def require_loadable(folder: Path, is_trusted: bool, consent: str = "set trust_remote_code: true") -> None:
     """Raises an error if transformers is missing, or if the folder asks for its own code and is not trusted."""
     require_extra("huggingface", str(folder))
-    for name in CONFIG, "tokenizer_config.json", PROCESSOR:
+    for name in CONFIG, "tokenizer_config.json", PROCESSOR, PROCESSORS, SENTENCE_MODEL:
         if not isinstance(settings := settings_in(folder / name), dict):
             raise UserError(f"{folder / name} holds no settings. Fetch or save the folder again.")
         if settings.get("auto_map") and not is_trusted:

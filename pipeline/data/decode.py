@@ -59,6 +59,8 @@ def array_as_pixels(array: Array, recipe: Pixels, label: str) -> Array:
 def with_batch_axis(array: Array, shape: Sequence[int | str]) -> Array | None:
     """The array as a whole batch or as one row of it; None if it is neither. A name in `shape` fits any length."""
     row = array if array.ndim == len(shape) else array[None]
+    if row.ndim == len(shape) - 1 > 1 and shape[1] == 1:  # nor has it the axis of its one channel
+        row = row[None]
     wanted = [1 if row.shape[:1] == (1,) else shape[0], *shape[1:]]
     fits = row.ndim == len(shape) and all(isinstance(b, str) or a == b for a, b in zip(row.shape, wanted, strict=True))
     return row if fits else None

@@ -1,6 +1,6 @@
 """Samples that are in memory: tensors, arrays, tuples or dicts, one for each call of the model."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -16,11 +16,22 @@ from paritygate.pipeline.data.listing import MAX_SAMPLES
 
 
 @dataclass(frozen=True)
+class Reading:
+    """A run of the model on one sample, with an axis put in front of the inputs `lacking`."""
+
+    lacking: tuple[str, ...]
+    unbatched: int  # the convolutions that got no batch axis
+    outputs: list[Array]  # flat
+
+
+@dataclass(frozen=True)
 class Parameters:
     """What is known of the model's arguments: their names, and the most that it takes by position."""
 
     names: Sequence[str] = ()
     most: int | None = None
+    readings: Callable[[Arrays, list[str]], list[Reading]] | None = None  # runs it with and without one more axis
+    kernel_axes: frozenset[int] | None = None  # the numbers of axes that its weights have
 
 
 def store_samples(given: Any, key: str, parameters: Parameters, path: Path) -> Sequence[Arrays]:

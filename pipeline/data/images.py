@@ -41,14 +41,17 @@ def placement(old_width: int, old_height: int, width: int, height: int, resize: 
     """The left, top, width and height that a picture gets within the input. A cropped one reaches beyond it."""
     if resize["mode"] == "stretch":
         return 0, 0, width, height
-    if resize["mode"] == "center_crop":  # rounded as torchvision's Resize and CenterCrop round
-        least_width, least_height = int(width / resize["crop_fraction"]), int(height / resize["crop_fraction"])
-        new_width = max(least_width, old_width * least_height // old_height)
-        new_height = max(least_height, old_height * least_width // old_width)
-        return -round((new_width - width) / 2), -round((new_height - height) / 2), new_width, new_height
+    if resize["mode"] != "letterbox":
+        new_width, new_height = int(width / resize["crop_fraction"]), int(height / resize["crop_fraction"])
+        if resize["mode"] == "center_crop":  # rounded as torchvision's Resize rounds
+            covering = old_width * new_height // old_height, old_height * new_width // old_width
+            new_width, new_height = max(new_width, covering[0]), max(new_height, covering[1])
+        # transformers rounds half a pixel down, and torchvision to the even number
+        rounded: Any = int if resize.get("align") == "center_floor" else round
+        return -rounded((new_width - width) / 2), -rounded((new_height - height) / 2), new_width, new_height
     factor = min(width / old_width, height / old_height)
     new_width, new_height = max(round(old_width * factor), 1), max(round(old_height * factor), 1)
-    left, top = ((width - new_width) // 2, (height - new_height) // 2) if resize["align"] == "center" else (0, 0)
+    left, top = ((width - new_width) // 2, (height - new_height) // 2) if resize["align"] != "top_left" else (0, 0)
     return left, top, new_width, new_height
 
 

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from paritygate.pipeline._support.arrays import Arrays, evenly
+from paritygate.pipeline._support.arrays import Array, Arrays, evenly
 from paritygate.pipeline._support.errors import UserError
 from paritygate.pipeline.data import listing
+from paritygate.pipeline.data.saved import load_arrays
 from paritygate.pipeline.data.stacked import open_stacks
 from paritygate.schemas.params import Size
 
@@ -37,6 +38,15 @@ def array_inputs(path: Path, state: Collection[str] = ()) -> dict[str, tuple[lis
         shapes.append({name: one if one[:1] == (1,) or name in state else (1, *one) for name, one in own.items()})
     found = dynamic_shapes(shapes, str(path))[0]
     return {name or "input": (found[name], dtype_for(stack.dtype)) for name, stack in stacks.items()}
+
+
+def first_arrays(path: Path, shapes: Sequence[Sequence[int | str]]) -> list[Array]:
+    """The first sample of a set of arrays, with as many axes as the `shapes` that `array_inputs` found."""
+    files = [file for file in listing.files_of_one_input(path) if file.suffix.lower() in listing.ARRAY_SUFFIXES]
+    with ExitStack() as resources:
+        stacks = open_stacks(path, resources).values() if files == [path] else None
+        arrays = [stack[0] for stack in stacks] if stacks else list(load_arrays(files[0]).values())
+    return [one if one.ndim == len(shape) else one[None] for one, shape in zip(arrays, shapes, strict=True)]
 
 
 def inputs_of(samples: Sequence[Arrays], key: str) -> tuple[dict[str, dict[str, Any]], list[Size]]:

@@ -42,7 +42,7 @@ def find_items(path: Path, job: CalibrateJob, files: ExitStack) -> list[Item]:
     elif listing.is_list_file(path, bool(job.tokenizer)):
         items = [_item(row, names, job) for row in listing.read_list(path, len(names))]
     elif listing.is_list_file(path):
-        rows = enumerate(read_texts(path))
+        rows = enumerate(read_texts(path, job.columns or ()))
         items = [Item(f"{_label(path)}[{at}]", dict.fromkeys(names, texts)) for at, (_, texts) in rows]
     else:
         items = [_item([path], names, job)]

@@ -42,6 +42,7 @@ class Tokens:
 
     def encode(self, texts: list[str], port: dict[str, Any], length: Any) -> Any:
         """One text or a pair, as the input `port` takes it. It is cut or padded to `length`, if that is a number."""
+        first, second = (port.get("prompt") or "") + texts[0], texts[1] if texts[1:] else None
         self.tokenizer.no_padding()
         self.tokenizer.no_truncation()
         if isinstance(length, int):
@@ -49,6 +50,4 @@ class Tokens:
             self.tokenizer.enable_truncation(**{**self.truncation, "max_length": length})
         elif self.truncation:
             self.tokenizer.enable_truncation(**self.truncation)
-        return np.array(
-            [getattr(self.tokenizer.encode(texts[0], texts[1] if texts[1:] else None), port["tokens"])], np.int64
-        )
+        return np.array([getattr(self.tokenizer.encode(first, second), port["tokens"])], np.int64)

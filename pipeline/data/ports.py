@@ -1,8 +1,9 @@
 """From a model's `inputs` to ports: the layout, and the one recipe as constants for 0-255 pixels."""
 
 from collections.abc import Mapping
+from pathlib import Path
 
-from paritygate.pipeline._support.pretrained import FEATURES
+from paritygate.pipeline._support.pretrained import FEATURES, default_prompt
 from paritygate.schemas.jobs import CalibrateJob
 from paritygate.schemas.params import App, Input, Layout, Preprocess
 from paritygate.schemas.ports import Interface, Pixels, Port, Resize
@@ -42,6 +43,7 @@ def input_ports(job: CalibrateJob) -> list[Port]:
             is_types = "type" in name or "segment" in name
             port.tokens = "attention_mask" if "mask" in name else "type_ids" if is_types else "ids"
             port.tokens = None if "position" in name else port.tokens
+            port.prompt = default_prompt(Path(job.encoder)) if job.encoder and port.tokens else None
     return ports
 
 

@@ -1,5 +1,6 @@
 """Reading one sample for one input: a picture, a sound, a text, an array, or a file for the user's own function."""
 
+import json
 from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +12,14 @@ from paritygate.pipeline._support.arrays import Array
 from paritygate.pipeline._support.errors import UserError
 from paritygate.pipeline._support.extras import require_extra
 from paritygate.pipeline._support.files import read_text, write_text
-from paritygate.pipeline._support.pretrained import FEATURES, PROCESSOR, require_loadable
+from paritygate.pipeline._support.pretrained import (
+    FEATURES,
+    PROCESSOR,
+    audio_settings,
+    require_loadable,
+    sentence_config,
+    settings_in,
+)
 from paritygate.pipeline._support.process.child import Child
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline._support.user_code.loading import user_child
@@ -40,7 +48,7 @@ class RowReader:
         if job.tokenizer:
             self._save_tokenizer(Path(job.tokenizer))
         if job.features:
-            write_text(beside / PROCESSOR, read_text(Path(job.features, PROCESSOR)))
+            write_text(beside / PROCESSOR, json.dumps(audio_settings(Path(job.features)), indent=2) + "\n")
 
     def row(self, item: Item, port: Port, shape: Shape) -> Array:
         """With the batch axis. A picture, a text or a sound is fitted to `shape`, and an array keeps its lengths."""
@@ -124,11 +132,18 @@ class RowReader:
     def _save_tokenizer(self, path: Path) -> None:
         if path.is_dir():
             require_loadable(path, self._job.trust_remote_code)
-            if text := self._call("tokenizer", path, self._job.trust_remote_code):
-                write_text(self._beside / TOKENIZER, text)
+            text = self._call("tokenizer", path, self._job.trust_remote_code)
         else:
             require_extra("huggingface", str(path))
-            write_text(self._beside / TOKENIZER, read_text(path))
+            text = read_text(path)
+        if text:
+            write_text(self._beside / TOKENIZER, text)
+        if text and self._job.encoder and settings_in(sentence_config(Path(self._job.encoder))).get("do_lower_case"):
+            from tokenizers import normalizers
+
+            own = self._tokens.tokenizer
+            own.normalizer = normalizers.Sequence([normalizers.Lowercase(), *filter(None, [own.normalizer])])
+            write_text(self._beside / TOKENIZER, own.to_str())
 
     def _call(self, method: str, *arguments: object) -> Any:
         if not self._child:

@@ -1,90 +1,171 @@
-"""A file of text samples: lines, pairs with a tab between them, a CSV, or JSON Lines."""
+"""A file of text samples: lines, a table, or JSON Lines."""
 
-import csv
 import json
 import re
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 from paritygate.pipeline._support.errors import UserError, some
 from paritygate.pipeline._support.files import read_text
-from paritygate.pipeline.data.csv_rows import csv_rows
 from paritygate.pipeline.data.listing import MAX_SAMPLES, numbered_lines, too_many
-
-_FIRST = ("query", "question", "premise", "sentence1", "text1", "text_a", "text", "sentence", "content", "review")
-_SECOND = (
-    "text_pair",
-    "passage",
-    "document",
-    "context",
-    "hypothesis",
-    "sentence2",
-    "text2",
-    "text_b",
-    "answer",
-    "text",
+from paritygate.pipeline.data.tables import (
+    TOP,
+    Columns,
+    Row,
+    Table,
+    UnclearColumns,
+    cell_at,
+    is_number,
+    plain,
+    read_table,
 )
-_NO_TEXT = ("id", "idx", "label", "labels", "score")
-_NUMBER = re.compile(r"\s*-?[\d.]+\s*")
-Row = tuple[int, list[str]]
+
+# The titles that the manual gives a meaning. Any others must be named in `columns`.
+_PAIRS = [("text", "textpair"), ("query", "passage"), ("question", "context"), ("sentence1", "sentence2")]
+_PAIRS += [("query", "document"), ("premise", "hypothesis"), ("text1", "text2"), ("texta", "textb")]
+_NO_TEXT = ("id", "label", "labels")
+_TITLES = {*(title for pair in _PAIRS for title in pair), *_NO_TEXT}
+_KEY = "the model's `columns`"
 
 
-def read_texts(path: Path) -> list[Row]:
-    """Each sample's one or two texts, with the number of its line."""
-    lines, suffix = numbered_lines(path), path.suffix.lower()
+def read_texts(path: Path, columns: Columns = ()) -> list[Row]:
+    """Each sample's one or two texts, with the number of its line. It raises UnclearColumns rather than guess."""
+    lines = numbered_lines(path)
     if len(lines) > MAX_SAMPLES + 1:
         raise too_many(path)
-    if suffix in (".jsonl", ".ndjson", ".json"):
-        rows = [(number, _of_json(line, f"{path}, line {number}")) for number, line in lines]
-    elif suffix == ".csv":
-        rows = _text_columns(path, csv_rows(read_text(path), _separator(lines[0][1]), path)) if lines else []
+    if path.suffix.lower() in (".jsonl", ".ndjson", ".json"):
+        rows = [(number, _of_json(line, f"{path}, line {number}", columns)) for number, line in lines]
     else:
-        rows = _text_columns(path, [(number, line.split("\t")) for number, line in lines])
+        is_csv, is_plain = path.suffix.lower() == ".csv", path.suffix.lower() not in (".csv", ".tsv")
+        table = read_table(path, read_text(path), "\t;," if is_csv else "\t", quoted=not is_plain)
+        table.start_below_titles(columns, _KEY)
+        places = table.places(columns, _KEY) if columns else _text_places(table, is_plain) if table.rows else []
+        rows = [(number, [cell_at(cells, at) for at in places]) for number, cells in table.rows]
     rows = [(number, [text.strip() for text in texts if text.strip()]) for number, texts in rows]
-    for number, texts in rows:
-        if len(texts) > 2:
-            raise UserError(
-                f"{path}, line {number} has {len(texts)} columns, but a sample is one text or a pair. "
-                "Name the columns in a first line, as in `text,label` or `query,passage`, or leave the others out."
-            )
     return [(number, texts) for number, texts in rows if texts]
 
 
-def _text_keys(keys: list[str]) -> list[str]:
-    by_name = {key.strip().casefold(): key for key in keys}
-    first = next((by_name.pop(name) for name in _FIRST if name in by_name), None)
-    second = next((by_name[name] for name in _SECOND if name in by_name), None)
-    return [key for key in (first, second) if key is not None]
+def _text_places(table: Table, is_plain: bool) -> list[int]:
+    """Takes off any header, and returns the one or two columns that can only be the text."""
+    if is_plain and len(table.filled) == 1:  # every line is a sample, however short
+        if plain("".join(table.rows[0][1])) == "text":
+            table.start_below(0)
+        return table.filled
+    header = _header(table)
+    if header is not None:
+        table.start_below(header)
+    else:
+        _require_even_rows(table)
+    left_out = table.titled(_NO_TEXT) + [at for at in table.filled if _is_numbers(table.column(at))]
+    places = [at for at in table.filled if at not in left_out]
+    if not table.titles and _may_be_titles(table, places):
+        more = " With numbers, the first line is a sample too."
+        table.titles = [cell.strip() for cell in table.rows[0][1]]
+        raise table.unclear("whether those are titles, and which holds the text", _KEY, _longest(table, places), more)
+    prose = [at for at in places if not _is_labels(table.column(at))]
+    if len(places) == 1:
+        return places
+    if pair := _pair([plain(title) for title in table.titles]):
+        return pair
+    if table.titled(["text"]) and set(prose) <= set(table.titled(["text"])):
+        return table.titled(["text"])[:1]
+    if not table.titles and len(places) == len(prose) == 2:
+        return places
+    raise table.unclear("which holds the text, or which two hold a pair", _KEY, _longest(table, places))
 
 
-def _text_columns(path: Path, rows: list[Row]) -> list[Row]:
-    """Those that a header names, or with none, all but the columns of numbers, which are labels."""
-    header = rows[0][1] if rows else []
-    if not (places := [header.index(key) for key in _text_keys(header)]) or any(" " in one.strip() for one in header):
-        columns = [[cells[at] for _, cells in rows if at < len(cells)] for at in range(len(header))]
-        numeric = {at for at, column in enumerate(columns) if len(header) > 1 and all(map(_NUMBER.fullmatch, column))}
-        return [(number, [cell for at, cell in enumerate(cells) if at not in numeric]) for number, cells in rows]
-    for number, cells in rows:
-        if "".join(cells[len(header) :]).strip():
-            raise UserError(f"{path}, line {number} has more cells than the header. Put each text in quotes.")
-    return [(number, [cells[at] for at in places if at < len(cells)]) for number, cells in rows[1:]]
+def _header(table: Table) -> int | None:
+    """A full row of titles: two that are known, one with nothing but a title above it, or a word above numbers."""
+    top = [[cell.strip() for cell in cells] for _, cells in table.rows[:TOP]]
+    numeric = [at for at in table.filled if (below := table.column(at)[1:]) and _is_numbers(below)]
+    # pandas gives its index no title, and a line that is only `text` is no title of a page
+    full = [at for at, cells in enumerate(top) if any(cells[1:]) or not table.filled[1:] or cells == ["text"]]
+    worded = [at for at in full if all(_is_short(cell) and not is_number(cell) for cell in top[at])]
+    known = {at: len(_TITLES.intersection(map(plain, top[at]))) for at in worded}
+    found = [at for at in worded if known[at] > 1] + [at for at in worded if known[at] and not table.filled[1:]]
+    found += [at for at in full[:1] if at in worded and (known[at] or any(cell_at(top[at], one) for one in numeric))]
+    return next(iter(found), None)
 
 
-def _separator(first: str) -> str:
-    return max(",;\t", key=lambda one: len(next(csv.reader([first[:10_000]], delimiter=one))))
+def _is_numbers(column: list[str]) -> bool:
+    """Most of it, since some may be `n/a`."""
+    return 2 * sum(map(is_number, column)) > len(column) or not column
 
 
-def _of_json(line: str, place: str) -> list[str]:
+def _require_even_rows(table: Table) -> None:
+    """Drops a title above a table with no header. In a CSV, other rows of another length have a stray comma."""
+    start = next((at for at, (_, cells) in enumerate(table.rows) if "".join(cells[1:]).strip()), 0)
+    if start < min(TOP, len(table.rows) / 2) and all("".join(cells[1:]).strip() for _, cells in table.rows[start:]):
+        del table.rows[:start]
+    for line, cells in table.rows if table.separator != "\t" else ():
+        if len(cells) != len(table.rows[0][1]):
+            raise UserError(
+                f"{table.path}, line {line} has {len(cells)} cells, and line {table.rows[0][0]} has "
+                f"{len(table.rows[0][1])}. Put each text in quotes, or name the file .txt if each line is one text."
+            )
+
+
+def _is_short(cell: str) -> bool:
+    return len(cell.split()) <= 4 and len(cell) <= 40 and not re.search(r"[.?!。？！]$", cell)
+
+
+def _may_be_titles(table: Table, places: list[int]) -> bool:
+    """Whether the first row is a few words each, above a column of longer texts."""
+    first = [cell_at(table.rows[0][1], at) for at in places]
+    return all(map(_is_short, first)) and any(
+        length(cell) < 0.7 * median(map(length, table.column(at)[1:] or [cell]))
+        for at, cell in zip(places, first, strict=True)
+        for length in (len, _words)
+    )
+
+
+def _is_labels(column: list[str]) -> bool:
+    """Whether its cells are a few names that repeat, or single ASCII words, as ids and dates are."""
+    repeats = 2 * len(set(column)) <= len(column) and median(map(_words, column or [""])) <= 3
+    return repeats or all(cell.isascii() and _words(cell) == 1 for cell in column)
+
+
+def _words(text: str) -> int:
+    return len(text.split())
+
+
+def _longest(table: Table, places: list[int]) -> list[int]:
+    return [max(places or table.filled, key=lambda at: sum(map(len, table.column(at))))]
+
+
+def _pair(titles: list[str]) -> list[int]:
+    pairs = [[titles.index(title) for title in pair] for pair in _PAIRS if set(pair) <= set(titles)]
+    return pairs[0] if len(pairs) == 1 else []
+
+
+def _text_keys(values: dict[Any, Any], place: str) -> list[Any]:
+    """Of a JSON object, or of a list by its places from 1."""
+    keys, titles = list(values), [plain(str(key)) for key in values]
+    if pair := _pair(titles):
+        return [keys[at] for at in pair]
+    if "text" in titles and not {"query", "question"}.intersection(titles):
+        return [keys[titles.index("text")]]
+    found = [key for key, one in values.items() if isinstance(one, str) and plain(str(key)) not in _NO_TEXT]
+    if found[1:] and found != [1, 2]:
+        raise UnclearColumns(
+            f"{place} has {some(list(map(repr, found)), 12)}, and it is not clear which holds the text, or which two "
+            f"hold a pair. Set {_KEY}, as in columns: [{found[0]!r}]."
+        )
+    return found
+
+
+def _of_json(line: str, place: str, columns: Columns) -> list[str]:
     try:
         held: Any = json.loads(line)
     except (ValueError, RecursionError):
         raise UserError(f'{place} is not JSON. Write a sample on each line, as in {{"text": "..."}}.') from None
-    if isinstance(held, dict):
-        others = [key for key, one in held.items() if isinstance(one, str) and key.casefold() not in _NO_TEXT]
-        if not 0 < len(keys := _text_keys(list(held)) or others) <= 2:
-            raise UserError(f"{place} has the keys {some(list(held))}. Name the text `text`, and a second `text_pair`.")
-        held = [held[key] for key in keys]
-    texts = [held] if isinstance(held, str) else held
-    if not isinstance(texts, list) or not all(isinstance(text, str) for text in texts):
+    values = held if isinstance(held, dict) else dict(enumerate(held if isinstance(held, list) else [held], 1))
+    by_title = {plain(str(key)): key for key in values}
+    if missing := [str(one) for one in columns if plain(str(one)) not in by_title]:
+        raise UserError(f"{_KEY}: {place} has no {some(missing)}, but {some(list(map(str, values)))}.")
+    keys = [by_title[plain(str(one))] for one in columns] or _text_keys(values, place)
+    texts = [values[key] for key in keys if values[key] is not None]
+    if not texts or not all(isinstance(text, str) for text in texts):
         raise UserError(f"{place} holds no text. Give a string, a pair of them, or an object with `text`.")
     return [text.encode(errors="replace").decode() for text in texts]  # JSON can hold half of a character

@@ -19,8 +19,9 @@ from torch.nn.utils import parametrize
 from paritygate.pipeline._support.arrays import Arrays
 from paritygate.pipeline._support.errors import UserError
 from paritygate.pipeline._support.user_code.watching import owner
-from paritygate.pipeline.data.given import Parameters, as_array
+from paritygate.pipeline.data.given import Parameters, Reading, as_array
 from paritygate.pipeline.frontends.checkpoints.load import unwrapped
+from paritygate.pipeline.frontends.export.batch_axis import readings
 from paritygate.pipeline.frontends.export.flat import Flat, keyword_parameters
 from paritygate.schemas.params import NAME_PATTERN
 
@@ -50,10 +51,15 @@ class Snapshot:
 
     @property
     def parameters(self) -> Parameters:
-        if not (names := keyword_parameters(self._module)):
-            return Parameters()
-        kinds = [one.kind for one in inspect.signature(self._module.forward).parameters.values()]
-        return Parameters(names, None if inspect.Parameter.VAR_POSITIONAL in kinds else len(names))
+        names, axes = keyword_parameters(self._module), frozenset(one.ndim for one in self._module.parameters())
+        kinds = [one.kind for one in inspect.signature(self._module.forward).parameters.values()] if names else []
+        most = len(names) if names and inspect.Parameter.VAR_POSITIONAL not in kinds else None
+        return Parameters(names, most, self._readings, axes)
+
+    def _readings(self, sample: Arrays, names: list[str]) -> list[Reading]:
+        with _copying():
+            module = copy.deepcopy(self._module)  # a run may change its buffers
+        return readings(module, sample, names)
 
     @property
     def sha256(self) -> str:

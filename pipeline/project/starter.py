@@ -22,6 +22,7 @@ _TEMPLATES = Path(__file__).with_name("templates")
 
 def starting_params(checkpoint: Path | None, calibration: Path | None, is_trusted: bool = False) -> str:
     """The text of a params.yaml, with FILL_IN for all that the two files do not show."""
+    checkpoint, calibration = (path and Path(os.path.expanduser(path)) for path in (checkpoint, calibration))
     for path in filter(None, [checkpoint, calibration]):
         if not path.exists():
             raise UserError(f"{path} does not exist. Give its path from this folder.")
@@ -37,14 +38,21 @@ def starting_params(checkpoint: Path | None, calibration: Path | None, is_truste
         require_loadable(checkpoint, is_trusted, "pass --trust-remote-code")
         entry = _seen_in(Path(paths["checkpoint"]), "describe_folder", calibration, is_trusted)
         return render(
-            "project/pretrained.yaml.j2", **entry, is_trusted=is_trusted, is_always_fixed=computes_positions(checkpoint)
+            "project/pretrained.yaml.j2",
+            **entry,
+            is_trusted=is_trusted,
+            is_always_fixed=computes_positions(checkpoint),
         )
     seen: dict[str, Any] = {"form": None, "entries": [], "pickled": None, "inputs": {}, "outputs": [], "channels": 3}
     seen |= _seen_in(checkpoint, "describe") if checkpoint else {}
     arrays = array_inputs(calibration) if calibration else {}
     inputs = seen["inputs"] or arrays or {"image": ([1, seen["channels"], FILL_IN, FILL_IN], "float32")}
     inputs = {key: ([length or FILL_IN for length in shape], dtype) for key, (shape, dtype) in inputs.items()}
-    return render("project/params.yaml.j2", **seen | {"inputs": inputs}, images=not arrays)
+    # Without running the model, only its convolutions' weights show whether a sample's first axis could be a channel.
+    axes = {3} | {count - 1 for count in seen.get("mono", {3})}
+    unclear = [key for key, (shape, dtype) in arrays.items() if dtype == "float32" and len(shape) in axes]
+    unclear *= not seen["inputs"]
+    return render("project/params.yaml.j2", **seen | {"inputs": inputs}, images=not arrays, unclear=unclear)
 
 
 def _seen_in(checkpoint: Path, method: str, *arguments: object) -> dict[str, Any]:

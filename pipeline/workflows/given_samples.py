@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,9 @@ import numpy as np
 from paritygate.pipeline._support.arrays import Array
 from paritygate.pipeline._support.errors import UserError, some
 from paritygate.pipeline.data.given import Parameters, as_items, store_samples
-from paritygate.pipeline.data.inference import array_inputs, dtype_for, inputs_of
+from paritygate.pipeline.data.inference import array_inputs, dtype_for, first_arrays, inputs_of
 from paritygate.pipeline.data.items import Item
+from paritygate.pipeline.workflows.sample_axes import add_batch_axes
 
 _SETS = {"calibration": "samples", "validation": "validation"}  # each setting, and its name in `convert`
 
@@ -29,11 +31,12 @@ def settle_samples(settings: dict[str, Any], parameters: Parameters, folder: Pat
     if not isinstance(stated, Mapping) or not all(isinstance(one, Mapping) for one in stated.values()):
         raise UserError('inputs: give a dict of dicts, as in {"image": {"shape": [1, 3, 224, 224]}}.')
     if not set(stated) <= set(parameters.names):
-        parameters = Parameters(list(stated), parameters.most)
+        parameters = replace(parameters, names=list(stated))
+    is_per_call = not is_path(given := settings.get("calibration")) and not hasattr(given, "shape")
     stored = {}
     for key, label in _SETS.items():
         if is_path(value := settings.get(key)):
-            settings[key] = os.fspath(settings[key])
+            settings[key] = os.path.expanduser(settings[key])
         elif value is not None or key == "calibration":
             stored[label], settings[key] = store_samples(value, label, parameters, folder / f"{key}.bin"), label
     samples, found = stored.get(_SETS["calibration"]), dict[str, dict[str, Any]]()
@@ -55,6 +58,12 @@ def settle_samples(settings: dict[str, Any], parameters: Parameters, folder: Pat
     elif unshaped:
         found = _inputs_of_files(Path(settings["calibration"]), parameters, state)
     settings["inputs"] = {name: found.get(name, {}) | dict(stated.get(name, {})) for name in [*found, *stated]}
+    if unshaped and not state:
+        shapes = [one["shape"] for one in found.values()]
+        firsts = samples[0].values() if samples else first_arrays(Path(settings["calibration"]), shapes)
+        first = dict(zip(found, firsts, strict=True))
+        guessed = [name for name in found if "shape" not in stated.get(name, ())]
+        add_batch_axes(settings["inputs"], first, guessed, parameters, is_per_call)
     for name in (name for name in state if name not in settings["inputs"]):
         raise UserError(
             f'state: no stream has a first value for "{name}". Give one, or inputs={{"{name}": {{"shape": ...}}}}.'

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from paritygate.pipeline._support.pretrained import FEATURES, PROCESSOR, has_tokenizer, is_pretrained
+from paritygate.pipeline._support.pretrained import FEATURES, audio_settings, has_tokenizer, is_pretrained
 from paritygate.pipeline._support.versions import OWN_CODE, installed_version, module_versions, versions
 from paritygate.pipeline.backends import backend_named
 from paritygate.pipeline.devices.arm64 import Arm64
@@ -16,7 +16,7 @@ from paritygate.schemas import jobs
 from paritygate.schemas.limits import Limits
 from paritygate.schemas.params import Model, Output, Params, Part, Preprocess, Quantize, Target
 
-_NOT_FOR_BUILDS = ("threshold", "labels", "names", "metric")  # a change in them converts nothing again
+_NOT_FOR_BUILDS = ("threshold", "labels", "columns", "reduce_labels", "names", "metric")  # no build depends on these
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def model_jobs(params: Params, name: str) -> ModelJobs:
     model, targets = params.models[name], {key: one for key, one in params.targets.items() if one.model == name}
     planned = ModelJobs(
         calibrate=_calibrate(name, model, targets.values()),
-        export=_export(name, model),
+        export=export_job(name, model),
         gate_export=gate_job(params, name, "export"),
         simplify=jobs.Job(model=name, tools=_tools("onnx", "onnxsim", "onnxruntime")),
         gate_simplify=gate_job(params, name, "simplify"),
@@ -128,7 +128,7 @@ def tokenizer_of(model: Model) -> str | None:
 
 def _calibrate(name: str, model: Model, targets: Iterable[Target]) -> jobs.CalibrateJob:
     runs_code = any(isinstance(one.preprocess, str) for one in model.inputs.values())
-    has_features = (Path(model.checkpoint) / PROCESSOR).is_file() and not model.inputs.keys().isdisjoint(FEATURES)
+    has_features = not model.inputs.keys().isdisjoint(FEATURES) and bool(audio_settings(Path(model.checkpoint)))
     fixed = dict.fromkeys(tuple(sorted(one.size.items())) for one in targets if one.size)
     libraries = ["soundfile", "soxr"] * (has_features or any(one.sample_rate for one in model.inputs.values()))
     tokenizer = tokenizer_of(model)
@@ -142,6 +142,8 @@ def _calibrate(name: str, model: Model, targets: Iterable[Target]) -> jobs.Calib
         env=variables(model) if runs_code else {},
         fixed_sizes=list(map(dict, fixed)),
         tokenizer=tokenizer,
+        columns=model.columns,
+        encoder=model.checkpoint if tokenizer and Path(model.checkpoint, "modules.json").is_file() else None,
         features=model.checkpoint if has_features else None,
         **model.model_dump(
             include={"calibration", "validation", "max_samples", "inputs", "sizes", "state", "trust_remote_code"}
@@ -149,9 +151,9 @@ def _calibrate(name: str, model: Model, targets: Iterable[Target]) -> jobs.Calib
     )
 
 
-def _export(name: str, model: Model) -> jobs.ExportJob:
+def export_job(name: str, model: Model) -> jobs.ExportJob:
     copied = {"checkpoint", "build", "build_args", "prepare", "code", "weights_key", "trust_pickle", "export"}
-    copied |= {"trust_remote_code", "state", "noise_inputs", "join", "ship"}
+    copied |= {"trust_remote_code", "check_processor", "state", "noise_inputs", "join", "ship"}
     return jobs.ExportJob(
         model=name,
         tools=_tools("torch", "onnx", "onnxscript", "onnxruntime"),

@@ -21,6 +21,7 @@ from paritygate.pipeline.frontends.checkpoints.forms import form_of
 from paritygate.pipeline.frontends.export.warming import TORCH_WORKER
 from paritygate.pipeline.gate.sentinels import MASK_BELOW
 from paritygate.pipeline.workflows.noise import noise_for_onnx, noise_for_torch
+from paritygate.pipeline.workflows.processor_check import require_same_as_processor
 from paritygate.pipeline.workflows.results import ONNX, REFERENCE, STEPS, STREAMS, Exported
 from paritygate.schemas.jobs import ExportJob
 from paritygate.schemas.ports import Interface, Port
@@ -51,6 +52,7 @@ def open_source(job: ExportJob, samples: Samples, folder: Path, workspace: Works
         with working("Loading the model"):
             session = open_torch(job, samples.index.inputs, workspace)
         with Session.starting(session.child):
+            require_same_as_processor(job, samples, lambda: session.child)
             if job.noise_inputs:
                 noise_for_torch(job, session, samples, folder)
         return session

@@ -50,6 +50,8 @@ def _model(model: Model) -> Iterator[str]:
     for name, output in model.outputs.items():
         if output and output.labels and output.kind == "tensor" and not output.metric:
             yield f"outputs.{name}.labels: a plain tensor has no metric. Give the output a `kind`, or a `metric`."
+        if output and output.columns and (not output.labels or output.kind in ("detections", "mask")):
+            yield f"outputs.{name}.columns: names the columns of a table of `labels`, and there is none. Remove it."
     dynamic = _dynamic(model)
     example = "{" + ", ".join(f"{name}: 224" for name in sorted(dynamic)) + "}"
     has_pictures = any(

@@ -2,16 +2,25 @@
 
 import json
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
 import soundfile
+import timm
 import torch
 import transformers
+from PIL import Image
+from ruamel.yaml import YAML
+from sentence_transformers import SentenceTransformer
+from sentence_transformers.sentence_transformer import modules as st
 
 import paritygate
-from paritygate.pipeline.data.samples import Samples
-from paritygate.pipeline.frontends.checkpoints.pretrained_entry import describe_folder
+from paritygate.pipeline.data.images import fit_pixels, to_tensor
+from paritygate.pipeline.data.ports import input_port
+from paritygate.pipeline.frontends.checkpoints.image_processor import ImageProcessor
+from paritygate.pipeline.frontends.checkpoints.pretrained import load_pretrained
+from paritygate.schemas.params import Input
 from tests.project import pictures
 
 WORDS = ["the", "cat", "sat", "on", "a", "mat", "dog", "ran", "far", "away", "and", "slept"]
@@ -60,21 +69,87 @@ def test_a_text_model_releases_from_its_folder_with_no_edit(project):
     assert project.cli("verify", "artifacts/net/release", "--current").code == 1
 
 
-def test_a_sentence_encoder_converts_from_python_with_its_pooling(project):
+def sentence_folder(project, *modules, pooling=None, transformer=None, **settings):
+    """Saved by sentence-transformers, around a BERT that knows only lower case, and does not lower it."""
     model, tokenizer = bert(project)
     model.bert.save_pretrained(project / "net")
-    steps = {"Transformer": "", "Pooling": "1_Pooling", "Normalize": "2_Normalize"}
-    (project / "net/modules.json").write_text(
-        json.dumps([{"type": f"models.{kind}", "path": path} for kind, path in steps.items()])
+    transformers.BertTokenizer(tokenizer.get_vocab(), do_lower_case=False).save_pretrained(project / "net")
+    steps = [st.Transformer(str(project / "net")), st.Pooling(16, **pooling or {}), *modules]
+    SentenceTransformer(modules=steps, **settings).save(str(folder := project / "encoder"), create_model_card=False)
+    edit(folder / "sentence_bert_config.json", transformer or {})
+    return folder
+
+
+def edit(path, changes):
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+PROMPT = {"prompts": {"query": "The dog ", "other": "a "}, "default_prompt_name": "query"}
+
+
+def test_a_sentence_encoders_release_gives_what_its_library_gives(project):
+    folder = sentence_folder(
+        project,
+        st.Dense(32, 12, use_residual=True),
+        st.Normalize(),
+        pooling={"pooling_mode": ["lasttoken", "mean"], "include_prompt": False},
+        transformer={"do_lower_case": True, "max_seq_length": 16},
+        truncate_dim=8,
+        **PROMPT,
     )
-    (project / "net/1_Pooling").mkdir()
-    (project / "net/1_Pooling/config.json").write_text(
-        '{"pooling_mode_mean_tokens": true, "pooling_mode_cls_token": false}'
-    )
-    assert paritygate.convert(project / "net", project / "text.txt", "mnn", "fp32", project / "release")
-    project.run(sys.executable, "release/mnn/run.py", "--text", "the dog slept", "--save", "got.npz").ok()
-    mean = model.bert(**tokenizer("the dog slept", return_tensors="pt")).last_hidden_state.mean(1).detach()
-    np.testing.assert_allclose(np.load(project / "got.npz")["embedding"], mean / mean.norm(), atol=1e-4)
+    edit(folder / "config.json", {"architectures": ["BertForMaskedLM"]})  # as all-mpnet-base-v2 names a head it lacks
+    targets = {name: {"backend": name} for name in ("mnn", "ncnn")}
+    assert paritygate.convert(folder, project / "text.txt", "mnn", "fp32", project / "release", targets=targets)
+    library = SentenceTransformer(str(folder))
+    for name, text in ("mnn", "The CAT slept"), ("ncnn", "The CAT slept"), ("mnn", "a cat ran " * 9):
+        project.run(sys.executable, f"release/{name}/run.py", "--text", text, "--save", "got.npz").ok()
+        np.testing.assert_allclose(np.load(project / "got.npz")["embedding"], library.encode([text]), atol=1e-3)
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+@pytest.mark.parametrize("include_prompt", [True, False])
+def test_every_pooling_and_layer_computes_what_the_library_does(project, side, include_prompt):
+    pooling = {"pooling_mode": st.Pooling.POOLING_MODES, "include_prompt": include_prompt}
+    layers = st.Normalize(), st.Dense(96, 96, use_residual=True), st.Dropout(), st.LayerNorm(96), st.Dense(96, 7)
+    folder = sentence_folder(project, *layers, pooling=pooling, **PROMPT)
+    edit(folder / "tokenizer_config.json", {"padding_side": side})
+    library, texts = SentenceTransformer(str(folder)), ["the cat sat on a mat", "a dog"]
+    tokens = library.tokenizer([f"The dog {text}" for text in texts], padding=True, return_tensors="pt")
+    got = load_pretrained(folder, False).eval()(**tokens)["embedding"].detach()
+    np.testing.assert_allclose(got, library.encode(texts), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("file", "changes", "said"),
+    [
+        ("sentence_bert_config.json", {"processing_kwargs": {"text": {"max_length": 4}}}, "`processing_kwargs`"),
+        ("2_Dense/config.json", {"module_input_name": "token_embeddings"}, "`module_input_name`"),
+        ("2_Dense/config.json", {"activation_function": "mine.Tanh"}, "`activation_function`"),
+        ("1_Pooling/config.json", {"pooling_mode": "median"}, "`pooling_mode`"),
+    ],
+)
+def test_a_key_that_would_be_ignored_is_refused_by_name(project, file, changes, said):
+    edit((folder := sentence_folder(project, st.Dense(16, 4))) / file, changes)
+    with pytest.raises(paritygate.UserError, match=said):
+        load_pretrained(folder, False)
+
+
+def test_a_module_from_elsewhere_is_refused_by_name(project):
+    listing = sentence_folder(project) / "modules.json"
+    listing.write_text(json.dumps([json.loads(listing.read_text())[0], {"type": "mine.Pooling", "path": "1_Pooling"}]))
+    with pytest.raises(paritygate.UserError, match=r"has the module mine\.Pooling"):
+        load_pretrained(listing.parent, False)
+
+
+def test_init_leaves_unclear_columns_to_fill_in(project):
+    bert(project)
+    rows = [
+        f"{line},{'yes' if at % 2 else 'no'}" for at, line in enumerate((project / "text.txt").read_text().split("\n"))
+    ]
+    (project / "text.csv").write_text("\n".join(["tweet,sentiment", *rows]))
+    assert "FILL_IN" in project.cli("init", "net", "--calibration", "text.csv").ok().out
+    (project / "params.yaml").write_text((project / "params.yaml").read_text().replace("FILL_IN", "[tweet]"))
+    assert "20 samples" in project.cli("check").ok().out
 
 
 def test_a_folders_own_code_runs_only_with_consent(project):
@@ -109,28 +184,90 @@ def test_an_image_model_releases_from_its_folder_with_no_edit(project):
     assert started(project, "photos").release().output_kinds["logits"].kind == "classes"
 
 
+def square(side):
+    return {"height": side, "width": side}
+
+
+def noise(seed):
+    random = np.random.default_rng(seed)
+    return random.integers(0, 256, (*random.integers(30, 150, 2), 3), np.uint8)
+
+
+def by_the_recipe(settings, pixels):
+    port = input_port("image", Input(**settings)).model_dump()
+    return to_tensor(fit_pixels(pixels, *settings["shape"][:1:-1], port["pixels"]["resize"])[None], port)
+
+
 @pytest.mark.parametrize(
     ("kind", "settings"),
     [
-        ("ViT", {"size": {"height": 32, "width": 32}, "image_mean": [0.1, 0.2, 0.3]}),
-        ("ConvNext", {"size": {"shortest_edge": 32}, "crop_pct": 0.8}),
-        ("Bit", {"size": {"shortest_edge": 37}, "crop_size": {"height": 32, "width": 32}}),
-        ("MobileViT", {"size": {"shortest_edge": 36}, "crop_size": {"height": 32, "width": 32}}),
+        ("ViT", {"size": {"height": 32, "width": 48}, "image_mean": [0.1, 0.2, 0.3]}),
+        ("ViT", {"size": square(32), "do_rescale": False, "do_normalize": False}),
+        ("ConvNext", {"size": {"shortest_edge": 32}, "crop_pct": 0.875}),
+        ("Bit", {"size": {"shortest_edge": 37}, "crop_size": square(32)}),
+        ("CLIP", {"size": {"shortest_edge": 32}, "crop_size": square(32)}),
+        ("MobileNetV2", {"size": {"shortest_edge": 39}, "crop_size": square(32)}),
+        ("MobileViT", {"size": {"shortest_edge": 36}, "crop_size": square(32)}),
+        ("EfficientNet", {"size": square(32), "include_top": True, "resample": 0}),
+        ("EfficientNet", {"size": square(32), "rescale_offset": True, "rescale_factor": 1 / 127.5}),
+        ("DeiT", {"size": square(39), "crop_size": square(32)}),
+        ("Levit", {"size": {"shortest_edge": 32}, "crop_size": square(32)}),
+        ("PoolFormer", {"size": {"shortest_edge": 32}, "crop_size": square(32)}),
+        ("Beit", {"size": square(36), "crop_size": square(32), "do_center_crop": True}),
+        ("Segformer", {"size": square(32)}),
     ],
 )
-def test_the_recipe_gives_what_the_folders_processor_gives(project, kind, settings):
-    vit(project, processor := getattr(transformers, f"{kind}ImageProcessor")(**settings))
-    model = {
-        "checkpoint": "net",
-        "calibration": "photos",
-        "inputs": describe_folder(project / "net", None, False)["inputs"],
-    }
-    project.write_params({"models": {"net": model}, "targets": {}})
-    project.stage("plan")
-    project.stage("calibrate", "net")
-    got = Samples(project / "artifacts/net/calibrate/output").tensors(1)["pixel_values"]
-    expected = processor(pictures()[4], return_tensors="np")["pixel_values"]
-    assert np.abs(got - expected).mean() < 0.06 * expected.std()
+def test_the_recipe_gives_what_the_folders_processor_gives(tmp_path, kind, settings):
+    (processor := getattr(transformers, f"{kind}ImageProcessorPil")(**settings)).save_pretrained(tmp_path)
+    found = ImageProcessor(tmp_path, False).settings
+    for pixels in map(noise, range(12)):
+        expected = processor(Image.fromarray(pixels), return_tensors="np")["pixel_values"]
+        np.testing.assert_allclose(by_the_recipe(found, pixels), expected, atol=1e-4 * expected.std())
+
+
+@pytest.mark.parametrize("mode", ["center", "squash"])
+def test_the_recipe_gives_what_timm_gives(tmp_path, mode):
+    own = {"input_size": [3, 32, 32], "crop_pct": 0.82, "crop_mode": mode, "interpolation": "bicubic"}
+    own |= {"mean": [0.4, 0.5, 0.6], "std": [0.2, 0.3, 0.4]}
+    (tmp_path / "config.json").write_text(
+        json.dumps({"architecture": "resnet18", "num_classes": 2, "pretrained_cfg": own})
+    )
+    found, transform = ImageProcessor(tmp_path, False).settings, timm.data.create_transform(**own)
+    for pixels in map(noise, range(12)):
+        np.testing.assert_allclose(by_the_recipe(found, pixels)[0], transform(Image.fromarray(pixels)), atol=1e-4)
+
+
+def held(folder, **settings):
+    ImageProcessor(folder, False).require_same(input_port("image", Input(**settings)), settings["shape"], "image")
+
+
+def test_a_detector_may_have_any_size_but_not_other_constants(tmp_path):
+    transformers.DetrImageProcessorPil(size={"shortest_edge": 48, "longest_edge": 80}).save_pretrained(tmp_path)
+    found = ImageProcessor(tmp_path, False).settings
+    assert found["shape"] == [1, 3, 48, 48] and found["preprocess"]["mean"] == [0.485, 0.456, 0.406]
+    held(tmp_path, shape=[1, 3, 32, 64], preprocess=found["preprocess"] | {"resize": "letterbox"})
+    with pytest.raises(paritygate.UserError, match="These settings agree"):
+        held(tmp_path, shape=found["shape"], preprocess=found["preprocess"] | {"color": "bgr"})
+
+
+def test_a_processor_that_no_recipe_matches_is_refused_with_a_way_out(tmp_path):
+    transformers.BitImageProcessorPil(size={"shortest_edge": 24}, crop_size=square(32)).save_pretrained(tmp_path)
+    with pytest.raises(paritygate.UserError, match=r"No recipe does .*path.py:function"):
+        held(tmp_path, **ImageProcessor(tmp_path, False).settings)
+
+
+def test_a_recipe_that_differs_from_the_processor_is_refused_until_corrected_or_waived(project):
+    vit(project, processor := transformers.ConvNextImageProcessor(size={"shortest_edge": 32}, crop_pct=0.875))
+    (project / "net/preprocessor_config.json").unlink()
+    (project / "net/processor_config.json").write_text(f'{{"image_processor": {processor.to_json_string()}}}')
+    recipe = {"resize": "center_crop", "crop_fraction": 0.875, "interpolation": "bicubic", "mean": 0.5, "std": 0.5}
+    inputs = {"pixel_values": {"shape": [1, 3, 32, 32], "preprocess": recipe}}
+    convert = partial(paritygate.convert, project / "net", project / "photos", "mnn", "fp32", project / "release")
+    with pytest.raises(paritygate.UserError, match="center_floor") as refusal:
+        convert(inputs=inputs)
+    held(project / "net", **YAML(typ="safe").load("\n".join(str(refusal.value).splitlines()[1:3])))
+    assert not (project / "release/mnn").exists()
+    assert convert(inputs=inputs, check_processor=False)
 
 
 def test_a_speech_model_takes_recordings_of_their_own_lengths(project):

@@ -6,6 +6,7 @@ import pytest
 
 from paritygate.pipeline._support.errors import UserError
 from paritygate.pipeline.gate.limits import limits_of
+from paritygate.pipeline.project.settings.load import load_params
 from paritygate.schemas import Params
 from paritygate.schemas.jobs import TargetGateJob
 from tests.project import ROOT
@@ -88,3 +89,16 @@ def test_the_checkout_is_what_init_writes(own, template):
 
 def test_the_committed_schema_is_current():
     assert json.loads((ROOT / ".paritygate/params.schema.json").read_text()) == Params.model_json_schema()
+
+
+def test_a_tilde_is_the_home_folder_but_where_dvc_reads_the_path(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", "/home/me")
+    model = {"checkpoint": "a.pt", "calibration": "photos", "inputs": {"x": {"shape": [1]}}, "validation": "~/val"}
+    model |= {"build": "~/net.py:Net", "outputs": {"y": {"labels": "~/l.csv", "names": ["~"]}}}
+    (path := tmp_path / "params.yaml").write_text(json.dumps({"models": {"net": model}, "targets": {}}))
+    read = load_params(path).models["net"]
+    assert (read.validation, read.build) == ("/home/me/val", "/home/me/net.py:Net")
+    assert (read.outputs["y"].labels, read.outputs["y"].names) == ("/home/me/l.csv", ["~"])
+    path.write_text(path.read_text().replace("photos", "~/photos"))
+    with pytest.raises(UserError, match=r"calibration: DVC .* Write /home/me/photos"):
+        load_params(path)

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 from paritygate.pipeline._support.errors import UserError
@@ -33,6 +33,17 @@ class _Name:
         if agreeing < len(pairs) and not loosely:
             return None
         return agreeing, self.suffix == other.suffix, self.stem == other.stem
+
+
+def has_suffix(text: str) -> bool:
+    """Whether it ends as the name of a sample's file does."""
+    return text[text.rfind(".") :].lower() in _SUFFIXES
+
+
+def sample_test(samples: Iterable[str]) -> Callable[[str], bool]:
+    """A function that says whether a name could mean one of the samples."""
+    stems = {_Name(sample).parts[0] for sample in samples}
+    return lambda name: 0 < len(name) < 1000 and _Name(name).parts[0] in stems
 
 
 def match_names(

@@ -8,9 +8,9 @@ from paritygate.pipeline._support.errors import UserError, some
 from paritygate.pipeline.data.labels.boxes import read_coco, read_yolo
 from paritygate.pipeline.data.labels.files import label_files
 from paritygate.pipeline.data.labels.masks import read_mask
-from paritygate.pipeline.data.labels.matching import match_names, unmatched
+from paritygate.pipeline.data.labels.matching import match_names, sample_test, unmatched
 from paritygate.pipeline.data.labels.names import read_names
-from paritygate.pipeline.data.labels.tables import array_labels, read_table
+from paritygate.pipeline.data.labels.tables import array_labels, table_labels
 from paritygate.pipeline.data.listing import ARRAY_SUFFIXES, LEFTOVERS, set_files
 from paritygate.pipeline.data.saved import load_arrays
 from paritygate.schemas.params import Output
@@ -27,7 +27,7 @@ def read_labels(outputs: Mapping[str, Output], index: SampleIndex, given: Mappin
         truth = Truth()
         if settings.labels and not settings.metric:
             path, array = Path(settings.labels), (given or {}).get(settings.labels)
-            truth = _as_written(path, settings.kind) if array is None else array_labels(array)
+            truth = _as_written(path, name, settings, index) if array is None else array_labels(array)
             labels.warnings += _keep_the_gated(truth, path, settings.kind, index)
         if isinstance(names := settings.names, str):
             names = read_names(Path(names), settings.kind == "sequence")
@@ -36,7 +36,8 @@ def read_labels(outputs: Mapping[str, Output], index: SampleIndex, given: Mappin
     return labels
 
 
-def _as_written(path: Path, kind: str) -> Truth:
+def _as_written(path: Path, name: str, settings: Output, index: SampleIndex) -> Truth:
+    kind = settings.kind
     if not path.exists():
         raise UserError(f"{path} does not exist. Correct the path, or run the stage that makes it first.")
     if kind == "detections":
@@ -53,7 +54,8 @@ def _as_written(path: Path, kind: str) -> Truth:
         if more or not array.ndim:
             raise UserError(f"{path} must hold one array, with a row for each sample. Save the labels on their own.")
         return array_labels(array)
-    return read_table(path, kind)
+    is_sample = sample_test([*(one.label for entry in index.entries for one in entry.members), *index.left_out])
+    return table_labels(path, kind, settings.columns or (), f"outputs.{name}.columns", is_sample)
 
 
 def _subfolders(folder: Path, kind: str) -> Truth:

@@ -1,22 +1,21 @@
 """Labels in a table: a CSV as a program or a spreadsheet saves it, or an array with a row for each sample."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 from paritygate.pipeline._support.arrays import Array
-from paritygate.pipeline._support.errors import UserError, some
-from paritygate.pipeline.data.csv_rows import csv_rows
+from paritygate.pipeline._support.errors import UserError
 from paritygate.pipeline.data.labels.files import read_limited
+from paritygate.pipeline.data.labels.matching import has_suffix
+from paritygate.pipeline.data.tables import TOP, Columns, Table, cell_at, is_number, plain, read_table
 from paritygate.schemas.records import Label, Truth
 
-_FILE = ("file", "filename", "filepath", "path", "image", "imagename", "imagepath", "imageid", "img", "photo", "sample")
-_VALUE = (
-    *("label", "labels", "class", "classes", "text", "identity", "relevance", "score", "tags", "category", "target"),
-    *("classname", "classid", "transcript", "transcription", "sentence", "word", "words", "person", "id", "group"),
-)
-_GROUP = ("group", "query", "qid")
-_TITLE_ROWS = 10
-_SEPARATORS = "\t;,"
+# The titles that the manual gives a meaning. Any others are told by what they hold, or are named in `columns`.
+_FILE, _LABEL, _GROUP = ("file", "filename"), ("label", "labels"), ("group", "query")
+_TRUTH = {"classes": "class", "labels": "classes", "sequence": "text", "embedding": "identity", "ranking": "relevance"}
+_YES, _NO = ("1", "true"), ("", "0", "false")
+IsSample = Callable[[str], bool]
 
 
 def array_labels(array: Array) -> Truth:
@@ -26,89 +25,93 @@ def array_labels(array: Array) -> Truth:
     )
 
 
-def read_table(path: Path, kind: str) -> Truth:
-    """The labels by the name in each row. A name may have several rows, and a header is optional."""
-    separator, rows = _rows(path)
-    start = next((at for at, (_, cells) in enumerate(rows[:_TITLE_ROWS]) if _is_header(cells)), None)
-    titles, rows = ([], rows) if start is None else ([cell.strip() for cell in rows[start][1]], rows[start + 1 :])
-    header = list(map(_plain, titles))
-    file = _column(header, _FILE) or 0
-    group = _column(header, _GROUP, file) if kind == "ranking" else None
-    value = _column(header, _VALUE, file, group)
-    others = [at for at, title in enumerate(titles) if title and at not in (file, group)]
-    is_one_hot = value is None and len(others) > 1
-    if is_one_hot and kind not in ("classes", "labels"):
-        raise UserError(f"{path} has the columns {some(titles)}. Name the one with the truth `label`.")
-    value = next(iter(others), int(not file)) if value is None else value
-    truth = Truth(names=[titles[at] for at in others] if is_one_hot else [])
-    for line, cells in rows:
-        if titles and any(cell.strip() for cell in cells[len(titles) :]):
-            raise UserError(
-                f"{path}, line {line} has more cells than the header. Quote a cell that holds `{separator}`."
-            )
-        cells += [""] * (max(len(titles), 2) - len(cells))
+def table_labels(path: Path, kind: str, columns: Columns, key: str, is_sample: IsSample) -> Truth:
+    """The labels by the name in each row. `columns` is the setting `key`: the sample's, the truth's, and a group's."""
+    table = read_table(path, read_limited(path), "\t;, ", lambda cell: has_suffix(cell) or is_sample(cell))
+    if len(table.filled) < 2 and not (table.rows and len(table.rows[0][1]) > 1):
+        raise UserError(f"{path} needs two columns, as in `file,label`: each sample's name, and its truth.")
+    table.start_below_titles(columns, key)
+    if not table.titles:
+        _take_off_header(table, is_sample)
+    if not table.rows:
+        return Truth()
+    if columns:
+        file, *values = table.places(columns, key)
+        groups = [values.pop()] if kind == "ranking" and values[1:] else []
+        if values[1:] and not _is_one_hot(table, kind, values):
+            raise UserError(f"{key}: name two columns, the sample's and the truth's.")
+    else:
+        file = _sample_place(table, key, is_sample)
+        groups = [at for at in table.titled(_GROUP) if at != file] if kind == "ranking" else []
+        values = _truth_places(table, kind, key, file, groups)
+    is_one_hot = _is_one_hot(table, kind, values)
+    truth = Truth(names=[table.titles[at] for at in values] if is_one_hot else [])
+    for line, cells in table.rows:
         if is_one_hot:
-            values = [titles[at] for at in others if _is_set(cells[at], titles[at], path, line)]
-        elif kind == "sequence" and not titles:
-            values = [separator.join(cells[1:]).strip()]
+            own = [table.titles[at] for at in values if _flag(cell_at(cells, at)) in _YES]
+        elif kind == "sequence" and values[1:]:  # a text with separators in it, and no quotes
+            own = [table.separator.join(cells[values[0] :]).strip()]
         else:
-            values = [cell.strip() for cell in ([cells[value]] if titles else cells[1:]) if cell.strip()]
-        if values or kind == "labels":
-            label = truth.labels.setdefault(cells[file].strip(), Label())
-            label.group = "" if group is None else cells[group].strip().casefold()
-            if label.values and label.values != values and kind != "labels":
-                raise UserError(f"{path}, line {line}: {cells[file]} has another label further up. Keep one.")
-            label.values = label.values + values if kind == "labels" else values
+            own = [text for at in values if (text := cell_at(cells, at))]
+        if own or kind == "labels":
+            label = truth.labels.setdefault(name := cell_at(cells, file), Label())
+            label.group = cell_at(cells, groups[0]).casefold() if groups else ""
+            if label.values and label.values != own and kind != "labels":
+                raise UserError(f"{path}, line {line}: {name} has another label further up. Keep one.")
+            label.values = label.values + own if kind == "labels" else own
     return truth
 
 
-def _rows(path: Path) -> tuple[str, list[tuple[int, list[str]]]]:
-    """The separator, and each row that is not empty with the number of its line."""
-    text = re.sub(r"\A\s*sep=.(?=\n)", "", read_limited(path), flags=re.IGNORECASE)
-    lines = text.split("\n")
-    first = re.sub(r'"[^"]*"', "", next((line for line in lines if _may_be_a_row(line)), "").strip())
-    # A comma may be part of a name or a text, and a semicolon of a text.
-    separator = "\t" if "\t" in first else min((one for one in ";," if one in first), key=first.index, default=" ")
-    try:
-        rows = _split(lines, None, 1) if separator == " " else csv_rows(text, separator, path)
-    except UserError:
-        if separator != "\t":
-            raise
-        rows = _split(lines, "\t")  # never quoted
-    if not rows or max(len(row) for _, row in rows) < 2:
-        raise UserError(f"{path} needs two columns, as in `file,label`: each sample's name, and its truth.")
-    return separator, rows
+def _take_off_header(table: Table, is_sample: IsSample) -> None:
+    """A header is a row of words above the first row that names a file or a sample. What is above it is a title."""
+    top = [[cell.strip() for cell in cells if cell.strip()] for _, cells in table.rows[:TOP]]
+    named = next((at for at, cells in enumerate(top) if any(map(has_suffix, cells))), None)
+    matched = next((at for at, cells in enumerate(top) if any(map(is_sample, cells))), len(top))
+    above = {at: cells for at, cells in enumerate(top[:named]) if cells[1:]}
+    known = [at for at, cells in above.items() if set(map(plain, cells)) & {*_FILE, *_LABEL} and at <= matched]
+    words = [at for at, cells in above.items() if not any(map(is_number, cells[:2])) and at < matched]
+    if headers := known or words:  # with no suffix to go by, the later ones may be rows of other samples
+        table.start_below(headers[0 if named is None else -1])
+    else:
+        del table.rows[: min([matched % len(top), *above]) if named is None else min(named, matched)]
 
 
-def _split(lines: list[str], separator: str | None, most: int = -1) -> list[tuple[int, list[str]]]:
-    return [(number, line.split(separator, most)) for number, line in enumerate(lines, 1) if line.strip()]
+def _sample_place(table: Table, key: str, is_sample: IsSample) -> int:
+    """The column that names the samples. Ids and class numbers may match samples' names too, so suffixes come first."""
+    places = sorted({0, *table.filled})
+    names = {at: set(table.column(at)) for at in places}
+    fits = {at: (any(map(has_suffix, own)), sum(map(is_sample, own))) for at, own in names.items()}
+    fits = {at: fit for at, fit in fits.items() if fit[1]} or fits
+    best = [at for at, fit in fits.items() if fit == max(fits.values())]
+    if len(titled := table.titled(_FILE)) == 1 and titled[0] in fits:
+        return titled[0]
+    best = [at for at in best if at not in table.titled(_LABEL)] or best
+    if best[1:] and len(places) > 2 and fits[best[0]][1]:
+        raise table.unclear("which names the sample and which holds the truth", key, [best[0], places[-1]])
+    return best[0]
 
 
-def _may_be_a_row(line: str) -> bool:
-    """A title or a comment may stand above the table."""
-    return bool(line.strip(f" {_SEPARATORS}")) and not line.startswith("#") and any(one in line for one in _SEPARATORS)
+def _truth_places(table: Table, kind: str, key: str, file: int, groups: list[int]) -> list[int]:
+    others = [at for at in table.filled if at not in (file, *groups)]
+    if table.titles:
+        titled = [at for at in table.titled([*_LABEL, _TRUTH.get(kind, "label")]) if at in others]
+        others = titled if len(titled) == 1 else others
+        is_clear = len(others) < 2 or _is_one_hot(table, kind, others)
+    elif kind == "sequence" and len({len(cells) for _, cells in table.rows}) > 1:
+        is_clear = not file
+    else:  # several labels, or a number for each of the model's answers
+        cells = (cell for at in others for cell in table.column(at))
+        is_list = kind == "labels" or (kind in ("classes", "ranking") and len(set(map(is_number, cells))) == 1)
+        is_clear = len(others) < 2 or (is_list and not file)
+    if not is_clear or groups[1:]:
+        raise table.unclear("which holds the truth", key, [file, others[-1] if others else groups[-1]])
+    return others or [int(not file)]
 
 
-def _plain(title: str) -> str:
-    return re.sub(r"[\W_]", "", title.casefold())
+def _is_one_hot(table: Table, kind: str, places: list[int]) -> bool:
+    flags = (_flag(cell) in _YES + _NO for at in places for cell in table.column(at))
+    return bool(table.titles and places[1:]) and kind in ("classes", "labels") and all(flags)
 
 
-def _is_header(cells: list[str]) -> bool:
-    """A row of data may have a class that is called `photo`, but it has a file's name or a number too."""
-    titles = [_plain(cell) for cell in cells if cell.strip()]
-    is_data = any(re.search(r"[./]\w|^\d+$", cell.strip()) for cell in cells[:2])
-    return len(titles) > 1 and not is_data and (any(one in _FILE for one in titles) or titles[1] in _VALUE)
-
-
-def _column(header: list[str], titles: tuple[str, ...], *taken: int | None) -> int | None:
-    return next((header.index(one) for one in titles if one in header and header.index(one) not in taken), None)
-
-
-def _is_set(cell: str, title: str, path: Path, line: int) -> bool:
-    said = re.sub(r"[.,]0*$", "", cell.strip().casefold())
-    if said not in ("", "0", "1", "true", "false"):
-        raise UserError(
-            f"{path}, line {line}: column `{title}` holds `{cell}`. Name the column with the truth `label`, "
-            "or give each class a column of 0 and 1."
-        )
-    return said in ("1", "true")
+def _flag(cell: str) -> str:
+    return re.sub(r"[.,]0*$", "", cell.casefold())

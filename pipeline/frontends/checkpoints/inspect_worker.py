@@ -12,10 +12,12 @@ class Worker:
         readers = {"onnx": _onnx, "pt2": _program, "pickle": _weights, "safetensors": _weights}
         return {"form": form} | (readers[form](path) if form in readers else {})
 
-    def describe_folder(self, folder: Path, calibration: Path | None, is_trusted: bool) -> dict[str, Any]:
+    def describe_folder(
+        self, folder: Path, calibration: Path | None, is_trusted: bool, columns: Any = None
+    ) -> dict[str, Any]:
         from paritygate.pipeline.frontends.checkpoints.pretrained_entry import describe_folder
 
-        return describe_folder(folder, calibration, is_trusted)
+        return describe_folder(folder, calibration, is_trusted, columns)
 
 
 def _shape(lengths: Any) -> list[int | None]:
@@ -51,4 +53,6 @@ def _weights(path: Path) -> dict[str, Any]:
     pickled = next((entry.origin for entry in entries.values() if is_module(entry)), None)
     kernels = (one for entry in entries.values() if not is_module(entry) for one in entry.values() if one.ndim == 4)
     channels = next((kernel.shape[1] for kernel in kernels if kernel.shape[1] in (1, 3)), 3)
-    return {"entries": list(entries), "pickled": pickled, "channels": channels}
+    weights = (one for entry in entries.values() if not is_module(entry) for one in entry.values())
+    mono = {one.ndim for one in weights if one.ndim > 2 and one.shape[1] == 1}  # convolutions of one channel
+    return {"entries": list(entries), "pickled": pickled, "channels": channels} | ({} if pickled else {"mono": mono})

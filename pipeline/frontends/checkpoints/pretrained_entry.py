@@ -2,6 +2,8 @@
 
 import inspect
 import math
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,27 +13,34 @@ from paritygate.pipeline._support.errors import UserError
 from paritygate.pipeline._support.pretrained import (
     CONFIG,
     PROCESSOR,
+    default_prompt,
+    has_image_processor,
     has_tokenizer,
     loading_options,
     longest_text,
+    sentence_config,
     settings_in,
 )
 from paritygate.pipeline._support.user_code.loading import blaming_user
 from paritygate.pipeline.data.decode import read_sound
 from paritygate.pipeline.data.inference import array_inputs
-from paritygate.pipeline.data.listing import SOUND_SUFFIXES, files_of_one_input, is_list_file
+from paritygate.pipeline.data.listing import SOUND_SUFFIXES, files_of_one_input, is_list_file, numbered_lines
+from paritygate.pipeline.data.tables import Columns, UnclearColumns
 from paritygate.pipeline.data.texts import read_texts
+from paritygate.pipeline.frontends.checkpoints.image_processor import ImageProcessor
 from paritygate.pipeline.frontends.checkpoints.pretrained import load_pretrained
 
 USUAL_TOKENS, USUAL_SECONDS = 128, 5  # with no samples to go by
-TOKEN_STEP, LONGEST_SIDE = 16, 512
+TOKEN_STEP = 16
 _TOKEN_INPUTS = ("input_ids", "attention_mask", "token_type_ids")
-_FILTERS = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}  # by Pillow's numbers
 Entry = dict[str, Any]
 
 
-def describe_folder(folder: Path, calibration: Path | None, is_trusted: bool) -> Entry:
-    """`inputs` and `outputs` as their settings, and the `size` for a runtime that needs a fixed one, if any varies."""
+def describe_folder(folder: Path, calibration: Path | None, is_trusted: bool, columns: Any = None) -> Entry:
+    """`inputs` and `outputs` as their settings, and the `size` for a runtime that needs a fixed one, if any varies.
+
+    `question` asks for `columns`, where a file of text needs them.
+    """
     model, config = load_pretrained(folder, is_trusted).eval(), settings_in(folder / CONFIG)
     takes, options = list(inspect.signature(model.forward).parameters), loading_options(is_trusted)
     if "decoder_input_ids" in takes and "pixel_mask" not in takes:
@@ -39,7 +48,11 @@ def describe_folder(folder: Path, calibration: Path | None, is_trusted: bool) ->
             f"{folder} is an encoder with a decoder, which runs in a loop. Describe it with `parts` and `join`, "
             "as docs/streams.md does for Whisper."
         )
-    ways = {"input_ids": _text, "pixel_values": _picture, "input_values": _sound, "input_features": _sound}
+    ways: dict[str, Callable[..., tuple[Entry, Entry]]] = {
+        "input_ids": partial(_text, columns),
+        "pixel_values": _picture,
+    }
+    ways |= {"input_values": _sound, "input_features": _sound}
     if len(found := [name for name in ways if name in takes]) != 1:
         raise UserError(
             f"{folder} takes {' and '.join(found) or 'neither text, pictures nor sound'}. Run `paritygate init` alone, "
@@ -50,18 +63,26 @@ def describe_folder(folder: Path, calibration: Path | None, is_trusted: bool) ->
     with blaming_user(f"{folder} fails on its own inputs"), torch.no_grad():
         returned = model(**example)
     outputs = {name: one for name, one in returned.items() if torch.is_tensor(one)}
-    return entry | {"outputs": _outputs(folder, config, outputs)}
+    return {"question": None} | entry | {"outputs": _outputs(folder, config, outputs)}
 
 
-def _text(folder: Path, calibration: Path | None, takes: list[str], options: Entry) -> tuple[Entry, Entry]:
+def _text(
+    columns: Any, folder: Path, calibration: Path | None, takes: list[str], options: Entry
+) -> tuple[Entry, Entry]:
     from transformers import AutoTokenizer
 
     if not has_tokenizer(folder):
         raise UserError(f"{folder} has no tokenizer. Save one into it, with the tokenizer's save_pretrained.")
-    tokenizer = AutoTokenizer.from_pretrained(folder, **options)
+    tokenizer, question = AutoTokenizer.from_pretrained(folder, **options), None
     names = [name for name in _TOKEN_INPUTS if name in takes and name in tokenizer.model_input_names]
     if calibration and is_list_file(calibration) and not is_list_file(calibration, has_tokenizer=True):
-        lengths = [len(tokenizer(*texts)["input_ids"]) for _, texts in read_texts(calibration)]
+        try:
+            rows = [texts for _, texts in read_texts(calibration, _stated(columns))]
+        except UnclearColumns as error:  # a whole line is about as long as any columns of it
+            rows, question = [[line, ""] for _, line in numbered_lines(calibration)], str(error)
+        cased = str.lower if settings_in(sentence_config(folder)).get("do_lower_case") else str
+        prompt = default_prompt(folder) or ""
+        lengths = [len(tokenizer(*map(cased, [prompt + first, *rest]))["input_ids"]) for first, *rest in rows]
         length = min(_rounded_up(max(lengths, default=USUAL_TOKENS), TOKEN_STEP), longest_text(tokenizer, folder))
     elif calibration and (arrays := array_inputs(calibration)):
         names, length = [name for name in names if name in arrays] or names, next(iter(arrays.values()))[0][-1]
@@ -72,47 +93,20 @@ def _text(folder: Path, calibration: Path | None, takes: list[str], options: Ent
     length = length if isinstance(length, int) else longest_text(tokenizer, folder)
     example = tokenizer("A short text.", return_tensors="pt")
     inputs = {name: {"shape": [1, "length"], "dtype": "int64"} for name in names}
-    return {"inputs": inputs, "size": {"length": length}}, {name: example[name] for name in names}
+    return {"inputs": inputs, "size": {"length": length}, "question": question}, {name: example[name] for name in names}
+
+
+def _stated(columns: Any) -> Columns:
+    """A wrong value is reported later, with the other settings."""
+    is_valid = isinstance(columns, list | tuple) and all(isinstance(one, str | int) for one in columns)
+    return columns[:2] if is_valid else ()
 
 
 def _picture(folder: Path, calibration: Path | None, takes: list[str], options: Entry) -> tuple[Entry, Entry]:
-    from transformers import AutoImageProcessor
-
-    if timm := settings_in(folder / CONFIG).get("pretrained_cfg"):
-        recipe = {"resize": "center_crop", "crop_fraction": timm["crop_pct"], "interpolation": timm["interpolation"]}
-        recipe = {"interpolation": timm["interpolation"]} if timm.get("crop_mode") == "squash" else recipe
-        shape, recipe = [1, *timm["input_size"]], recipe | {"mean": timm["mean"], "std": timm["std"]}
-    elif not (folder / PROCESSOR).is_file():
+    if not has_image_processor(folder):
         raise UserError(f"{folder} has no {PROCESSOR}. Save it there, with the processor's save_pretrained.")
-    else:
-        (height, width), recipe = _recipe(AutoImageProcessor.from_pretrained(folder, **options).to_dict(), folder)
-        shape = [1, settings_in(folder / CONFIG).get("num_channels", 3), height, width]
-    inputs = {"pixel_values": {"shape": shape, "preprocess": recipe}}
-    return {"inputs": inputs, "size": None}, {"pixel_values": torch.zeros(shape)}
-
-
-def _recipe(own: Entry, folder: Path) -> tuple[tuple[int, int], Entry]:
-    """The height and width, and the steps of an image processor with those settings."""
-    size = {key: value for key, value in (own.get("size") or {}).items() if value}
-    crop = own.get("crop_size") if own.get("do_center_crop") else None
-    side, recipe = size.get("shortest_edge") or size.get("height"), Entry()
-    side = side or settings_in(folder / CONFIG).get("image_size") or size.get("longest_edge") or 224
-    if crop:
-        lengths = crop["height"], crop["width"]
-        recipe = {"resize": "center_crop", "crop_fraction": min(math.floor(lengths[0] / side * 1e6) / 1e6, 1)}
-    elif "height" in size:
-        lengths = size["height"], size["width"]
-    elif own.get("crop_pct") and side < 384:  # ConvNeXt's, which ResNets use too
-        lengths, recipe = (side, side), {"resize": "center_crop", "crop_fraction": own["crop_pct"]}
-    else:  # a detector keeps each photo's proportions, and a runtime wants one shape
-        lengths = (min(side, LONGEST_SIDE),) * 2
-    recipe["interpolation"] = _FILTERS.get(int(own.get("resample", 2)), "bilinear")
-    recipe |= {"color": "bgr"} if own.get("do_flip_channel_order") else {}
-    divide = round(1 / own["rescale_factor"], 6) if own.get("do_rescale") else 1
-    recipe |= {} if divide == 255 else {"divide": divide}
-    if own.get("do_normalize"):
-        recipe |= {"mean": own["image_mean"], "std": own["image_std"]}
-    return lengths, recipe
+    settings = ImageProcessor(folder, options["trust_remote_code"]).settings
+    return {"inputs": {"pixel_values": settings}, "size": None}, {"pixel_values": torch.zeros(settings["shape"])}
 
 
 def _sound(folder: Path, calibration: Path | None, takes: list[str], options: Entry) -> tuple[Entry, Entry]:

@@ -2,6 +2,7 @@
 
 import os
 import traceback
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,12 @@ import torch
 from paritygate.pipeline._support.arrays import Array, Arrays
 from paritygate.pipeline._support.pretrained import is_pretrained
 from paritygate.pipeline._support.user_code.loading import UserCodeWorker, blaming_user
+from paritygate.pipeline.data.given import Reading
 from paritygate.pipeline.data.images import to_tensor
 from paritygate.pipeline.devices.blobs import Blob
+from paritygate.pipeline.frontends.checkpoints.image_processor import ImageProcessor
 from paritygate.pipeline.frontends.checkpoints.load import Computed, load_module
+from paritygate.pipeline.frontends.export.batch_axis import readings
 from paritygate.pipeline.frontends.export.exporters import export_onnx, root_reason
 from paritygate.pipeline.frontends.export.flat import SCOPE, Flat, keyword_parameters
 from paritygate.pipeline.frontends.export.given_noise import Draw, GivenNoise
@@ -21,6 +25,8 @@ from paritygate.pipeline.frontends.export.watching import OwnStatistics, Reads, 
 from paritygate.schemas.jobs import ExportJob
 from paritygate.schemas.params import Export
 from paritygate.schemas.ports import Interface, Port
+
+_processor = cache(ImageProcessor)
 
 
 class Worker(UserCodeWorker):
@@ -39,6 +45,14 @@ class Worker(UserCodeWorker):
     def _take(self, inputs: list[Port]) -> None:
         names, selects = [port.name for port in inputs if not port.noise], is_pretrained(Path(self._job.checkpoint))
         self._inputs, self._module = inputs, Flat(self._loaded, names, self._job.outputs, selects)
+
+    def require_same_as_processor(
+        self, folder: Path, is_trusted: bool, port: Port, shape: list[int], key: str, photo: tuple[str, Array] | None
+    ) -> None:
+        _processor(folder, is_trusted).require_same(port, shape, key, photo)
+
+    def readings(self, sample: Arrays, names: list[str]) -> list[Reading]:
+        return readings(self._loaded, sample, names)
 
     def argument_names(self) -> list[str]:
         return self._loaded.argument_names if isinstance(self._loaded, Computed) else keyword_parameters(self._loaded)

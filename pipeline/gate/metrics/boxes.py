@@ -9,7 +9,7 @@ from paritygate.pipeline._support.arrays import Array, Arrays, evenly
 from paritygate.pipeline.gate.reference import Reference
 from paritygate.pipeline.gate.rows.layout import Columns
 
-# As Ultralytics validates, and COCO counts.
+# As Ultralytics validates, and COCO counts: its cap is for each class.
 LEAST_SCORE, NMS_OVERLAP, MAX_DETECTIONS = 0.001, 0.7, 100
 _CANDIDATES = 3000
 _DUPLICATES = 0.4  # of the confident rows; a model that suppresses them itself has far fewer
@@ -52,7 +52,7 @@ class BoxReader:
     def read(self, outputs: Arrays, size: tuple[int, int] | None, frame: Sequence[float]) -> Boxes:
         """`size` is the input's width and height, and `frame` the photo's place in it."""
         found = self._candidates(outputs)
-        found = found.only(_unsuppressed(found) if self._suppresses else slice(MAX_DETECTIONS))
+        found = found.only(_unsuppressed(found) if self._suppresses else _best_of_each_class(found))
         if size:  # with no picture there is no edge to cut a box off at
             shares = found.corners / (1 if self._in_shares else np.tile(size, 2))
             found = Boxes(
@@ -99,14 +99,20 @@ def _has_objectness(scores: Array, named: int) -> bool:
     return bool(np.median(scores[:, 0]) < 0.02 and np.median(scores[:, 1:].sum(1)) > 0.5)
 
 
+def _best_of_each_class(found: Boxes) -> Array:
+    places = [np.flatnonzero(found.classes == one)[:MAX_DETECTIONS] for one in np.unique(found.classes)]
+    return np.sort(np.concatenate([np.zeros(0, int), *places]))
+
+
 def _unsuppressed(found: Boxes) -> Array:
     """The places that greedy non-maximum suppression within each class keeps."""
     low, high = found.corners[:, :2], found.corners[:, 2:]
-    areas, left, kept = (high - low).prod(1), np.arange(len(low)), list[int]()
-    while len(left) and len(kept) < MAX_DETECTIONS:
-        best, left = left[0], left[1:]
-        kept.append(best)
-        shared = np.maximum(np.minimum(high[best], high[left]) - np.maximum(low[best], low[left]), 0).prod(1)
-        is_same = shared > NMS_OVERLAP * (areas[best] + areas[left] - shared)
-        left = left[~is_same | (found.classes[left] != found.classes[best])]
-    return np.array(kept, int)
+    areas, kept = (high - low).prod(1), list[int]()
+    for number in np.unique(found.classes):
+        left, most = np.flatnonzero(found.classes == number), len(kept) + MAX_DETECTIONS
+        while len(left) and len(kept) < most:
+            best, left = left[0], left[1:]
+            kept.append(best)
+            shared = np.maximum(np.minimum(high[best], high[left]) - np.maximum(low[best], low[left]), 0).prod(1)
+            left = left[~(shared > NMS_OVERLAP * (areas[best] + areas[left] - shared))]
+    return np.sort(np.array(kept, int))

@@ -5,20 +5,23 @@ import io
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from paritygate.pipeline._support.arrays import Array, Arrays
+from paritygate.pipeline._support.arrays import Array, Arrays, evenly
+from paritygate.pipeline._support.errors import UserError
 from paritygate.pipeline.gate.decisions.classes import mask_axis
 from paritygate.pipeline.gate.decisions.labels import threshold_of
-from paritygate.pipeline.gate.metrics.base import Scores, Task, Unit, share, summed
+from paritygate.pipeline.gate.metrics.base import Marks, Scores, Task, Unit, share, summed
 from paritygate.pipeline.gate.metrics.naming import ClassNumbers
 from paritygate.pipeline.gate.wording import class_name
 from paritygate.schemas.records import Label
 from paritygate.schemas.verdict import Answer
 
-IGNORED = 255  # in a label, as Pascal VOC and Cityscapes have it
+IGNORED, IGNORED_IN_16_BITS = 255, 65535  # in a label, as Pascal VOC and Cityscapes have it
+_SAMPLES_READ = 16
 SHOWN_SIDE = 160
 
 
@@ -56,29 +59,64 @@ class Overlap(Task):
         numbers = np.atleast_2d(numbers)
         return numbers.reshape(-1, *numbers.shape[-2:])
 
-    def labelled(self, label: Label, unit: Unit) -> _Drawn:
-        from PIL import Image
+    @cached_property
+    def _values(self) -> set[int]:
+        """All that the labels hold. What a value means is settled for the whole set, since one mask may lack some."""
+        return {int(one) for label in self.truth.labels.values() for one in np.unique(_decoded(label))}
 
-        numbers = np.asarray(Image.open(io.BytesIO(base64.b64decode(label.mask)))).astype(np.int32)
-        if self._count == 2 and not (numbers == 1).any():  # black and white
-            return _Drawn((numbers > IGNORED // 2).astype(np.int32))
-        numbers[(numbers == IGNORED) & ((self._count or 0) <= IGNORED)] = -1
+    @cached_property
+    def _ignored(self) -> int:
+        """255, unless that is one of the classes."""
+        count = self._count or len(self.truth.names)
+        if not count:
+            highest = max(float(sample[self.name].max()) for sample in self.reference.samples)
+            count = int(max([highest, *(self._values - {IGNORED, IGNORED_IN_16_BITS})])) + 1
+        return IGNORED if count + bool(self.settings.reduce_labels) <= IGNORED else IGNORED_IN_16_BITS
+
+    def labelled(self, label: Label, unit: Unit) -> _Drawn:
+        numbers, values, shift = _decoded(label), self._values, int(bool(self.settings.reduce_labels))
+        has_soft_edges = len(values) > 16
+        if self._count == 2 and not shift and max(values) > IGNORED // 2 and (1 not in values or has_soft_edges):
+            return _Drawn((numbers > IGNORED // 2).astype(np.int32))  # black and white
+        numbers = np.where(np.isin(numbers, [self._ignored, IGNORED_IN_16_BITS]), -1, numbers - shift)
         if self._count and numbers.max() >= self._count:
-            raise self.misfit(
-                unit,
-                f"has class {numbers.max()}, but the model's are 0 to {self._count - 1}. "
-                "Give 255 to what is to be ignored.",
-            )
+            fix = f"Give {self._ignored} to what is to be ignored."
+            if numbers.max() == self._count and not shift:
+                fix += f" If 0 means that, as in ADE20K, set outputs.{self.name}.reduce_labels: true."
+            raise self.misfit(unit, f"has class {numbers.max()}, but the model's are 0 to {self._count - 1}. {fix}")
         return _Drawn(numbers)
+
+    def mark(self, units: Sequence[Unit], outputs: Sequence[Arrays], subsets: Sequence[Array]) -> Marks:
+        if self.truth.labels and self.settings.reduce_labels is None and not self._is_yes_or_no:
+            self._require_unshifted(evenly(units, _SAMPLES_READ))
+        return super().mark(units, outputs, subsets)
+
+    def _require_unshifted(self, units: Sequence[Unit]) -> None:
+        """Labels that count from 1 need not hold the last class. The reference's answers give them away."""
+        right = np.zeros(3)
+        for unit in units:
+            answer = self.answer_in(self.reference.outputs[unit.index], unit)
+            seen, truth = self._paired(answer, self.truth_of(unit), unit)
+            right += (seen == truth).sum(), (seen == truth - 1).sum(), (truth > 0).sum()
+        if right[1] > max(3 * right[0], 0.3 * right[2]):
+            raise UserError(
+                f"{self.settings.labels} seems to count classes from 1, as ADE20K does: the reference is then right on "
+                f"{right[1] / right[2]:.0%} of the pixels. Set outputs.{self.name}.reduce_labels to true, or to false "
+                "if the labels are meant as they are."
+            )
+
+    def _paired(self, answer: Array, truth: _Drawn, unit: Unit) -> tuple[Array, Array]:
+        """The answer and the truth for each pixel that counts."""
+        if len(answer) > 1:
+            raise self.misfit(unit, f"is one mask, but the model gives {len(answer)}. Give the output a `metric`.")
+        left, top, width, height = unit.frame
+        seen = _looked_up(answer[0], truth.numbers.shape, (top, height), (left, width))
+        counted = (seen >= 0) & (truth.numbers >= 0)  # a crop leaves some of the photo out
+        return seen[counted], truth.numbers[counted]
 
     def tally(self, answer: Array, truth: Array | _Drawn, unit: Unit) -> Counter[Any]:
         if isinstance(truth, _Drawn):
-            if len(answer) > 1:
-                raise self.misfit(unit, f"is one mask, but the model gives {len(answer)}. Give the output a `metric`.")
-            left, top, width, height = unit.frame
-            seen = _looked_up(answer[0], truth.numbers.shape, (top, height), (left, width))
-            counted = (seen >= 0) & (truth.numbers >= 0)  # a crop leaves some of the photo out
-            answer, truth = seen[counted], truth.numbers[counted]
+            answer, truth = self._paired(answer, truth, unit)
         tally = Counter[Any]()
         for key, numbers in ("either", answer), ("either", truth[answer != truth]), ("both", truth[answer == truth]):
             for number, count in zip(*np.unique(numbers, return_counts=True), strict=True):
@@ -107,6 +145,12 @@ class Overlap(Task):
         text = ", ".join(f"{class_name(self.names, classes[at])} {counts[at] / counts.sum():.0%}" for at in largest)
         Image.fromarray(numbers.clip(0).astype(np.uint8)).save(data := io.BytesIO(), "PNG")
         return Answer(text=text, mask=base64.b64encode(data.getvalue()).decode())
+
+
+def _decoded(label: Label) -> Array:
+    from PIL import Image
+
+    return np.asarray(Image.open(io.BytesIO(base64.b64decode(label.mask)))).astype(np.int32)
 
 
 def _looked_up(numbers: Array, shape: Sequence[int], *spans: tuple[float, float]) -> Array:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from paritygate.schemas.verdict import Answer
 
 Line = str | list[int]  # with no alphabet, the class numbers
 BLANK = "<blank>"
+_PAD = re.compile(r"<pad>|\[pad\]", re.IGNORECASE)
 
 
 class ErrorRates(Task):
@@ -27,10 +28,20 @@ class ErrorRates(Task):
 
     def prepare(self) -> Sequence[str]:
         self._is_spelled = is_text(self.reference.samples[0][self.name])
+        self._in_its_case = self._in_the_labels_case = _case_of("")
         if self._is_spelled:
+            self._settle_case()
             return ()
         shape, blank, names = self.profile.mean.shape, self.settings.blank, list(self.truth.names)
         self._axis = class_axis(self.name, self.settings, shape)
+        pad = next((at for at, one in enumerate(names) if _PAD.fullmatch(one)), None)
+        if pad is not None and "|" in names and " " not in names:  # wav2vec2's alphabet
+            is_wrong = blank is None or len("".join(names[blank : blank + 1])) == 1  # a letter
+            if is_wrong and self.truth.labels and not self.discrete:
+                raise UserError(f"outputs.{self.name}.blank: this alphabet's blank is {names[pad]}. Set it to {pad}.")
+            names = [" " if one == "|" else one for one in names]  # the end of a word
+            if blank == pad and not self.discrete:  # its tokenizer adds these after those of vocab.json
+                names += ["<added>"] * min(shape[self._axis] - len(names), 2)
         if names and not self.discrete and (lacking := shape[self._axis] - len(names)):
             if blank is None or not 1 <= lacking <= (1 if " " in names else 2):
                 fix = (
@@ -43,16 +54,25 @@ class ErrorRates(Task):
                 )
             names += [" "] * (lacking - 1)  # as PaddleOCR adds it
             names.insert(blank, BLANK)
-        if " " not in names and any(map(re.compile("<pad>", re.IGNORECASE).fullmatch, names)):
-            names = [" " if one == "|" else one for one in names]  # wav2vec2's end of a word
-        letters = "".join(one for one in names if len(one) == 1)
-        self._in_its_case = str.upper if letters.isupper() else str.lower if letters.islower() else str
+        self._in_its_case = _case_of("".join(one for one in names if len(one) == 1))
         return names
+
+    def _settle_case(self) -> None:
+        """Letter case is no error where one side has only one, and the other side mostly has not."""
+        said = [as_text(sample[self.name]) for sample in self.reference.samples]
+        wanted = [" ".join(label.values) for label in self.truth.labels.values()]
+
+        def folding(own: list[str], others: list[str]) -> Callable[[str], str]:
+            case = _case_of("".join(own))
+            return case if 2 * sum(case(one) != one for one in others) > len(others) else str
+
+        self._in_its_case = folding(said, wanted)
+        self._in_the_labels_case = folding(wanted, said) if self._in_its_case is str else str
 
     def answer(self, outputs: Arrays, unit: Unit) -> list[Line]:
         output = outputs[self.name]
         if self._is_spelled:
-            return [" ".join(as_text(output).split())]
+            return [self._in_the_labels_case(" ".join(as_text(output).split()))]
         steps = np.round(output.astype(float)).astype(int) if self.discrete else output.argmax(self._axis)
         lines = [decoded(line, self.settings.blank).tolist() for line in as_lines(np.atleast_1d(steps))]
         return [spelled(self.names, line) if self.names else line for line in lines]
@@ -60,7 +80,7 @@ class ErrorRates(Task):
     def labelled(self, label: Label, unit: Unit) -> list[Line]:
         text = " ".join(label.values)
         if self._is_spelled:
-            return [" ".join(unicodedata.normalize("NFC", text).split())]
+            return [self._in_its_case(" ".join(unicodedata.normalize("NFC", text).split()))]
         if self.names and len(label.values) == 1:
             return [self._in_its_case(unicodedata.normalize("NFC", text))]
         numbers = [whole_number(word) for word in text.split()]
@@ -92,3 +112,8 @@ class ErrorRates(Task):
     def shown(self, answer: list[Line], unit: Unit) -> Answer:
         lines = (line if isinstance(line, str) else " ".join(map(str, line)) for line in answer)
         return Answer(text=" / ".join(lines)[:400])
+
+
+def _case_of(letters: str) -> Callable[[str], str]:
+    """What puts a text into their case, if they have only one."""
+    return str.upper if letters.isupper() else str.lower if letters.islower() else str

@@ -27,9 +27,18 @@ def load_params(path: Path = PARAMS) -> Params:
     if problems := list(_unusable_values(settings, "")):
         raise settings_error(dict.fromkeys(problems), path)
     try:
-        return Params.model_validate(settings)
+        params = Params.model_validate(settings)
     except ValidationError as error:
         raise settings_error(explain(error, Params), path) from None
+    problems = [  # dvc.yaml depends on these two as they are written
+        f"models.{name}.{key}: DVC reads this path too, and does not expand `~`. Write {getattr(model, key)}."
+        for name, model in params.models.items()
+        for key in ("checkpoint", "calibration")
+        if getattr(model, key) != settings["models"][name][key]
+    ]
+    if problems:
+        raise settings_error(problems, path)
+    return params
 
 
 def settings_error(problems: Iterable[str], path: Path = PARAMS) -> UserError:

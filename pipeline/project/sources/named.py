@@ -25,7 +25,7 @@ def data_files(job: SourceJob, facts: FileFacts) -> list[Path]:
     files = []
     for path in map(Path, filter(None, [job.calibration, job.validation])):
         files += set_files(path) + files_in_list(path, job)
-    for path in map(Path, dict.fromkeys(filter(None, [job.tokenizer, job.features]))):
+    for path in map(Path, dict.fromkeys(filter(None, [job.tokenizer, job.encoder, job.features]))):
         files += folder_files(path, with_weights=False) if path.is_dir() else [path]
     return files
 
