@@ -2,28 +2,25 @@
 
 import itertools
 import os
-from collections.abc import Iterable, Mapping
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, get_args
 
-from paritygate.pipeline._support.arrays import Arrays
 from paritygate.pipeline._support.errors import ToolError, UserError, choose_from, some
 from paritygate.pipeline._support.process.warm import keep_warm
 from paritygate.pipeline._support.progress import say
 from paritygate.pipeline._support.text import printable
 from paritygate.pipeline._support.validation import validated
 from paritygate.pipeline._support.versions import installed_version
-from paritygate.pipeline.data.given import as_array
-from paritygate.pipeline.data.saved import by_sample, load_arrays
 from paritygate.pipeline.project.current import staleness
 from paritygate.pipeline.release.assemble import write_release
-from paritygate.pipeline.release.folder import install, working_within
+from paritygate.pipeline.release.folder import destination
 from paritygate.pipeline.release.inputs import Inputs
 from paritygate.pipeline.release.verify import verify_release
 from paritygate.pipeline.report.pages import render_page
 from paritygate.pipeline.report.results import ComparisonResult, ConversionResult, VerificationResult
 from paritygate.pipeline.report.states import GateState
-from paritygate.pipeline.workflows.given_samples import is_path
+from paritygate.pipeline.workflows.arguments import as_path, expanded, outputs_by_sample, require_type
 from paritygate.pipeline.workflows.judge.compare import compare_outputs
 from paritygate.pipeline.workflows.one_model import ModelRun
 from paritygate.schemas.limits import Limits
@@ -67,10 +64,15 @@ def convert(
         UserError: The module, the samples or a setting is wrong.
         ToolError: A converter or runtime is missing, or cannot convert the model at all.
     """
-    keep_warm(os.getpid())
-    installed_version.cache_clear()  # a notebook may have installed another since its last call
-    with working_within(Path(out)) as folder:
-        run = ModelRun(module, samples, {"backend": backend, "precision": precision, **settings}, folder)
+    module, samples = expanded("module", module), expanded("samples", samples)
+    for name, given in {"samples": samples, "validation": settings.get("validation")}.items():
+        if getattr(given, "shape", None) == ():
+            raise UserError(f"{name} is a single number. Give a path, or a list with a tensor, tuple or dict per call.")
+    keywords = {"backend": backend, "precision": precision, **settings}
+    with _disk_errors(), destination(as_path("out", out)) as folder:
+        keep_warm(os.getpid())
+        installed_version.cache_clear()  # a notebook may have installed another since its last call
+        run = ModelRun(module, samples, keywords, folder.work)
         try:
             run.run()
         except ToolError as error:  # the log goes with the folder, so its end goes with the error
@@ -84,9 +86,9 @@ def convert(
             say(f"  Nothing is released: {some(failed)} failed its gate. Print the result to see why.")
             return ConversionResult(run.verdicts, report, None, None)
         inputs, (export_gate, simplify_gate) = Inputs(run.jobs, [Sources(), run.sources]), run.verdicts[:2]
-        manifest = write_release(inputs, run.graphs, export_gate, simplify_gate, run.targets, folder / "release")
-        install(folder / "release", Path(out))
-    return ConversionResult(run.verdicts, report, Path(out), manifest)
+        manifest = write_release(inputs, run.graphs, export_gate, simplify_gate, run.targets, folder.work / "release")
+        folder.install(folder.work / "release")
+    return ConversionResult(run.verdicts, report, folder.out, manifest)
 
 
 def compare(
@@ -100,7 +102,8 @@ def compare(
     """Runs the gate on outputs that were computed elsewhere. It needs no torch.
 
     Args:
-        reference: An array or tensor for each output, with the sample as axis 0. Or the path of a .npz of them.
+        reference: An array or tensor for each output, with the sample as axis 0, or a list with an array for each
+            sample, whose lengths may vary. Or the path of a .npz file.
         candidate: The converted model's outputs for the same samples, in the same form.
         precision: What the candidate claims to be. It selects the default limits.
         outputs: Kinds, to compare decisions too, as in `{"logits": {"kind": "classes"}}`.
@@ -112,11 +115,14 @@ def compare(
     Raises:
         UserError: The arrays or a setting are wrong.
     """
-    if precision not in (known := get_args(Precision)):
+    if str(precision) not in (known := get_args(Precision)):
         raise UserError(f"precision: there is no {precision!r}. {choose_from(str(precision), known)}")
-    kinds = {name: validated(f"outputs.{name}.", Output, one) for name, one in (outputs or {}).items()}
-    expected, got = _per_sample(reference, "reference"), _per_sample(candidate, "candidate")
-    verdict = compare_outputs(expected, got, "candidate", precision, kinds, validated("gate.", Limits, gate or {}))
+    require_type("outputs", outputs, Mapping | None, 'a dict, as in {"logits": {"kind": "classes"}}')
+    require_type("gate", gate, Mapping | Limits | None, 'a dict, as in {"min_cosine": 0.999}')
+    kinds = {str(name): validated(f"outputs.{name}.", Output, one) for name, one in (outputs or {}).items()}
+    expected, got = outputs_by_sample("reference", reference), outputs_by_sample("candidate", candidate)
+    with _disk_errors():
+        verdict = compare_outputs(expected, got, "candidate", precision, kinds, validated("gate.", Limits, gate or {}))
     return ComparisonResult(**dict(verdict))
 
 
@@ -144,16 +150,21 @@ def verify(
         UserError: The folder is no release, or it has no such target or device.
         ToolError: Nothing could run on the device that was asked for.
     """
-    results = None if outputs is None else Path(outputs)
-    return VerificationResult(
-        **dict(verify_release(Path(release), device, target, results, staleness if current else None))
-    )
+    require_type("device", device, str, 'a name such as "cpu"')
+    require_type("target", target, str | None, "a target's name")
+    folder, results = as_path("release", release), None if outputs is None else as_path("outputs", outputs)
+    with _disk_errors():
+        verification = verify_release(folder, device, target, results, staleness if current else None)
+    return VerificationResult(**dict(verification))
 
 
-def _per_sample(given: Any, label: str) -> list[Arrays]:
-    if is_path(given):
-        return by_sample(load_arrays(Path(given)), given)
-    named = given if isinstance(given, Mapping) else {"output": given}
-    if not named:
-        raise UserError(f"{label} holds no outputs. Give an array for each, with the sample as axis 0.")
-    return by_sample({str(name): as_array(value, f"{label}[{name!r}]") for name, value in named.items()}, label)
+@contextmanager
+def _disk_errors() -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError:  # no fault of the disk's: it may come from the caller's own iterable of samples
+        raise
+    except OSError as error:
+        raise ToolError(
+            f"{error}\n  Check the free space and permissions there and in the temporary folder, which TMPDIR sets."
+        ) from error

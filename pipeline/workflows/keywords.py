@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from paritygate.pipeline._support.errors import UserError, choose_from
 from paritygate.pipeline._support.validation import explain
+from paritygate.pipeline.workflows.arguments import require_type
 from paritygate.pipeline.workflows.rules import broken_rules
 from paritygate.schemas.params import Model, Params, Target, Tools
 
@@ -17,6 +18,7 @@ _OF_FILES = {"build", "build_args", "prepare", "weights_key", "trust_pickle"}
 _MODEL_KEYS = set(Model.model_fields) - {"checkpoint", "calibration"}
 _TARGET_KEYS = set(Target.model_fields) - {"model", "parts"}  # a target has its `parts` under `targets`
 _KEYS = {*_MODEL_KEYS, *_TARGET_KEYS, *Tools.model_fields, "name", "targets"}
+_DICTS = "inputs", "state", "targets"  # they are read before they are validated
 
 
 def require_known(keywords: Mapping[str, Any], from_file: bool) -> None:
@@ -26,6 +28,11 @@ def require_known(keywords: Mapping[str, Any], from_file: bool) -> None:
             raise UserError(f"{key}: unknown setting. {choose_from(key, sorted(_KEYS))}")
         if key in _OF_FILES and not from_file:
             raise UserError(f"{key}: applies only where the model is a checkpoint's path. Remove it.")
+    require_type("name", keywords.get("name", ""), str, "text")
+    for key in (key for key in _DICTS if keywords.get(key) is not None):
+        require_type(key, keywords[key], Mapping, "a dict")
+        for name in keywords[key]:
+            require_type(f"A key of {key}", name, str, "a name")
 
 
 def params_from(checkpoint: str, calibration: str, keywords: Mapping[str, Any]) -> Params:

@@ -58,6 +58,10 @@ def locked():
         ({"samples": [*ROWS, torch.ones(1, 2, 4)]}, r"samples\[4\] has shape \[1, 2, 4\].*the same axes"),
         ({"samples": "absent.npy"}, "absent.npy does not exist"),
         ({"module": {"weight": ROWS[0]}}, "The model is of type dict"),
+        ({"out": None}, "out is of type NoneType. Give a path"),
+        ({"out": "/dev/null/release"}, "cannot be written to /dev/null/release"),
+        ({"name": ["net"]}, "name is of type list"),
+        ({"state": 3}, "state is of type int"),
         ({"module": locked()}, "cannot be copied.*lock"),
     ],
 )
@@ -77,6 +81,37 @@ def test_compare_gives_a_verdict_that_prints_and_shows():
     assert not paritygate.compare({"y": values}, {"y": values.half()}, gate={"max_error": 1e-9}).passed
     with pytest.raises(paritygate.UserError, match="Did you mean `fp16`"):
         paritygate.compare({"y": values}, {"y": values}, precision="fp15")
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: paritygate.compare(ROWS, ROWS, outputs=["output"]), "outputs is of type list"),
+        (lambda: paritygate.compare(ROWS, ROWS, gate=0.5), "gate is of type float"),
+        (lambda: paritygate.compare(None, ROWS), "is of type NoneType"),
+        (lambda: paritygate.verify(None), "release is of type NoneType"),
+        (lambda: paritygate.verify("release", device=0), "device is of type int"),
+        (lambda: paritygate.verify("release", outputs={}), "outputs is of type dict"),
+    ],
+)
+def test_compare_and_verify_name_an_argument_of_the_wrong_type(call, message):
+    with pytest.raises(paritygate.UserError, match=message):
+        call()
+
+
+def test_a_tilde_stands_for_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    np.save(tmp_path / "rows.npy", np.stack(ROWS))
+    assert paritygate.compare("~/rows.npy", "~/rows.npy").passed
+    calls = {
+        "rows.npy is no part of a release": lambda: paritygate.convert(nn.Linear(4, 2), ROWS, out="~"),
+        "absent.npy": lambda: paritygate.convert(nn.Linear(4, 2), "~/absent.npy", out="~/release"),
+        "absent.pt": lambda: paritygate.convert("~/absent.pt", "~/rows.npy", out="~/release"),
+        "release": lambda: paritygate.verify("~/release"),
+    }
+    for said, call in calls.items():
+        with pytest.raises(paritygate.UserError, match=f"{tmp_path}/{said}"):
+            call()
 
 
 def test_importing_it_is_light_and_compare_needs_no_torch():
