@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from paritygate.pipeline._support.arrays import Array, Arrays, Lazy, column
+from paritygate.pipeline._support.arrays import Array, Arrays, Lazy, column, select
 from paritygate.pipeline.gate.ctc import with_reference_timing
 from paritygate.pipeline.gate.decisions.classes import class_axis
 from paritygate.pipeline.gate.discrete import is_discrete
@@ -37,9 +37,11 @@ class Alignment:
         limits: Limits,
     ) -> None:
         self._reference, self._indices = reference, indices
-        lists, places, tolerance = reference.lists, range(len(expected)), list_limits(reference, limits)[0]
-        self._expected = as_judged(Lazy(places, lambda at: lists.as_tables(expected[at])))
-        self._got = as_judged(Lazy(places, lambda at: lists.lined_up(expected[at], got[at], tolerance)))
+        lists, labels = reference.lists, select(reference.labels, indices)
+        lined_up = lists.lined_up(expected, got, labels, limits_of(limits, next(iter(lists.axes), "")))
+        self.problems, self._unmatched = lined_up.problems, lined_up.unmatched  # of rows or steps lost or added
+        self._expected = as_judged(Lazy(range(len(expected)), lambda at: lists.as_tables(expected[at])))
+        self._got = as_judged(lined_up.tables)
         self._limits = {name: limits_of(limits, name) for name in reference.profiles}
         matchers = (
             Matcher(rows, reference.profiles, self._limits[rows.members[0].output], reference.samples)
@@ -118,7 +120,18 @@ class Alignment:
             at = compared.get(name) if kept is None else compared.get(name, np.True_) & kept
             shape = self._reference.shapes[self._indices[position]][name]
             own = self._got[position][name] if self._ctc(name) else None
-            return Pair(*self._named(position), profile, expected[name], got[name], at, (expected, got), shape, own)
+            return Pair(
+                *self._named(position),
+                profile,
+                expected[name],
+                got[name],
+                at,
+                siblings=(expected, got),
+                own_shape=shape,
+                own_timing=own,
+                unmatched=self._unmatched[position].get(name, 0.0),
+                leads=self._reference.leads_of(self._indices[position], name) if discrete else None,
+            )
 
         reference = self._reference
         settings = reference.kinds.get(name) or Output()
@@ -149,12 +162,6 @@ class Alignment:
 
     def _named(self, position: int) -> tuple[int, str]:
         return self._indices[position], self._reference.labels[self._indices[position]]
-
-
-def list_limits(reference: Reference, limits: Limits) -> tuple[float, float]:
-    """For the outputs that are lists: how far apart two rows of a pair may be, and the noise that is allowed."""
-    own = limits_of(limits, next(iter(reference.lists.axes), ""))
-    return own["max_sample_error"], own["max_error"]
 
 
 def _by_row(member: Member, flags: Array, like: Array) -> Array:

@@ -25,19 +25,19 @@ def for_the_hardest(limits: Limits, count: int, total: int) -> Limits:
     """The limits for the `count` hardest of `total` samples.
 
     A limit on one sample stays. One on the whole set grows by what the other samples could make up for, though never
-    past the limit on one sample, nor so far that a dead output would pass.
+    past the limit on one sample, nor so far that a dead output would pass. Where the others could make up for every
+    decision, there is no `min_agreement`, and `min_sample_agreement` alone judges the decisions.
     """
 
     def widened(own: dict[str, float]) -> dict[str, float]:
         worst = own["max_sample_error"] / own["max_error"] if own["max_error"] else 1.0
         factor = min(math.sqrt(total / count), max(worst, 1.0))
-        agreement = max(1 - (1 - own["min_agreement"]) * total / count, 0.0)
-        changed = {name: min(own[name] * factor, max(own[name], _DEAD)) for name in _OF_THE_SET} | {
-            "min_agreement": agreement
-        }
+        changed = {name: min(own[name] * factor, max(own[name], _DEAD)) for name in _OF_THE_SET}
+        changed["min_agreement"] = max(round(1 - (1 - own.get("min_agreement", 0)) * total / count, 9), 0.0)
         return {name: float(f"{value:.3g}") for name, value in changed.items()}
 
     if count >= total:
         return limits
     outputs = {name: own.model_copy(update=widened(limits_of(limits, name))) for name, own in limits.outputs.items()}
-    return limits.model_copy(update={**widened(limits_of(limits, "")), "outputs": outputs})
+    general = widened(limits_of(limits, ""))
+    return limits.model_copy(update={**general, "min_agreement": general["min_agreement"] or None, "outputs": outputs})

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from paritygate.pipeline._support.arrays import Array, Arrays, rms, select
-from paritygate.pipeline.gate.alignment import Alignment, list_limits
+from paritygate.pipeline.gate.alignment import Alignment
 from paritygate.pipeline.gate.checks import CHECKS
 from paritygate.pipeline.gate.checks.agreement import Agreement
 from paritygate.pipeline.gate.checks.base import Figure, Unchecked
@@ -25,15 +25,14 @@ WORST_SAMPLES_SHOWN = 3
 def judge(
     reference: Reference, candidate: Sequence[Arrays], indices: Sequence[int], limits: Limits
 ) -> tuple[list[str], list[OutputFigures]]:
-    """The faults of structure, or else each output's figures.
+    """The faults of structure, and each output's figures if the two sides can be compared in spite of them.
 
     `candidate` holds the outputs for `indices`, which may be a part of the set; yardsticks come from all of it.
     """
-    expected, problems = select(reference.outputs, indices), reference.problems(candidate, indices)
-    if problems := problems or reference.lists.problems(expected, candidate, *list_limits(reference, limits)):
+    if problems := reference.problems(candidate, indices):
         return problems, []
-    alignment = Alignment(reference, expected, candidate, indices, limits)
-    return [], [_figures(subject, reference.size) for subject in alignment.subjects()]
+    alignment = Alignment(reference, select(reference.outputs, indices), candidate, indices, limits)
+    return alignment.problems, [_figures(subject, reference.size) for subject in alignment.subjects()]
 
 
 def distance(reference: Reference, first: Sequence[Arrays], second: Sequence[Arrays]) -> float:
@@ -84,7 +83,9 @@ def _between(reference: Reference, first: Sequence[Arrays], second: Sequence[Arr
 
 def _figures(subject: Subject, size: str | None) -> OutputFigures:
     decision, limits = decision_for(subject), subject.limits
-    checks = [check(subject, decision) for check in CHECKS if check.name in limits and check.applies(subject, decision)]
+    able = (check for check in CHECKS if len(subject.pairs) >= check.fewest_samples)
+    held = (check for check in able if check.name in limits or check is Agreement)  # which says so if it has no limit
+    checks = [check(subject, decision) for check in held if check.applies(subject, decision)]
     by_sample = []
     for pair in subject.pairs:
         for check in checks:

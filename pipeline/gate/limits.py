@@ -1,7 +1,9 @@
 """The default limits, and how a user's limits merge over them. docs/gate.md gives the reason for each number."""
 
+from paritygate.pipeline._support.errors import UserError, choose_from
 from paritygate.schemas.limits import Limits, OutputLimits
 
+_WEIGHTS_ONLY = "int8-weights", "int4-weights"
 _STRICT = {
     "min_cosine": 0.9999,
     "max_error": 0.0005,
@@ -58,7 +60,9 @@ _DEFAULTS = {
 
 def gate_key(precision: str) -> str:
     """The key under `gates` that holds a precision's limits. Weights-only builds are held to int8's."""
-    return precision if precision in _DEFAULTS else "int8"
+    if precision not in (known := [*_DEFAULTS, *_WEIGHTS_ONLY]):
+        raise UserError(f"precision: there is no {precision!r}. {choose_from(str(precision), known)}")
+    return "int8" if precision in _WEIGHTS_ONLY else precision
 
 
 def merged_limits(key: str, *levels: Limits | None) -> Limits:

@@ -27,6 +27,8 @@ class Pair:
     siblings: tuple[Arrays, Arrays] = field(default_factory=lambda: ({}, {}))  # every output of the two sides
     own_shape: tuple[int, ...] = ()  # before a short output was repeated up to the longest
     own_timing: Array | None = None  # `got` before CTC's timing was set aside
+    unmatched: float = 0.0  # the squared error of the rows or steps that were lost or added, on the yardstick
+    leads: Array | None = None  # of class numbers, how far the reference's scores were from a tie, if that is known
     _slice_errors: dict[int, Array] = field(default_factory=dict)
 
     @cached_property
@@ -81,7 +83,7 @@ class Pair:
 
     @cached_property
     def rms_error(self) -> float:
-        return self.mean(self.squared_error) ** 0.5
+        return (self.mean(self.squared_error) + self.unmatched * self.profile.yardstick**2) ** 0.5
 
     @cached_property
     def size(self) -> float:

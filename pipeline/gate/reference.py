@@ -28,7 +28,9 @@ class Reference:
         kinds: Mapping[str, Output] | None = None,
         size: str | None = None,
         picks_rows: bool = False,
+        leads: Sequence[Arrays] = (),
     ) -> None:
+        self._leads = leads  # as `outputs`: for class numbers, how far the scores behind each were from a tie
         self._picks_rows = picks_rows  # the model has a top-k in front of further layers
         self.outputs, self.indices, self.labels, self.kinds, self.size = outputs, indices, labels, kinds or {}, size
         self.names: dict[str, Sequence[str]] = {}  # by output, of its classes
@@ -43,7 +45,7 @@ class Reference:
         shapes, kinds = list(self.shapes.values()), {one.kind for one in self.kinds.values()}
         are_boxes, follow_the_input = "detections" in kinds, self.size == OWN_LENGTHS
         may_be_boxes = are_boxes or not (follow_the_input or "sequence" in kinds)
-        if may_be_boxes and (lists := Lists(select(self.outputs, self.indices), shapes, are_boxes)).axes:
+        if may_be_boxes and (lists := Lists(select(self.outputs, self.indices), shapes, self.kinds)).axes:
             return lists
         return Sequences(shapes, follow_the_input)
 
@@ -73,7 +75,16 @@ class Reference:
     def among(self, indices: Sequence[int]) -> "Reference":
         """This size's share of `indices` as a set of its own, with its own yardstick."""
         own = [indices[position] for position in self.positions_in(indices)]
-        return Reference(self.outputs, own, self.labels, self.kinds, self.size)
+        part = Reference(self.outputs, own, self.labels, self.kinds, self.size, self._picks_rows, self._leads)
+        part.names = self.names
+        return part
+
+    def leads_of(self, index: int, name: str) -> Array | None:
+        """How far each value of a sample's output is from a tie, in the shape that the checks take, if known."""
+        leads = self._leads[index].get(name) if self._leads else None
+        if leads is None or (isinstance(self.lists, Lists) and name in self.lists.axes):
+            return None
+        return np.atleast_1d(self.lists.as_tables({name: leads})[name] if name in self.lists.axes else leads)
 
     def refusal(self) -> str | None:
         """Why these samples could not show a fault, if so."""

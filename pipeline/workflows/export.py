@@ -1,11 +1,14 @@
 """Exporting a model: first the reference's outputs, before any exporter has touched it, then the graphs."""
 
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
+from paritygate.pipeline._support.arrays import Arrays, rms, write_samples
 from paritygate.pipeline._support.errors import ToolError, some
 from paritygate.pipeline._support.files import write_json
 from paritygate.pipeline._support.process.workspace import Workspace
@@ -16,7 +19,7 @@ from paritygate.pipeline.data.samples import Samples
 from paritygate.pipeline.devices.session import Session
 from paritygate.pipeline.frontends.checkpoints.forms import form_of
 from paritygate.pipeline.workflows.reference import difference, open_source, open_torch, record_reference
-from paritygate.pipeline.workflows.results import ONNX, RECORD, TRACED, Exported
+from paritygate.pipeline.workflows.results import LEADS, ONNX, RECORD, TRACED, Exported
 from paritygate.pipeline.workflows.warming import warm_backends, warm_onnx_tools
 from paritygate.schemas.jobs import ExportJob
 from paritygate.schemas.params import Export
@@ -47,7 +50,8 @@ def export_model(
         if form != "onnx":
             _export_from_torch(session, model, record, workspace)
             reads = session.child.call("reads")
-    _describe_graph(folder / ONNX, record)
+    if _describe_graph(folder / ONNX, record):
+        _record_leads(model, record.interface, workspace)
     write_json(folder / RECORD, record)
     return Exported(job, samples, folder), reads
 
@@ -74,15 +78,37 @@ def _export_from_torch(session: Session, model: Exported, record: ExportRecord, 
         record.torchscript_error = session.child.call("save_traced", example, folder / TRACED)
 
 
-def _describe_graph(path: Path, record: ExportRecord) -> None:
+def _describe_graph(path: Path, record: ExportRecord) -> bool:
+    """Fills in what the graph shows. Returns whether any output is decided from scores, as an argmax is."""
     import onnx_ir as ir
 
+    from paritygate.pipeline.backends.onnx.leads import deciding_nodes
     from paritygate.pipeline.passes.graphs import leads_to_a_layer, nodes
     from paritygate.pipeline.passes.randomness import random_nodes
 
     graph = ir.load(path, format="protobuf")
     record.opset, record.picks_rows = graph.opset_imports.get("", 0), any(map(leads_to_a_layer, nodes(graph, "TopK")))
     record.random_nodes = {str(node.name): node.op_type for node in random_nodes(graph)}
+    return bool(deciding_nodes(graph))
+
+
+def _record_leads(model: Exported, interface: Interface, workspace: Workspace) -> None:
+    """Stores how far each decided value is from a tie, on a scale that all samples share."""
+    raw, scales = workspace.scratch / LEADS, dict[str, list[float]]()
+
+    def measured(session: Session) -> Iterator[Arrays]:
+        for sample, outputs in zip(model.samples.stored, model.reference, strict=True):
+            found = session.child.call("leads", sample)
+            fitting = {name: one for name, one in found.items() if one[0].size == outputs[name].size}
+            for name, (_, scale) in fitting.items():
+                scales.setdefault(name, []).append(scale)
+            yield {name: leads.reshape(outputs[name].shape) for name, (leads, _) in fitting.items()}
+
+    # Of a graph that does not run, its gate says why.
+    with suppress(ToolError), open_onnx(model.folder / ONNX, interface, workspace) as session:
+        samples = write_samples(raw, measured(session))
+        units = {name: rms(np.array(own)) or 1.0 for name, own in scales.items()}
+        write_samples(model.folder / LEADS, ({name: one[name] / units[name] for name in one} for one in samples))
 
 
 def _is_right(interface: Interface, model: Exported, workspace: Workspace, graph: Path) -> bool:

@@ -21,6 +21,7 @@ from paritygate.schemas.records import Conversion, ExportRecord, Labels, Outline
 
 RECORD, ONNX, REFERENCE, TRACED = "record.json", "model.onnx", "reference.bin", "traced.pt"
 WHOLE, STEPS, STREAMS, PARTS, JOIN = "whole", "steps", "streams.bin", "parts", "join"
+LEADS = "leads.bin"
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,11 @@ class Exported:
         return read_samples(self.folder / REFERENCE)
 
     @cached_property
+    def leads(self) -> Sequence[Arrays]:
+        """For each sample, how far its class numbers are from a tie. It is empty for a model that gives none."""
+        return read_samples(self.folder / LEADS) if (self.folder / LEADS).exists() else ()
+
+    @cached_property
     def stream_outputs(self) -> Sequence[Arrays]:
         return read_samples(self.folder / STREAMS)
 
@@ -64,20 +70,21 @@ class Exported:
         """The reference as the gate takes it: one for each size, or for `size` alone."""
         samples, sizes, kinds = self.samples, [size] if size else self.samples.index.sizes, dict(kinds or {})
         kinds |= {name: kinds.get(name, Output()).model_copy(update={"kind": "sequence"}) for name in self.record.texts}
-        picks = any(one.kind == "detections" for one in kinds.values()) and self.record.picks_rows
-        return [
-            Reference(self.reference, samples.gated(one), samples.labels, kinds, samples.size_name(one), picks)
-            for one in sizes
-        ]
+        return [self._reference_of(samples.gated(one), kinds, one) for one in sizes]
 
     def references_among(self, indices: Sequence[int], kinds: Mapping[str, Output]) -> list[Reference]:
         """The same for any samples, such as those that set an int8 build's ranges."""
         samples, entries = self.samples, self.samples.index.entries
         return [
-            Reference(self.reference, own, samples.labels, kinds, samples.size_name(size))
+            self._reference_of(own, kinds, size)
             for place, size in enumerate(samples.index.sizes)
             if (own := [index for index in indices if entries[index].size == place])
         ]
+
+    def _reference_of(self, indices: Sequence[int], kinds: Mapping[str, Output], size: Size) -> Reference:
+        picks = any(one.kind == "detections" for one in kinds.values()) and self.record.picks_rows
+        labels, size_name = self.samples.labels, self.samples.size_name(size)
+        return Reference(self.reference, indices, labels, kinds, size_name, picks, self.leads)
 
 
 @dataclass(frozen=True)

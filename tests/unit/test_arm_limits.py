@@ -1,9 +1,16 @@
 """The limits on an Arm CPU, and the choice of the samples that it runs."""
 
+import numpy as np
+import pytest
+
+from paritygate.pipeline._support.errors import UserError
 from paritygate.pipeline.gate.arm_limits import arm_limits, for_the_hardest
 from paritygate.pipeline.gate.limits import merged_limits
+from paritygate.pipeline.gate.reference import saved_reference
+from paritygate.pipeline.gate.runs import judge_run
 from paritygate.pipeline.workflows.phone.choosing import BUDGET, hardest_first, within_budget
 from paritygate.schemas.limits import Limits
+from paritygate.schemas.params import Output
 from paritygate.schemas.records import Strain
 
 
@@ -20,6 +27,26 @@ def test_the_hardest_samples_get_room_up_to_the_limit_on_one_sample():
     assert for_the_hardest(limits, 32, 32) == limits
     few = for_the_hardest(limits, 1, 1000)
     assert few.max_error == few.max_sample_error == limits.max_sample_error and few.max_variation_error < 1
+
+
+def test_a_check_that_cannot_fail_on_so_few_samples_is_not_shown_as_passed():
+    logits = [{"y": one} for one in np.random.default_rng(0).normal(size=(32, 1, 10))]
+    reference = saved_reference(logits, {"y": Output(kind="classes")})
+
+    def figures(count):
+        limits = for_the_hardest(arm_limits("fp16"), count, 32)
+        return judge_run([reference], logits[:count], range(count), limits).outputs[0]
+
+    names = {count: {check.name for check in figures(count).checks} for count in (1, 2, 8)}
+    assert names[8] - names[2] == {"min_agreement", "max_systematic_error"}
+    assert names[2] - names[1] == {"max_variation_error"} and "min_sample_agreement" in names[1]
+    assert "min_agreement was not checked" in figures(2).unchecked[0]
+
+
+def test_an_unknown_precision_is_an_error():
+    assert merged_limits("int4-weights") == merged_limits("int8")
+    with pytest.raises(UserError, match="Did you mean `fp16`"):
+        merged_limits("bfp16")
 
 
 def strains(*rows):

@@ -12,53 +12,150 @@ from tests.judging import failures
 RANDOM = np.random.default_rng(0)
 
 
-def found(count):
-    scores = np.sort(RANDOM.uniform(0.3, 1, count))[::-1]
-    return {"boxes": RANDOM.uniform(0, 300, (count, 4)), "scores": scores, "classes": RANDOM.integers(0, 9, count)}
-
-
-REFERENCE = [found(count) for count in [0, *RANDOM.integers(1, 20, 39)]]
+def found(count, random=RANDOM):
+    """Boxes that keep to cells of their own, and so are far from any tie in NMS."""
+    corners = np.c_[random.permutation(30)[:count] * 20, random.uniform(0, 400, count)]
+    boxes = np.c_[corners, corners + random.uniform([12, 30], [19, 90], (count, 2))]
+    scores = np.sort(random.uniform(0.4, 0.98, count))[::-1]
+    return {"boxes": boxes, "scores": scores, "classes": random.integers(0, 9, count)}
 
 
 def rows(sample, kept):
     return {name: array[kept] for name, array in sample.items()}
 
 
-def noisy(sample):
-    return sample | {name: sample[name] * RANDOM.normal(1, 5e-4, sample[name].shape) for name in ("boxes", "scores")}
+def plus(sample, score, box=(700, 0, 800, 100), number=3):
+    more = {"boxes": [box], "scores": [score], "classes": [number]}
+    both = {name: np.concatenate([array, more[name]]) for name, array in sample.items()}
+    return rows(both, np.argsort(-both["scores"]))
 
 
-def passes(change, precision="fp16"):
-    candidate = [change(at, noisy(one) if precision == "fp16" else one) for at, one in enumerate(REFERENCE)]
-    return judge_run([saved_reference(REFERENCE)], candidate, range(len(candidate)), merged_limits(precision)).passed
+def overlapping(iou):
+    """A box with that IoU with the one that `plus` adds."""
+    return 700, 0, 800, 100 * iou
 
 
-def test_rounding_and_a_few_rows_at_the_threshold_pass():
-    assert passes(lambda at, one: one, "fp32") and passes(lambda at, one: one)
-    assert passes(lambda at, one: found(1) if at == 0 else rows(one, slice(-1)) if at % 10 == 0 else one)
+REFERENCE = [found(count) for count in [0, *RANDOM.integers(6, 20, 29)]] + [plus(found(5), 0.251) for _ in range(2)]
+FORMS = {
+    "several outputs": lambda one: one,
+    "one output": lambda one: {"boxes": np.c_[one["boxes"], one["scores"], one["classes"]]},
+    "the class first": lambda one: {"boxes": np.c_[one["classes"], one["scores"], one["boxes"]][None]},
+}
+WAYS = [
+    ("several outputs", {}),
+    ("several outputs", {"kind": "detections", "threshold": 0.25}),
+    ("one output", {}),
+    ("one output", {"kind": "detections"}),
+    ("the class first", {}),
+]
 
 
-def test_in_fp32_those_rows_are_too_many():
-    assert not passes(lambda at, one: rows(one, slice(-1)) if at % 10 == 1 else one, "fp32")
+def judged(expected, got, precision="fp16", way=WAYS[0], indices=range(32)):
+    random, noise, form = np.random.default_rng(1), {"fp32": 0, "fp16": 5e-4, "int8": 5e-3}[precision], FORMS[way[0]]
+
+    def noisy(one):
+        units = {"boxes": 50, "scores": 1}
+        one = one | {name: one[name] + unit * random.normal(0, noise, one[name].shape) for name, unit in units.items()}
+        return rows(one, np.argsort(-one["scores"])) if precision == "int8" else one
+
+    reference = saved_reference([form(one) for one in expected], {"boxes": Output(**way[1])})
+    return judge_run([reference], [form(noisy(got[at])) for at in indices], indices, merged_limits(precision))
 
 
-LONGEST = np.argmax([len(one["scores"]) for one in REFERENCE])
-FAULTS = {
-    "the last row of each is lost": lambda at, one: rows(one, slice(-1)),
-    "nothing is found": lambda at, one: rows(one, slice(0)),
-    "one sample loses a third": lambda at, one: rows(one, slice(-7)) if at == LONGEST else one,
-    "rows come twice": lambda at, one: rows(one, np.arange(len(one["scores"])).repeat(2)),
-    "the order is reversed": lambda at, one: rows(one, slice(None, None, -1)),
-    "boxes are shifted": lambda at, one: one | {"boxes": one["boxes"] + 8},
-    "scores are lower": lambda at, one: one | {"scores": one["scores"] * 0.95},
-    "classes are off by one": lambda at, one: one | {"classes": one["classes"] + 1},
-    "the lists disagree": lambda at, one: one | {"scores": one["scores"][1:]},
+def changed(change, places):
+    return [change(one) if at in places else one for at, one in enumerate(REFERENCE)]
+
+
+# The reference's and the candidate's version of a sample. Each is also tried the other way round.
+TIES = {
+    "a row at the threshold": (lambda one: plus(one, 0.252), lambda one: one),
+    "an IoU at the threshold": (
+        lambda one: plus(plus(one, 0.9), 0.6, overlapping(0.449)),
+        lambda one: plus(one, 0.9),
+    ),
+    "two boxes of one thing": (lambda one: plus(one, 0.9), lambda one: plus(one, 0.9, overlapping(0.7))),
+    "two classes of a doubtful box": (lambda one: plus(one, 0.45), lambda one: plus(one, 0.45, number=4)),
 }
 
 
-@pytest.mark.parametrize("fault", FAULTS)
-def test_a_wrong_list_fails(fault):
-    assert not passes(FAULTS[fault])
+@pytest.mark.parametrize("precision", ["fp16", "int8"])
+@pytest.mark.parametrize("way", WAYS, ids=str)
+def test_a_row_may_come_or_go_at_a_tie(way, precision):
+    for name, changes in TIES.items():
+        sides = [changed(change, (3, 9)) for change in changes]
+        assert judged(*sides, precision, way).passed and judged(*sides[::-1], precision, way).passed, name
+
+
+def test_a_full_list_may_end_in_another_row_of_that_score():
+    full = [rows(one, slice(8)) for one in REFERENCE]
+    at = next(at for at, one in enumerate(REFERENCE) if len(one["scores"]) > 12)
+
+    def ending_in(score):
+        return [plus(rows(one, slice(7)), score) if place == at else one for place, one in enumerate(full)]
+
+    assert judged(full, ending_in(full[at]["scores"][-1])).passed
+    assert not judged(full, ending_in(0.99)).passed
+
+
+FAULTS = {
+    "the best row is lost": lambda one: rows(one, slice(1, None)),
+    "a middle row is lost": lambda one: rows(one, np.arange(len(one["scores"])) != 3),
+    "nothing is found": lambda one: rows(one, slice(0)),
+    "a confident row is added": lambda one: plus(one, 0.8),
+    "a row comes twice": lambda one: plus(one, one["scores"][1] - 1e-3, one["boxes"][1] + 0.1, one["classes"][1]),
+    "a class is changed": lambda one: one | {"classes": one["classes"] + (np.arange(len(one["scores"])) == 0)},
+}
+
+
+@pytest.mark.parametrize("precision", ["fp16", "int8"])
+@pytest.mark.parametrize("way", WAYS, ids=str)
+def test_one_row_that_is_at_no_tie_fails_and_counts_in_the_error(way, precision):
+    clean = judged(REFERENCE, REFERENCE, precision, way)
+    for name, fault in FAULTS.items():
+        run = judged(REFERENCE, changed(fault, [5]), precision, way)
+        assert "on sample 5" in run.problems[0] and not run.passed, name
+        assert clean.passed and clean.outputs[0].sample_errors[5] < 0.2 < run.outputs[0].sample_errors[5], name
+
+
+def test_two_samples_of_the_set_are_judged_alike():
+    assert judged(REFERENCE, changed(lambda one: rows(one, slice(-1)), [31]), indices=[5, 31]).passed
+    assert not judged(REFERENCE, changed(FAULTS["the best row is lost"], [5]), "int8", indices=[5, 31]).passed
+
+
+EVERYWHERE = {
+    "the last row is lost": lambda one: rows(one, slice(-1)),
+    "the threshold is lower": lambda one: plus(one, 0.24),
+    "the order is reversed": lambda one: rows(one, slice(None, None, -1)),
+    "boxes are shifted": lambda one: one | {"boxes": one["boxes"] + 8},
+    "scores are lower": lambda one: one | {"scores": one["scores"] * 0.95},
+}
+
+
+@pytest.mark.parametrize("fault", EVERYWHERE)
+def test_what_happens_in_every_sample_is_no_tie(fault):
+    assert not judged(REFERENCE, changed(EVERYWHERE[fault], range(32))).passed
+
+
+def test_nms_with_another_threshold_fails():
+    sides = (changed(change, range(30)) for change in TIES["an IoU at the threshold"][::-1])
+    assert "30 rows added at ties in NMS" in judged(*sides).problems[0]
+
+
+def test_the_lowest_score_is_not_taken_for_the_threshold_where_that_is_stated():
+    expected = [rows(one, one["scores"] > 0.3) for one in REFERENCE]
+    lowest = min(score for one in expected for score in one["scores"])
+    got = [rows(one, one["scores"] > lowest) for one in expected]
+    assert judged(expected, got).passed and not judged(expected, got, way=WAYS[1]).passed
+
+
+def test_lists_that_disagree_on_their_rows_fail():
+    assert "has shape" in judged(REFERENCE, changed(lambda one: one | {"scores": one["scores"][1:]}, [5])).problems[0]
+
+
+def test_frames_of_a_few_features_are_no_boxes():
+    frames = [{"y": RANDOM.normal(size=(count, 8))} for count in range(20, 40)]
+    reversed_ = [{"y": one["y"][::-1]} for one in frames]
+    assert not judge_run([saved_reference(frames)], reversed_, range(20), merged_limits("fp16")).passed
 
 
 def test_a_list_of_single_values_is_compared_in_its_order():
@@ -116,4 +213,5 @@ def test_a_query_that_a_top_k_has_picked_may_just_pass_the_threshold(picks_rows,
 
     expected, got = ([{"y": rows} for rows in side] for side in _best_queries(replace))
     reference = Reference(expected, range(24), [""] * 24, {"y": Output(kind="detections")}, picks_rows=picks_rows)
-    assert judge_run([reference], got, range(24), merged_limits("fp16")).passed == passes
+    for one in reference, reference.among(range(24)):
+        assert judge_run([one], got, range(24), merged_limits("fp16")).passed == passes

@@ -10,6 +10,7 @@ import onnx_ir as ir
 import onnxruntime
 
 from paritygate.pipeline._support.arrays import FP16_CROWDED, Array, Arrays, finite_peak, in_fp16
+from paritygate.pipeline.backends.onnx.leads import deciding_nodes, leads_at
 from paritygate.pipeline.backends.onnx.ranges import RangeScan
 from paritygate.pipeline.backends.onnx.rounding import round_to_fp16
 from paritygate.pipeline.data.images import to_tensor
@@ -59,6 +60,21 @@ class Worker:
         if self._scan:
             self._scan.add(values)
         return self._outputs(values)
+
+    @cached_property
+    def _deciding(self) -> tuple[Any, dict[str, ir.Node]]:
+        """A session that also shows the scores behind decided outputs, and by output the node that decides it."""
+        deciding = deciding_nodes(model := self._graph())
+        for value in (one for node in deciding.values() for one in node.inputs if one is not None):
+            model.graph.outputs.extend([] if value.is_graph_output() else [value])
+        return self._open(serialized(model), True), deciding
+
+    def leads(self, inputs: Arrays) -> dict[str, tuple[Array, float]]:
+        """For each output that is decided from scores: how far its values are from a tie, and the scores' scale."""
+        session, deciding = self._deciding
+        values = self._run(session, inputs)
+        nodes = {port["name"]: deciding.get(port["runtime_name"]) for port in self._spec["outputs"]}
+        return {name: leads_at(node, values) for name, node in nodes.items() if node}
 
     def ports(self) -> tuple[dict[str, tuple[list[Any], str]], list[str]]:
         types = {"tensor(float)": "float32", "tensor(double)": "float64"}

@@ -44,16 +44,13 @@ class Agreement(_OfDecisions):
         assert self.decision
         if not self._total:
             return Unchecked(f"{self.decision.nothing_to_decide()}, so no decision was compared.")
-        lost = self._changed - self._ties
         # A class number does not show its tie, and one is likely in a set of any size.
-        if (
-            self.subject.discrete
-            and not self.subject.is_text
-            and lost == 1
-            and self.limit < 1
-            and self.subject.limits["tie_margin"]
-        ):
-            lost = 0
+        hides_ties = self.subject.discrete and not self.subject.is_text
+        spare = int(hides_ties and self.limit < 1 and self.subject.limits["tie_margin"] > 0)
+        if not self.limit or self._total <= spare:
+            return Unchecked(f"could have lost all its {self.decision.unit} here, so min_agreement was not checked.")
+        lost = self._changed - self._ties
+        lost = lost if lost > spare else 0
         ties = f", and {self._changed - lost} at a tie" if self._changed > lost else ""
         return Figure(1 - lost / self._total, f"{lost} of {self._total} {self.decision.unit} changed{ties}")
 
@@ -90,7 +87,7 @@ class SampleAgreement(_OfDecisions):
     def result(self) -> Figure | None:
         assert self.decision
         totals = np.array([sample.total for sample in self._samples])
-        if not totals.any():
+        if totals.max() <= self.subject.discrete:  # with no scores, one change in a sample is never beyond chance
             return None
         sure = self._beyond_chance(totals) if self.subject.discrete else self._beyond_noise()
         shares = sure / np.maximum(totals, totals.mean())

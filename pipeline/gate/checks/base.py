@@ -26,10 +26,11 @@ class Check(ABC):
     """Takes the samples of one output one by one, and gives a figure that the judge holds to the limit `name`."""
 
     name: ClassVar[str]  # the limit's key in the settings; it starts with min_ or max_
+    fewest_samples: ClassVar[int] = 1  # with fewer it could not fail, and is left out
 
     def __init__(self, subject: Subject, decision: Decision | None) -> None:
         self.subject, self.profile, self.decision = subject, subject.profile, decision
-        self.limit = subject.limits[self.name]
+        self.limit = subject.limits.get(self.name, 0.0)
 
     @classmethod
     def applies(cls, subject: Subject, decision: Decision | None) -> bool:

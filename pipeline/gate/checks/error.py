@@ -61,6 +61,7 @@ class OutlierError(_BySample):
     """How far the worst sample lies beyond the tail of the others' noise, in the whole output or one quantity of it."""
 
     name = "max_outlier_error"
+    fewest_samples = 2
 
     def __init__(self, subject: Subject, decision: Decision | None) -> None:
         super().__init__(subject, decision)

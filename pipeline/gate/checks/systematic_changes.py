@@ -13,10 +13,14 @@ from paritygate.pipeline.gate.subject import Subject
 from paritygate.pipeline.gate.wording import class_name
 
 OFTEN, FAR_MORE_OFTEN = 16, 10  # a place that changes this often, and this many times as often as the others
+# Noise flips about as many values as lead by less than 0.4 of its size, and its tail reaches ten times that size.
+BEYOND_THE_FLIPPED, SPARE_FLIPS = 25, 3
+FLIPPED_PER_ERROR = 2  # times `max_error`: the largest lead that scores within the limits could overturn
+_LEADS = np.append(0, np.geomspace(1e-6, 10, 71))  # the edges by which they are counted
 
 
 class SystematicChanges(Check):
-    """The share of samples that have the worst pattern: a place, a class, or a fault in every sample. 0 with none."""
+    """The share of samples that have the worst pattern: a place, a class, every sample, or far from a tie."""
 
     name = "max_systematic_error"
 
@@ -25,6 +29,8 @@ class SystematicChanges(Check):
         self._by_place = np.zeros(self.profile.mean.size, np.int32)
         self._by_sample: list[int] = []
         self._present, self._lost = Counter[float](), Counter[float]()  # samples, by class
+        self._by_lead = np.zeros(len(_LEADS), np.int64)  # all values, where the scores behind them are known
+        self._overturned: list[tuple[float, str]] = []  # by sample, the largest lead of a changed value
 
     @classmethod
     def applies(cls, subject: Subject, decision: Decision | None) -> bool:
@@ -36,13 +42,26 @@ class SystematicChanges(Check):
         self._by_place += changed
         self._by_sample.append(int(changed.sum()))
         compared = slice(None) if pair.compared is None else pair.compared.ravel()
+        if pair.leads is not None:
+            leads = pair.leads.ravel()
+            self._by_lead[1:] += np.histogram(leads[compared], _LEADS)[0]
+            self._overturned.append((float(leads[changed].max(initial=0)), pair.label))
         classes, members = np.unique(pair.expected.ravel()[compared], return_inverse=True)
         self._present.update(classes.tolist())
         self._lost.update(classes[np.bincount(members, changed[compared]) > np.bincount(members) / 2].tolist())
 
     def result(self) -> Figure:
-        patterns = [*self._at_a_place(), *self._of_a_class(), *self._in_every_sample()]
+        patterns = [*self._at_a_place(), *self._of_a_class(), *self._in_every_sample(), *self._far_from_a_tie()]
         return max(patterns, default=Figure(0.0), key=lambda figure: figure.value)
+
+    def _far_from_a_tie(self) -> Iterator[Figure]:
+        """Noise that could overturn such a lead would be past the limits, or would have flipped many closer ones."""
+        limits, flips = self.subject.limits, sum(self._by_sample) + SPARE_FLIPS
+        flipped = _LEADS[min(int(np.searchsorted(self._by_lead.cumsum(), flips)), len(_LEADS) - 1)]
+        reach = max(limits["tie_margin"], min(FLIPPED_PER_ERROR * limits["max_error"], BEYOND_THE_FLIPPED * flipped))
+        if wrong := [one for one in self._overturned if one[0] > reach]:
+            said = f"{len(wrong)} of {len(self._by_sample)} samples change where the reference is far from a tie"
+            yield Figure(len(wrong) / len(self._by_sample), f"{said}, furthest in {max(wrong)[1]}")
 
     def _at_a_place(self) -> Iterator[Figure]:
         counts, samples = self._by_place, len(self._by_sample)

@@ -32,6 +32,7 @@ class SystematicError(Check):
     """
 
     name = "max_systematic_error"
+    fewest_samples = 3
 
     def __init__(self, subject: Subject, decision: Decision | None) -> None:
         super().__init__(subject, decision)

@@ -17,6 +17,7 @@ class VariationError(Check):
     """The error less its part that all samples share, on the true spread. An output that ignores its input scores 1."""
 
     name = "max_variation_error"
+    fewest_samples = 2
 
     def __init__(self, subject: Subject, decision: Decision | None) -> None:
         super().__init__(subject, decision)

@@ -1,7 +1,8 @@
 """Class numbers, token ids and booleans, which are decisions already.
 
-They do not show which of them were near a tie, so a sample may change in a share `tie_margin` of them. Changes that
-follow a pattern are left to `max_systematic_error`, which forgives none.
+They do not show which of them were near a tie, so a sample may change in a share `tie_margin` of them. In a build the
+scores behind them may be known, and then only those near a tie may change. Changes that follow a pattern are left to
+`max_systematic_error`, which forgives none.
 """
 
 from collections import Counter
@@ -51,6 +52,8 @@ class Equality(Decision):
         # However small its foreground, a large sample may have a tie or two.
         allowed = max(self.margin * max(int(counted.sum()), usual_count), min(self.margin * changed.size, 2))
         tied |= np.count_nonzero(changed & ~tied) <= allowed
+        if pair.leads is not None:
+            tied &= pair.leads <= self.margin
         return Choices.among(counted, changed, tied, np.zeros(changed.shape, np.float32))
 
     def answer(self, sample: Array) -> str:
