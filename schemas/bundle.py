@@ -3,6 +3,7 @@
 from typing import Literal
 
 from paritygate.schemas._base import Schema
+from paritygate.schemas.limits import Limits
 from paritygate.schemas.params import Size
 from paritygate.schemas.ports import Interface, Port, Tail
 
@@ -20,6 +21,14 @@ class Vector(Schema):
     expected: list[StoredArray]
 
 
+class MadeUpVectors(Schema):
+    """The vectors' inputs are made up, and they expect the target's own outputs. `verify` holds a device to these."""
+
+    limits: Limits
+    arm_limits: Limits | None = None  # where it computes in fp16 on a CPU, or may have
+    before_tail: bool = False  # they expect the outputs of the model's file, and not those of the tail
+
+
 class Runtime(Schema):
     """The runtime as it was gated. run.py sets these options, and an application must too."""
 
@@ -30,6 +39,7 @@ class Runtime(Schema):
 
 class Bundle(Schema):
     version: Literal[1] = 1
+    model: str = ""
     backend: str
     precision: str
     runtime: Runtime | None = None  # None in a release from before it was stated
@@ -41,10 +51,24 @@ class Bundle(Schema):
     state: dict[str, str] = {}  # by input, the output that feeds it; each vector is then a stream
     sizes: list[Size]
     vectors: list[Vector]
+    made_up: MadeUpVectors | None = None  # None where the vectors are real samples, with the reference's outputs
 
     @property
     def interface(self) -> Interface:
         return Interface(inputs=self.inputs, outputs=self.outputs, tail=self.tail)
+
+    @property
+    def tested(self) -> Interface:
+        """What the vectors run: the whole model, or only its file."""
+        before_tail = self.made_up and self.made_up.before_tail
+        return Interface(inputs=self.inputs, outputs=self.outputs, tail=None if before_tail else self.tail)
+
+
+class JoinCode(Schema):
+    """How the `join` function is imported from the files that ship with it."""
+
+    join: str  # module:function
+    roots: list[str]  # within the folder join/
 
 
 class WholeBundle(Schema):

@@ -1,4 +1,4 @@
-"""A release's manifest.json, format version 1. It holds no time, host name or absolute path."""
+"""A release's manifest.json, format version 1. It holds no time or absolute path, and names no sample or label."""
 
 from typing import Any, Literal
 
@@ -67,7 +67,7 @@ class Manifest(Schema):
     inputs_sha256: str = Field(description="Of all settings, code, data and tool versions; `verify --current` uses it.")
     settings: dict[str, Any]
     tools: dict[str, str]
-    sources: dict[str, str] = Field({}, description="SHA-256 of each file that the model's code imported or opened.")
+    sources: dict[str, str] = Field({}, description="SHA-256 of your modules, and of what the model's code opened.")
     packages: dict[str, str] = Field({}, description="The version of each package that it imported.")
     output_kinds: dict[str, Output]
     class_names: dict[str, list[str]] = Field({}, description="By output, the name of each class number.")

@@ -10,6 +10,7 @@ models:
       detector: {checkpoint: ppocr/det.onnx, outputs: {is_text: {kind: mask, threshold: 0.3}}}
       recogniser: {checkpoint: ppocr/rec.onnx, outputs: {characters: {kind: sequence, blank: 0}}}
     join: join.py:read
+    ship: [alphabet.txt]
     outputs:
       text: {kind: sequence, labels: signs.csv}
 targets:

@@ -1,5 +1,6 @@
 """A bundle's C header and README."""
 
+import hashlib
 import re
 from pathlib import Path
 
@@ -12,15 +13,23 @@ _HERE = Path(__file__).parent
 
 
 def header_text(target: str, bundle: Bundle) -> str:
-    """The text of model.h, whose names start with the target's."""
-    prefix = re.sub(r"\W", "_", target).lower()
-    return _TEMPLATES.render("model.h.j2", prefix=prefix, bundle=bundle)
+    """The text of model.h. Its own names hold a hash of what it says, and shorter ones stand for them."""
+    said = bundle.model_dump_json(exclude={"vectors", "made_up"}) + target
+    own = f"paritygate_{hashlib.sha256(said.encode()).hexdigest()[:8]}"
+    return _TEMPLATES.render("model.h.j2", prefix=own, aliases=_prefixes(target, bundle), bundle=bundle)
+
+
+def _prefixes(target: str, bundle: Bundle) -> list[str]:
+    """Of the names in model.h: the target's, and the model's with the target's."""
+    short, model = (re.sub(r"\W", "_", one).lower() for one in (target, bundle.model))
+    return [short, f"{model}_{short}"] if model and not short.startswith(f"{model}_") else [short]
 
 
 def readme_text(target: str, bundle: Bundle, backend: Backend, platform: str | None, conditions: list[str]) -> str:
     set_up = _BACKEND_TEMPLATES[backend.name].render("runtime.md.j2", bundle=bundle)
     values = {"target": target, "bundle": bundle, "set_up": set_up, "platform": platform, "conditions": conditions}
-    return _TEMPLATES.render("README.md.j2", **values)
+    has_python = bool(bundle.runtime and bundle.runtime.package == backend.runtime_package)
+    return _TEMPLATES.render("README.md.j2", **values, has_python=has_python, prefixes=_prefixes(target, bundle))
 
 
 def whole_readme_text(target: str, bundle: WholeBundle) -> str:

@@ -14,7 +14,7 @@ from paritygate.pipeline.gate.limits import for_the_whole
 from paritygate.pipeline.gate.reference import Reference
 from paritygate.pipeline.gate.runs import judge_run
 from paritygate.pipeline.gate.streams import judge_streams, streams_alone
-from paritygate.schemas.bundle import Bundle, StoredArray, Vector
+from paritygate.schemas.bundle import Bundle, MadeUpVectors, StoredArray, Vector
 from paritygate.schemas.limits import Limits
 from paritygate.schemas.params import Output
 from paritygate.schemas.ports import Interface, Port
@@ -22,6 +22,15 @@ from paritygate.schemas.verdict import Run
 
 VECTORS = "vectors"
 _NARROW = ("uint8", "int8", "int16")
+Example = tuple[str | None, Arrays, Arrays]  # the name of its size, its inputs, and the expected outputs
+
+
+@dataclass(frozen=True)
+class Examples:
+    """The vectors that are to be written."""
+
+    vectors: Sequence[Example]
+    made_up: MadeUpVectors | None = None
 
 
 def write_vector(folder: Path, interface: Interface, size: str | None, inputs: Arrays, expected: Arrays) -> Vector:
@@ -48,11 +57,12 @@ def _stored_type(output: Array) -> str:
 
 @dataclass
 class Vectors:
-    """A bundle's test vectors, read back from its folder."""
+    """Test vectors in memory, each with the name of its size. With `state`, each is a stream."""
 
-    bundle: Bundle
     inputs: list[Arrays]
     expected: list[Arrays]
+    sizes: list[str | None]
+    state: Mapping[str, str]
 
     @classmethod
     def read(cls, folder: Path, bundle: Bundle) -> "Vectors":
@@ -64,15 +74,15 @@ class Vectors:
 
         numbered = list(enumerate(bundle.vectors))
         inputs = [read(number, "input", bundle.inputs, vector.inputs) for number, vector in numbered]
-        expected = [read(number, "expected", bundle.interface.results, one.expected) for number, one in numbered]
-        return cls(bundle, inputs, expected)
+        expected = [read(number, "expected", bundle.tested.results, one.expected) for number, one in numbered]
+        return cls(inputs, expected, [one.size for one in bundle.vectors], bundle.state)
 
     @property
     def indices(self) -> Sequence[int]:
         return range(len(self.inputs))
 
     def references(self, kinds: Mapping[str, Output]) -> list[Reference]:
-        labels, sizes = [f"vector {index}" for index in self.indices], [one.size for one in self.bundle.vectors]
+        labels, sizes = [f"vector {index}" for index in self.indices], self.sizes
         return [
             Reference(self.expected, [index for index in self.indices if sizes[index] == size], labels, kinds, size)
             for size in dict.fromkeys(sizes)
@@ -81,40 +91,28 @@ class Vectors:
     def judge(self, kinds: Mapping[str, Output], got: Sequence[Arrays], limits: Limits, **about: Any) -> Run:
         """`got` holds a device's outputs for every vector. `about` is the run's device and options."""
         references, about = self.references(kinds), {"name": "test_vectors", **about}
-        if not self.bundle.state:
+        if not self.state:
             return judge_run(references, got, self.indices, limits, **about)
         streams = [
-            streams_alone(self.expected, one.indices, one.labels, self.bundle.state, kinds, one.size)
-            for one in references
+            streams_alone(self.expected, one.indices, one.labels, self.state, kinds, one.size) for one in references
         ]
-        return judge_streams(streams, got, self.indices, for_the_whole(limits), **about).run
+        return judge_streams(streams, got, self.indices, limits, **about).run
 
-    def read_results(self, folder: Path) -> list[Arrays]:
-        """An output whose length depends on the data may have another than the expected one."""
 
-        def read(path: Path, port: Port, shape: list[int]) -> Array:
-            varying = [axis for axis, one in enumerate(port.shape) if isinstance(one, str)]
-            if len(varying) == 1 and len(shape) == len(port.shape) and path.is_file():
-                others = math.prod(shape[: varying[0]] + shape[varying[0] + 1 :])
-                shape[varying[0]] = path.stat().st_size // 4 // max(others, 1)
-            return _read_raw(path, "<f4", shape)
+def vector_limits(bundle: Bundle, limits: Limits, on_arm: bool) -> Limits:
+    """Those for the bundle's vectors, where `limits` hold for real samples. `on_arm`: in fp16 on a CPU, or perhaps."""
+    if bundle.made_up:
+        return (on_arm and bundle.made_up.arm_limits) or bundle.made_up.limits
+    return for_the_whole(limits) if bundle.state else limits
 
-        ports = list(enumerate(self.bundle.interface.results))
-        return [
-            {
-                port.name: read(folder / f"{number}/output_{at}.bin", port, list(own[port.name].shape))
-                for at, port in ports
-            }
-            for number, own in enumerate(self.expected)
-        ]
+
+def vector_kinds(bundle: Bundle, kinds: Mapping[str, Output]) -> Mapping[str, Output]:
+    """The model's output kinds say nothing of the tensors in front of its tail."""
+    return {} if bundle.tail and not bundle.tested.tail else kinds
 
 
 def _read_raw(path: Path, dtype: str, shape: list[int]) -> Array:
     wanted = math.prod(shape) * np.dtype(dtype).itemsize
-    if not path.is_file():
-        raise UserError(f"{path} does not exist. Write a file for each vector and output, as the bundle's README says.")
-    if (size := path.stat().st_size) != wanted:
-        raise UserError(
-            f"{path} has {size} bytes, but {shape} as raw {np.dtype(dtype).name} takes {wanted}. Write that."
-        )
+    if not path.is_file() or path.stat().st_size != wanted:
+        raise UserError(f"{path} is missing, or is not as model.json describes it. Copy the release again.")
     return np.fromfile(path, dtype).reshape(shape)

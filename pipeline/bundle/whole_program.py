@@ -11,6 +11,7 @@ import functools
 import importlib
 import json
 import os
+import random
 import runpy
 import sys
 from pathlib import Path
@@ -41,6 +42,7 @@ def main(folder: Path) -> None:
     parser.add_argument("--save", type=lambda name: Path(name).absolute(), help="a .npz to write the answers to")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--threads", type=int, default=0)
+    parser.add_argument("--seed", type=int, help="for a function that draws noise")
     given, spec = parser.parse_args(), json.loads((folder / "model.json").read_bytes())
     sys.dont_write_bytecode = True  # a new file would make the release differ from its manifest
     try:
@@ -52,6 +54,9 @@ def main(folder: Path) -> None:
         sys.path[:0] = map(os.path.abspath, spec["roots"])
         module, _, name = spec["join"].partition(":")
         join = functools.reduce(getattr, name.split("."), importlib.import_module(module))
+        if given.seed is not None:
+            random.seed(given.seed)
+            np.random.seed(given.seed)
         answers = as_answers(call_join(join, inputs, parts), spec["outputs"])
     except (OSError, RuntimeError, ValueError, ImportError) as error:
         parser.exit(1, f"{error}\n")

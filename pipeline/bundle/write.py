@@ -4,11 +4,10 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from paritygate.pipeline._support.arrays import Arrays
 from paritygate.pipeline._support.files import write_json, write_text
 from paritygate.pipeline.backends import backend_named
 from paritygate.pipeline.bundle import texts
-from paritygate.pipeline.bundle.vectors import VECTORS, write_vector
+from paritygate.pipeline.bundle.vectors import VECTORS, Examples, write_vector
 from paritygate.pipeline.devices.program_text import joined_text, program_text
 from paritygate.schemas.bundle import Bundle, WholeBundle
 from paritygate.schemas.jobs import ConvertJob
@@ -16,7 +15,6 @@ from paritygate.schemas.params import Size
 from paritygate.schemas.ports import Interface
 
 SPEC = "model.json"
-Example = tuple[str | None, Arrays, Arrays]  # the name of its size, its inputs, and the expected outputs
 
 
 def write_bundle(
@@ -27,12 +25,13 @@ def write_bundle(
     names: dict[str, list[str]],
     state: dict[str, str],
     beside: Sequence[Path],
-    vectors: Sequence[Example],
+    examples: Examples,
     folder: Path,
 ) -> Bundle:
     """Writes model.json, run.py, model.h, the README, the files `beside` them, and the vectors."""
     backend = backend_named(job.backend)
     bundle = Bundle(
+        model=job.model.partition(".parts.")[0],
         backend=backend.name,
         precision=job.precision,
         runtime=backend.runtime(job.arithmetic, job.platform, job.tools, interface),
@@ -43,8 +42,11 @@ def write_bundle(
         names=names,
         state=state,
         sizes=sizes,
-        vectors=[write_vector(folder / VECTORS / str(number), interface, *one) for number, one in enumerate(vectors)],
+        vectors=[],
+        made_up=examples.made_up,
     )
+    for number, one in enumerate(examples.vectors):
+        bundle.vectors.append(write_vector(folder / VECTORS / str(number), bundle.tested, *one))
     for file in beside:
         shutil.copyfile(file, folder / file.name)
     write_json(folder / SPEC, bundle)

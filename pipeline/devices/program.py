@@ -1,4 +1,4 @@
-"""Runs the model beside this file, with the runtime options in model.json. It needs Python 3.7 or later.
+"""Runs the model beside this file, with the runtime options in model.json.
 
 python run.py INPUT...             an image, a sound or a .npy for each input, or one .npz; prints the outputs
 python run.py --text TEXT [TEXT]   for a model with a tokenizer
@@ -13,6 +13,7 @@ import argparse
 import json
 import os
 import platform
+import re
 import sys
 import time
 from pathlib import Path
@@ -83,6 +84,8 @@ def load(folder: Path, model_class: Any, device: str = "cpu", threads: int = 0) 
 
 
 def run_vectors(model: Any, spec: dict[str, Any], vectors: Path, results: Path) -> None:
+    if (spec.get("made_up") or {}).get("before_tail"):
+        model.spec["tail"] = None
     for number, vector in enumerate(spec["vectors"]):
         inputs = {
             port["name"]: np.fromfile(vectors / f"{number}/input_{place}.bin", one["dtype"]).reshape(one["shape"])
@@ -133,6 +136,11 @@ def serve(model: Any, replies: Any) -> None:
         send(replies, {"seconds": seconds, "peak_bytes": peak * (1 if sys.platform == "darwin" else 1024)}, outputs)
 
 
+def version_number(text: str) -> list[str]:
+    """The first in a runtime's description of itself, if there is one."""
+    return re.findall(r"\d+(?:\.\d+)+", text)[:1]
+
+
 def main(model_class: Any, folder: Path) -> None:
     parser = argparse.ArgumentParser(description="Runs the model beside this file.")
     parser.add_argument("inputs", nargs="*", type=Path, help="a file for each input, or one .npz")
@@ -152,7 +160,7 @@ def main(model_class: Any, folder: Path) -> None:
     try:
         inputs = {} if given.vectors else read_inputs(given.inputs, given.text, spec, folder)
         model, gated = load(folder, model_class, given.device, given.threads), spec["runtime"]["version"]
-        if gated not in model.version:
+        if version_number(gated) != version_number(model.version):
             print(f"Warning: it was gated with {spec['runtime']['package']} {gated}, not this one.", file=sys.stderr)
         if given.vectors:
             return run_vectors(model, spec, folder / "vectors", given.vectors)

@@ -1,5 +1,7 @@
 """Holding a real device's latency and memory to their limits."""
 
+import re
+
 from paritygate.schemas.bundle import Runtime
 from paritygate.schemas.limits import Limits
 from paritygate.schemas.verdict import Cause, Check, Measured, Run
@@ -23,6 +25,11 @@ def hold_to_limits(run: Run, measured: Measured, limits: Limits) -> list[Cause]:
 
 def version_warnings(run: Run, gated: Runtime) -> list[str]:
     """A warning if the device has another version of the runtime than the bundle states."""
-    if not run.measured or gated.version in (found := run.measured.runtime_version):
+    if not run.measured or _number(gated.version) == _number(found := run.measured.runtime_version):
         return []
     return [f"The device's runtime is {found}, and the bundle states {gated.package} {gated.version}."]
+
+
+def _number(version: str) -> list[str]:
+    """The first version number in the text. RKNN gives its driver's after its own."""
+    return re.findall(r"\d+(?:\.\d+)+", version)[:1]

@@ -7,7 +7,8 @@ from paritygate.schemas.limits import Limits, OutputLimits
 from paritygate.schemas.verdict import OutputFigures, Verdict
 
 _OF_METRICS = {"min_metric", "max_metric_drop"}
-_NOT_CHECKS = {"tie_margin", "outputs", "max_resize_error", *_OF_METRICS}
+_OF_COSTS = {"max_latency_ms", "max_memory_mb"}
+_NOT_CHECKS = {"tie_margin", "outputs", "max_resize_error", *_OF_METRICS, *_OF_COSTS}
 _OF_DECISIONS = {"min_agreement", "min_sample_agreement"}
 
 
@@ -19,6 +20,9 @@ def unused_limits(verdict: Verdict, stated: Limits, names: Collection[str]) -> I
         checked = {check.name for metric in verdict.metrics for check in metric.checks}
         for key in sorted(_OF_METRICS & limits.model_dump(exclude_none=True).keys() - checked):
             yield f"{key}{whose} checked nothing: a metric needs a `kind` that finds something, or a `metric`."
+    timed = {check.name for run in verdict.runs if run.measured for check in run.measured.checks}
+    for key in sorted(_OF_COSTS & stated.model_dump(exclude_none=True).keys() - timed):
+        yield f"{key} checked nothing: it is measured on an ssh device, for each network alone. Add one to `devices`."
     yield from _unused(stated, outputs, "")
     for name, limits in stated.outputs.items():
         if name in names:

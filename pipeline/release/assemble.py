@@ -10,14 +10,16 @@ from paritygate.pipeline._support.errors import GateError
 from paritygate.pipeline._support.files import digests, files_under, sha256, write_json, write_text
 from paritygate.pipeline._support.templates import Templates
 from paritygate.pipeline._support.text import as_markdown
+from paritygate.pipeline.bundle.class_names import public_class_names
 from paritygate.pipeline.bundle.vectors import VECTORS
 from paritygate.pipeline.data.samples import SAMPLES_FILE
 from paritygate.pipeline.devices.simulator import Simulator
 from paritygate.pipeline.release.contents import MANIFEST, SUMS, sums_text
 from paritygate.pipeline.release.inputs import Inputs
+from paritygate.pipeline.release.public import Publisher, public_model_settings, public_output_settings, without_places
 from paritygate.pipeline.workflows.judge.target import Judged
 from paritygate.pipeline.workflows.results import Graphs
-from paritygate.schemas.manifest import Manifest, ReleasedGraph, ReleasedTarget
+from paritygate.schemas.manifest import Attempt, Manifest, ReleasedGraph, ReleasedTarget
 from paritygate.schemas.params import Output
 from paritygate.schemas.ports import Interface
 from paritygate.schemas.verdict import Verdict
@@ -58,6 +60,7 @@ def _manifest(
     """Copies the models of one network, or of each part. `graph` and the keys of `targets` are places in `folder`."""
     jobs, record, labels = inputs.jobs, graphs.model.record, graphs.exported.labels
     kinds, parts = jobs.gate_export.kinds, dict[str, Manifest]()
+    public = Publisher([graphs.model.given.index], labels)
     for name in jobs.export.parts:
         own = {f"{place}/{name}": one.part(name) for place, one in targets.items()}
         of_part = replace(inputs, jobs=jobs.part(name)), graphs.part(name), [gate.parts[name] for gate in gates]
@@ -69,12 +72,12 @@ def _manifest(
         checkpoint_sha256=inputs.checkpoint_digest,
         calibration_sha256=sha256(graphs.model.whole.folder / SAMPLES_FILE),
         inputs_sha256=inputs.digest,
-        settings=_shareable(jobs.release.settings),
+        settings=public_model_settings(jobs.release.settings),
         tools=dict(sorted((inputs.exported.packages | jobs.export.tools | jobs.simplify.tools).items())),
         sources=inputs.read_files,
         packages=inputs.packages,
-        output_kinds={name: Output(**_shareable(one.model_dump(exclude={"names"}))) for name, one in kinds.items()},
-        class_names=labels.class_names,
+        output_kinds={name: Output(**public_output_settings(one.model_dump())) for name, one in kinds.items()},
+        class_names=public_class_names(labels.class_names, kinds, jobs.release.settings.get("test_vectors", "made_up")),
         labels_sha256=sha256(graphs.exported.labels_file) if any(one.labels for one in kinds.values()) else None,
         onnx=ReleasedGraph(
             file=graph,
@@ -82,15 +85,15 @@ def _manifest(
             opset=record.opset,
             inputs=record.interface.inputs,
             outputs=record.interface.outputs,
-            export_gate=_lasting(gates[0]),
-            simplify_gate=_lasting(gates[1]),
+            export_gate=public.verdict(gates[0]),
+            simplify_gate=public.verdict(gates[1]),
         ),
         targets={
-            one.job.target: _whole_target(one, settings, record.interface, parts)
+            one.job.target: _whole_target(one, settings, record.interface, parts, public)
             if parts
-            else _add_target(one, settings, place, folder)
+            else _add_target(one, settings, place, folder, public)
             for place, one in targets.items()
-            for settings in [_shareable(jobs.release.targets[one.job.target])]
+            for settings in [without_places(jobs.release.targets[one.job.target])]
         },
         parts=parts,
         files={},
@@ -114,16 +117,7 @@ def _write_readmes(manifest: Manifest, staged: Path) -> None:
             write_text(own, f"{own.read_text(encoding='utf-8')}\n## Warnings\n\n{listed}")
 
 
-def _shareable(value: Any, key: str = "") -> Any:
-    """Settings with no absolute path, and without the values under `env`, which may be secrets."""
-    if isinstance(value, dict):
-        return sorted(value) if key == "env" else {name: _shareable(item, name) for name, item in value.items()}
-    if isinstance(value, list):
-        return value if key == "names" else [_shareable(item, key) for item in value]
-    return Path(value).name if isinstance(value, str) and key != "keep_float" and value.startswith("/") else value
-
-
-def _add_target(target: Judged, settings: dict[str, Any], name: str, folder: Path) -> ReleasedTarget:
+def _add_target(target: Judged, settings: dict[str, Any], name: str, folder: Path, public: Publisher) -> ReleasedTarget:
     verdict, converted = target.verdict, target.converted
     built, backend, conversion = converted.job, converted.backend, converted.record
     for file in converted.files:
@@ -136,9 +130,9 @@ def _add_target(target: Judged, settings: dict[str, Any], name: str, folder: Pat
         settings=settings,
         files=[f"{name}/{file}" for file in backend.files],
         route=conversion.route,
-        attempts=conversion.attempts,
+        attempts=[Attempt(route=one.route, outcome=public.sentence(one.outcome)) for one in conversion.attempts],
         repairs=conversion.repairs,
-        left_out=conversion.left_out,
+        left_out={name: public.sentence(reason) for name, reason in conversion.left_out.items()},
         conditions=conversion.conditions,
         kept_in_fp32=conversion.kept_in_fp32,
         runtime=converted.runtime,
@@ -152,12 +146,12 @@ def _add_target(target: Judged, settings: dict[str, Any], name: str, folder: Pat
         test_vectors=len(list((target.bundle / VECTORS).glob("*"))),
         limits=target.job.limits,
         arm_limits=target.job.arm_limits,
-        gate=_lasting(verdict),
+        gate=public.verdict(verdict),
     )
 
 
 def _whole_target(
-    target: Judged, settings: dict[str, Any], interface: Interface, parts: Mapping[str, Manifest]
+    target: Judged, settings: dict[str, Any], interface: Interface, parts: Mapping[str, Manifest], public: Publisher
 ) -> ReleasedTarget:
     """How each part was built stands in that part's own manifest."""
     built, own = target.converted.job, [part.targets[target.job.parts[name].target] for name, part in parts.items()]
@@ -177,15 +171,5 @@ def _whole_target(
         test_vectors=sum(one.test_vectors for one in own),
         limits=target.job.limits,
         arm_limits=target.job.arm_limits,
-        gate=_lasting(target.verdict),
+        gate=public.verdict(target.verdict),
     )
-
-
-def _lasting(verdict: Verdict) -> Verdict:
-    """Without timings, which differ from run to run, and without the examples, which show the user's samples."""
-    kept = verdict.model_copy(update={"parts": {}}, deep=True)
-    for run in kept.runs:
-        run.measured = None
-        for metric in run.metrics:
-            metric.examples = []
-    return kept

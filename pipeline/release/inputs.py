@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -35,9 +36,18 @@ class Inputs:
 
     @property
     def read_files(self) -> dict[str, str]:
-        """SHA-256 by name of the files that the user's code imported or opened."""
-        read = {name: digest for stage in self.stages for name, digest in stage.read.items()}
-        return _shareable({name: one for name, one in read.items() if one != ABSENT and not name.endswith("/")})
+        """SHA-256 by name of the user's modules, and of the other files that the model's own code opened.
+
+        What a `preprocess` or a `metric` function opens may be named after a sample, so none of that is listed.
+        """
+        read = self._read_beside_the_data
+        return _shareable({name: one for name, one in read.items() if name in self.exported.read or _is_module(name)})
+
+    @property
+    def _read_beside_the_data(self) -> dict[str, str]:
+        data = {os.path.abspath(name) for stage in self.stages for name in stage.data}
+        read = {name: digest for stage in self.stages for name, digest in stage.read.items() if digest != ABSENT}
+        return {name: one for name, one in read.items() if not name.endswith("/") and os.path.abspath(name) not in data}
 
     @property
     def packages(self) -> dict[str, str]:
@@ -50,8 +60,12 @@ class Inputs:
         jobs = {"@".join(key): job.model_dump(mode="json", exclude=_TOKENS) for key, job in self.jobs.by_step().items()}
         named = [stage.data | stage.code for stage in self.stages]
         return hashlib.sha256(
-            json.dumps([jobs, named, self.read_files, self.packages], sort_keys=True).encode()
+            json.dumps([jobs, named, _shareable(self._read_beside_the_data), self.packages], sort_keys=True).encode()
         ).hexdigest()
+
+
+def _is_module(name: str) -> bool:
+    return name.endswith((".py", ".so"))
 
 
 def _shareable(files: Mapping[str, str]) -> dict[str, str]:

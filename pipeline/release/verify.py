@@ -13,7 +13,8 @@ from paritygate.pipeline._support.process.workspace import Workspace, outside_wo
 from paritygate.pipeline._support.versions import installed_version
 from paritygate.pipeline.backends import backend_named
 from paritygate.pipeline.backends.base import usual_arithmetic
-from paritygate.pipeline.bundle.vectors import Vectors
+from paritygate.pipeline.bundle.results import padding_cause, read_results
+from paritygate.pipeline.bundle.vectors import Vectors, vector_kinds, vector_limits
 from paritygate.pipeline.bundle.write import SPEC
 from paritygate.pipeline.data.loop import run_stream
 from paritygate.pipeline.devices.arm64 import Arm64
@@ -56,6 +57,8 @@ def verify_release(
         raise UserError(f"{folder} has no target `{only}`. {choose_from(only, manifest.targets | owners)}")
     if outputs and len(names) != 1:
         raise UserError(f"--outputs needs --target, to say whose they are. {choose_from('', names)}")
+    if outputs and device != Cpu.kind:
+        raise UserError(f"--outputs judges what has run already, so nothing would run on {device}. Give only one.")
     known = {
         Cpu.kind,
         *(one for target in manifest.targets.values() for one in backend_named(target.backend).devices[1:]),
@@ -75,9 +78,11 @@ def verify_release(
         causes.append(stale)
     causes += [cause for result in results.values() if result.verdict for cause in result.verdict.causes]
     passed = not problems and all(result.status != "failed" for result in results.values())
-    if passed and (device != Cpu.kind or outputs) and all(result.status == "not run" for result in results.values()):
-        reasons = "".join(f"\n  {name}: not run: {result.reason}" for name, result in results.items())
-        raise ToolError(f"Nothing could be checked{'' if outputs else f' on {device}'}.{reasons}")
+    not_run = [result.status == "not run" for result in results.values()]
+    if passed and (any(not_run) if only else all(not_run) and (device != Cpu.kind or outputs)):
+        reasons = "".join(f"\n  {name}: not run: {one.reason}" for name, one in results.items() if not one.verdict)
+        what = "Nothing could be checked" if all(not_run) else f"Not all of {only} could be checked"
+        raise ToolError(f"{what}{'' if outputs else f' on {device}'}.{reasons}")
     return Verification(passed=passed, causes=causes, model=manifest.model, problems=problems, targets=results)
 
 
@@ -91,19 +96,21 @@ class _Target:
     def check(self, name: str, outputs: Path | None) -> TargetResult:
         target = self.manifest.targets[self.name]
         backend, place = backend_named(target.backend), (self.folder / target.files[0]).parent
-        vectors = Vectors.read(place, read_json(place / SPEC, Bundle, "Copy the release again."))
+        bundle = read_json(place / SPEC, Bundle, "Copy the release again.")
+        vectors = Vectors.read(place, bundle)
         if not vectors.inputs:
             return TargetResult(status="not run", reason="the release has no test vectors")
         if outputs:  # they may be a phone's
-            limits = target.arm_limits or target.limits
-            return self._judge(vectors, vectors.read_results(outputs), limits, "elsewhere", {})
+            limits = vector_limits(bundle, target.arm_limits or target.limits, True)
+            got = read_results(outputs, bundle.tested.results, vectors.expected)
+            return self._judge(bundle, vectors, got, limits, "elsewhere", {})
         if name != Cpu.kind and kind_of(name) not in backend.devices:
             return TargetResult(status="not run", reason=f"{backend.name} has no {name}")
         device = backend.gate_device if name == Cpu.kind else device_named(name)
-        model = self._runnable(name, vectors.bundle.tail)
+        model = self._runnable(name, bundle.tested.tail)
         try:
             with device.open(model, self.workspace) as session:
-                if state := vectors.bundle.state:
+                if state := bundle.state:
                     got = [run_stream(session.run, stream, state) for stream in vectors.inputs]
                 else:
                     got = list(session.run_all(vectors.inputs, vectors.indices, f"Running {self.name}"))
@@ -119,12 +126,13 @@ class _Target:
             return TargetResult(status="failed", reason=error.reason, verdict=verdict)
         assert model.runtime
         limits, equipment = target.limits, dict[str, Any](open_candidate=partial(device.open, model, self.workspace))
-        if session.on_arm and backend.runs_on_arm and backend.computes_in("fp16", model.runtime):
+        if on_arm := session.on_arm and backend.runs_on_arm and backend.computes_in("fp16", model.runtime):
             limits, graph = target.arm_limits or arm_limits(target.precision, limits), self.manifest.onnx.file
             errors = partial(backend.layer_errors, model, device=device, workspace=self.workspace)
             fix = f"Build it again with `{device.name}` among the target's devices, or with `arithmetic: fp32`."
             equipment = {"fp16": Fp16Trials(lambda: self.folder / graph, fix, errors)}
-        result = self._judge(vectors, got, limits, device.kind, session.options, **equipment)
+        limits = vector_limits(bundle, limits, on_arm)
+        result = self._judge(bundle, vectors, got, limits, device.kind, session.options, **equipment)
         if measured and (judged := result.verdict):
             judged.causes += hold_to_limits(judged.runs[0], measured, target.limits)
             judged.warnings += version_warnings(judged.runs[0], model.runtime)
@@ -151,6 +159,7 @@ class _Target:
 
     def _judge(
         self,
+        bundle: Bundle,
         vectors: Vectors,
         got: Sequence[Arrays],
         limits: Limits,
@@ -159,17 +168,21 @@ class _Target:
         **equipment: Any,
     ) -> TargetResult:
         target, graph = self.manifest.targets[self.name], self.manifest.onnx
-        references, indices = vectors.references(self.manifest.output_kinds), vectors.indices
-        run = vectors.judge(self.manifest.output_kinds, got, limits, ran_on=ran_on, options=options)
+        kinds = vector_kinds(bundle, self.manifest.output_kinds)
+        references, indices = vectors.references(kinds), vectors.indices
+        run = vectors.judge(kinds, got, limits, ran_on=ran_on, options=options)
         verdict = verdict_of(self.name, target.precision, [run])
-        if not verdict.passed and vectors.bundle.state:
+        if not verdict.passed and (padding := padding_cause(vectors.expected, got)):
+            verdict.causes.append(padding)
+        elif not verdict.passed and bundle.state:
             verdict.causes.append(_of_streams(run))
         elif not verdict.passed:
             source = Interface(
                 inputs=[port for port in graph.inputs if port.name in vectors.inputs[0]], outputs=graph.outputs
             )
             lab = Lab(self.workspace, source, vectors.inputs, self.folder / graph.file, **equipment)
-            diagnose(verdict, references, got, indices, limits, target.precision, lambda: lab)
+            has_graph = bundle.tested.tail == bundle.tail  # the release's graph gives what comes after the tail
+            diagnose(verdict, references, got, indices, limits, target.precision, lambda: lab if has_graph else None)
         return TargetResult(status="passed" if verdict.passed else "failed", verdict=verdict)
 
 

@@ -134,6 +134,19 @@ def test_the_header_compiles_and_agrees_with_the_manifest(released, tmp_path, na
     assert [float(word) for word in lines[2].split()] == pytest.approx([*port.shape, *constants])
 
 
+def test_the_headers_of_several_models_compile_in_one_program(released, tmp_path):
+    bundle = Bundle.model_validate_json(released.released()["ncnn/model.json"])
+    for file, model, classes in ("a", "net", 10), ("b", "other", 11), ("c", "other", 12):
+        bundle.model, bundle.outputs[0].shape[1] = model, classes
+        (tmp_path / f"{file}.h").write_text(text := header_text("ncnn", bundle))
+    last = re.search(r"(\w+_outputs)\[\]", text)[1]
+    sizes = "+".join(f"{name}[0].shape[1]" for name in ("ncnn_outputs", "net_ncnn_outputs", "other_ncnn_outputs", last))
+    includes = "".join(f'#include "{file}.h"\n' for file in "abca")
+    (tmp_path / "main.c").write_text(f"{includes}int main(void) {{ return {sizes}; }}\n")
+    subprocess.run(["gcc", "-std=c99", "-Wall", "-Werror", "main.c"], cwd=tmp_path, check=True)
+    assert subprocess.run([tmp_path / "a.out"]).returncode == 10 + 10 + 11 + 12
+
+
 def test_outputs_from_another_device_are_judged_with_causes(copy):
     arguments = ["--target", "ncnn", "--outputs", "results"]
     copy.run(sys.executable, "release/ncnn/run.py", "--vectors", "results").ok()
@@ -158,10 +171,28 @@ def test_photos_can_be_left_out(built):
     built.stage("release", "net")
     assert not any("vectors/" in name for name in built.released())
     assert built.cli("verify", "artifacts/net/release").ok().out.count("not run") == 3
+    assert built.cli("verify", "artifacts/net/release", "--target", "ncnn").code == 3
+
+
+def test_real_samples_ship_on_request(built):
+    with built.params() as params:
+        params["models"]["net"]["test_vectors"] = True
+    built.stage("plan")
+    for name in "ncnn", "mnn", "rknn":
+        built.stage("gate_target", name)
+    built.stage("release", "net")
+    assert (
+        built.released()["ncnn/vectors/0/input_0.bin"]
+        in (built / "artifacts/net/calibrate/output/samples.bin").read_bytes()
+    )
+    assert built.cli("verify", "artifacts/net/release", "--target", "ncnn").ok()
 
 
 def test_no_more_than_the_cap_of_samples_is_released(built, monkeypatch):
     monkeypatch.setattr(Reference, "refusal", lambda self: "too alike" if len(self.indices) < 32 else None)
+    with built.params() as params:
+        params["models"]["net"]["test_vectors"] = True
+    built.stage("plan")
     for name in "ncnn", "mnn", "rknn":
         built.stage("gate_target", name)
     built.stage("release", "net")

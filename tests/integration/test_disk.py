@@ -11,4 +11,5 @@ def test_only_the_reference_is_kept_whole(project):
     assert sum(file.stat().st_size for file in stored) < 1.5 * reference
     assert first.targets["mnn"].gate.error_from_previous > 0
 
-    assert project.target("rknn") == first.targets["rknn"].gate  # from a second build, since the recording is gone
+    verdict = project.verdict("rknn")
+    assert project.target("rknn") == verdict  # from a second build, since the recording is gone

@@ -37,6 +37,8 @@ class Reads:
     modules: set[str] = field(default_factory=set)  # top-level names, found or not
     installed: set[str] = field(default_factory=set)  # files of installed modules
     preloaded: set[str] = field(default_factory=set)  # those of them that came before the user's code
+    imported: dict[str, str] = field(default_factory=dict)  # the user's own modules: by file, each one's name
+    opened: set[str] = field(default_factory=set)  # the user's files that were really opened, other than by an import
 
     def joined(self, other: "Reads") -> "Reads":
         return Reads(**{name: vars(other)[name] | own for name, own in vars(self).items()})
@@ -72,11 +74,12 @@ class Watcher:
         sys.addaudithook(self._audit)
 
     def reads(self) -> Reads:
-        for file in _module_files():
+        for file, name in _module_files().items():
             if owner(file) == "installed":
                 self._reads.installed.add(file)
             elif owner(file) == "user" and os.path.isabs(file) and file not in self._reads.preloaded:
                 self._note(file)  # an extension module is loaded without `open`
+                self._reads.imported[os.path.normpath(file)] = name
         return self._reads
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
@@ -130,6 +133,9 @@ class Watcher:
         }
         if reader == "user" or (whose == "user" and wanted[reader]):
             self._note(path)
+            is_data = in_project or (reader == "user" and not path.startswith(_SYSTEM))
+            if opened and is_data and whose == "user" and reader != "import" and os.path.isfile(path):
+                self._reads.opened.add(path)
 
     def _write(self, path: str) -> None:
         """An audit comes before the act, so the bytes that were read are still there."""
@@ -172,10 +178,11 @@ def _absolute(path: Any) -> str | None:
     return os.path.realpath(name) if os.pardir in name.split(os.sep) else os.path.abspath(name)
 
 
-def _module_files() -> list[str]:
+def _module_files() -> dict[str, str]:
+    """The name of each loaded module, by its file."""
     # Not getattr: a lazy module would answer it by importing something.
-    files = (object.__getattribute__(module, "__dict__").get("__file__") for module in _real_modules())
-    return [file for file in files if isinstance(file, str)]
+    held = (object.__getattribute__(module, "__dict__") for module in _real_modules())
+    return {one["__file__"]: str(one.get("__name__")) for one in held if isinstance(one.get("__file__"), str)}
 
 
 def _real_modules() -> list[Any]:

@@ -21,6 +21,7 @@ from paritygate.schemas.ports import Interface
 
 INT8_ONLY = ("rv1103", "rv1103b", "rv1106", "rv1106b")
 C_RUNTIME = "librknnmrt"  # all that those chips have: no Python, and outputs in int8
+RTOS_RUNTIMES = {"rk2118": "rknpu for RT-Thread"}  # a C library in the firmware of a chip that runs no Linux
 PLATFORMS = ("rk3588", "rk3576", "rk3568", "rk3566", "rk3562", "rk2118", "rv1126b", *INT8_ONLY)
 _RESERVED = ["target_platform", "mean_values", "std_values", "quantized_algorithm", "quantized_dtype", "dynamic_input"]
 # rknn-toolkit2 2.5 applies these as it writes the file, while the simulator runs the build in memory.
@@ -82,8 +83,8 @@ class Rknn(Backend):
             yield f"precision: {target.platform} has no fp16. Use int8."
         elif target.platform in INT8_ONLY and target.quantize and target.quantize.method == "mixed":
             yield f"quantize.method: `mixed` needs fp16, which {target.platform} lacks. Use normal."
-        elif target.platform in INT8_ONLY and Ssh.kind in map(kind_of, target.devices):
-            yield f"devices: {target.platform} has no Python runtime for ssh to use. Use `board`, over adb."
+        elif target.platform in (*INT8_ONLY, *RTOS_RUNTIMES) and Ssh.kind in map(kind_of, target.devices):
+            yield f"devices: {target.platform} has no Python runtime for ssh to use. Remove that device."
 
     def build(
         self, source: Source, job: ConvertJob, precision: str, folder: Path, calibration: Calibration | None = None
@@ -112,7 +113,7 @@ class Rknn(Backend):
         return build
 
     def runtime(self, arithmetic: str, platform: str | None, tools: Mapping[str, str], interface: Interface) -> Runtime:
-        package = C_RUNTIME if platform in INT8_ONLY else self.runtime_package
+        package = C_RUNTIME if platform in INT8_ONLY else RTOS_RUNTIMES.get(platform or "", self.runtime_package)
         return Runtime(package=package, version=tools["rknn-toolkit2"], options={})
 
     def runnable(

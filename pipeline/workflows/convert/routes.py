@@ -22,6 +22,7 @@ from paritygate.pipeline.passes.registry import FOR_FP16, LOWERINGS
 from paritygate.pipeline.workflows.convert.culprit import Shrinking
 from paritygate.pipeline.workflows.convert.sources import WrongCut, open_build, prepare_source
 from paritygate.pipeline.workflows.convert.ways_out import tried_way_out, untried_ways_out
+from paritygate.pipeline.workflows.made_up import record_made_up
 from paritygate.pipeline.workflows.recording import record
 from paritygate.pipeline.workflows.results import Graphs
 from paritygate.schemas.jobs import ConvertJob
@@ -208,6 +209,8 @@ class RouteSearch:
             recording = record(session, samples, indices, outputs)
             # The defaults, not the user's limits: changing a threshold must not mean converting again.
             run = judge_run(self._references, read_samples(outputs), indices, merged_limits(precision))
+            if is_the_gates_run and run.passed:
+                record_made_up(session, self._graphs.model, job.size, folder, source.workspace)
             if is_the_gates_run and job.app:
                 session.rebind(as_application(session.interface, job.app))
                 recording = record(session, samples, indices, outputs)

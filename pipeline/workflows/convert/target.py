@@ -29,6 +29,7 @@ from paritygate.pipeline.workflows.convert.quantizing import (
 from paritygate.pipeline.workflows.convert.routes import Failure, FloatBuild, RouteSearch
 from paritygate.pipeline.workflows.convert.sources import open_build, prepare_source
 from paritygate.pipeline.workflows.convert.ways_out import slow_tail_warning
+from paritygate.pipeline.workflows.made_up import RECORDING, record_made_up
 from paritygate.pipeline.workflows.recording import record
 from paritygate.pipeline.workflows.results import RECORD, Converted, Graphs
 from paritygate.schemas.jobs import ConvertJob
@@ -86,6 +87,8 @@ def _finish(chosen: FloatBuild, graphs: Graphs, result: Converted, workspace: Wo
         if build.session:
             simulation = chosen.recording
             shutil.move(chosen.outputs, result.simulated)
+            if (chosen.folder / RECORDING).exists():
+                shutil.move(chosen.folder / RECORDING, result.folder / RECORDING)
     else:
         float_build = chosen.recording
         shutil.copyfile(chosen.outputs, result.float_outputs)
@@ -99,6 +102,7 @@ def _finish(chosen: FloatBuild, graphs: Graphs, result: Converted, workspace: Wo
             notes.append(f"These layers would be too noisy in int8, and stay in float: {some(noisy)}.")
         if build.session:
             with build.session as session:
+                record_made_up(session, graphs.model, job.size, result.folder, workspace)
                 session.rebind(as_application(session.interface, job.app))
                 simulation = record(session, samples, gate_samples, result.simulated)
     quantization = calibration and Quantization(

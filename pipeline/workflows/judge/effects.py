@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from paritygate.pipeline._support.arrays import Arrays, evenly, select
+from paritygate.pipeline._support.arrays import Arrays, evenly, rms, select
 from paritygate.pipeline._support.errors import UserError
 from paritygate.pipeline.backends.base import Backend
 from paritygate.pipeline.backends.onnx.sessions import open_onnx
@@ -22,7 +22,8 @@ from paritygate.schemas.limits import Limits
 from paritygate.schemas.verdict import Cause, ImageEffect
 
 SAMPLES = 8  # where it is only reported; with a limit, all are measured
-BROKEN = 1e9  # the error of outputs that are no numbers
+UNRELATED = 1.0  # the error of a sample whose outputs cannot be lined up: that of one that ignores its input
+MOST_ERROR = 10.0  # more comes only from a mask's huge constant, and says nothing further
 
 
 def measure_effects(trial: Trial, backend: Backend, session: Session | None, graph: Path) -> list[ImageEffect]:
@@ -71,10 +72,17 @@ def output_change(
 ) -> tuple[float, float | None]:
     """The error on the reference's yardstick, and the share of decisions that stay."""
     places = range(len(before))
-    problems, figures = judge(Reference(before, places, [""] * len(before), reference.kinds), after, places, limits)
+    figures = judge(Reference(before, places, [""] * len(before), reference.kinds), after, places, limits)[1]
     agreements = [output.exact_agreement for output in figures if output.exact_agreement is not None]
-    error = BROKEN if problems else min(distance(reference, before, after), BROKEN)
-    return rounded(error), min(agreements, default=None)
+    # Rows that come or go would fail a gate, but here they are just what is to be measured.
+    alike = [at for at in places if _can_be_lined_up(reference, before[at], after[at])]
+    error = min(distance(reference, select(before, alike), select(after, alike)), MOST_ERROR) if alike else 0.0
+    return rounded(rms(np.array([error if at in alike else UNRELATED for at in places]))), min(agreements, default=None)
+
+
+def _can_be_lined_up(reference: Reference, before: Arrays, after: Arrays) -> bool:
+    fits = (reference.lists.fits(name, one.shape, before[name].shape, after) for name, one in after.items())
+    return all(fits) and not any(np.isnan(one).any() for one in after.values())
 
 
 def blocking_causes(effects: list[ImageEffect]) -> list[Cause]:

@@ -1,9 +1,9 @@
-"""Choosing the streams that ship as test vectors."""
+"""Choosing the user's streams that ship with `test_vectors: true`."""
 
 from collections.abc import Iterator
 
 from paritygate.pipeline._support.arrays import Arrays, evenly
-from paritygate.pipeline.bundle.write import Example
+from paritygate.pipeline.bundle.vectors import Example
 from paritygate.pipeline.gate.streams import streams_alone
 from paritygate.pipeline.workflows.results import Exported
 from paritygate.pipeline.workflows.whole.base import Outcome

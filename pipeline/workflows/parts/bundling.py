@@ -7,32 +7,29 @@ from pathlib import Path
 import numpy as np
 
 from paritygate.pipeline._support.errors import ToolError
-from paritygate.pipeline._support.files import link
+from paritygate.pipeline._support.files import link, read_json
 from paritygate.pipeline._support.process.spawn import run_program
 from paritygate.pipeline._support.process.workspace import Workspace
-from paritygate.pipeline._support.user_code.functions import import_roots, split_function
 from paritygate.pipeline.bundle.write import write_whole_bundle
 from paritygate.pipeline.devices.cpu import host_is_arm
+from paritygate.pipeline.workflows.parts.shipping import JOIN_CODE
 from paritygate.pipeline.workflows.reference import difference
 from paritygate.pipeline.workflows.results import JOIN, Converted, Exported
 from paritygate.pipeline.workflows.whole.base import Outcome
 from paritygate.pipeline.workflows.whole.joining import Spelling
-from paritygate.schemas.bundle import WholeBundle
+from paritygate.schemas.bundle import JoinCode, WholeBundle
+from paritygate.schemas.verdict import Cause
 
 _SAME = 1e-3
 
 
 def write_and_try_whole(
     model: Exported, converted: Converted, gated: Outcome, folder: Path, workspace: Workspace
-) -> list[str]:
-    """`folder` holds the parts' bundles already. Returns a warning if run.py does not repeat the gate's answer."""
+) -> list[Cause]:
+    """`folder` holds the parts' bundles already. Returns a cause if run.py does not repeat the gate's answer."""
     job, record = model.job, model.record
-    assert job.join
-    location, name = split_function(job.join)
-    roots = [root for root in import_roots(job.join, job.code) if not root.is_absolute()]
     bundle = WholeBundle(
-        join=f"{_module_name(Path(location)) if location.endswith('.py') else location}:{name}",
-        roots=list(dict.fromkeys(root.as_posix() for root in roots)),
+        **read_json(model.folder / JOIN_CODE, JoinCode).model_dump(),
         parts={part: model.part(part).record.interface for part in job.parts},
         inputs=record.interface.inputs,
         outputs=[port.name for port in record.interface.outputs],
@@ -44,16 +41,11 @@ def write_and_try_whole(
         return []
     if not (problem := _problem(model, converted, gated, folder, workspace.inside("bundle"))):
         return []
-    return [
-        f"The parts are right, but the run.py that joins them {problem}. It ships only with the project's small "
-        "files that `join` imports or opens from Python, and without `env`."
-    ]
-
-
-def _module_name(path: Path) -> str:
-    """With its packages, so that its relative imports work."""
-    is_in_package = not path.is_absolute() and path.parent.parts and (path.parent / "__init__.py").exists()
-    return ".".join(path.with_suffix("").parts) if is_in_package else path.stem
+    fix = (
+        "List under `ship` every file that `join` reads, through native code such as cv2.imread too, and open them by "
+        "paths within the project. Have it read no `env` variable, and draw no noise but from the global generators."
+    )
+    return [Cause(kind="join", message=f"The parts are right, but the run.py that joins them {problem}.", fix=fix)]
 
 
 def _problem(model: Exported, converted: Converted, gated: Outcome, folder: Path, workspace: Workspace) -> str | None:
@@ -66,7 +58,9 @@ def _problem(model: Exported, converted: Converted, gated: Outcome, folder: Path
     threads = str(converted.backend.fixed_threads or workspace.threads)
     try:
         run_program(
-            "run.py", [sys.executable, "run.py", "sample.npz", "--save", "got.npz", "--threads", threads], workspace
+            "run.py",
+            [sys.executable, "run.py", "sample.npz", "--save", "got.npz", "--threads", threads, "--seed", "0"],
+            workspace,
         )
     except ToolError:
         said = workspace.log.read_text(encoding="utf-8", errors="replace").strip().splitlines()[-1]

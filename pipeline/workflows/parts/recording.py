@@ -1,6 +1,5 @@
 """Running `join` on the reference's parts. That gives the whole's reference, and every part's samples."""
 
-import shutil
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -18,20 +17,20 @@ from paritygate.pipeline.data.calls import by_name
 from paritygate.pipeline.devices.session import Session
 from paritygate.pipeline.frontends.checkpoints.forms import form_of, onnx_inputs
 from paritygate.pipeline.workflows.parts.calls import Calls, ports_of
+from paritygate.pipeline.workflows.parts.shipping import keep_its_files, listed_files
 from paritygate.pipeline.workflows.reference import difference, open_checkpoint, open_torch, output_ports
-from paritygate.pipeline.workflows.results import JOIN, PARTS, REFERENCE, WHOLE, Exported
+from paritygate.pipeline.workflows.results import PARTS, REFERENCE, WHOLE, Exported
 from paritygate.pipeline.workflows.whole.joining import Answers, Endless, Joiner, Spelling
 from paritygate.schemas.jobs import ExportJob
 from paritygate.schemas.ports import Interface
 from paritygate.schemas.records import ExportRecord
 
 MOST_CALLS = 100_000  # on one sample
-MOST_SHIPPED_BYTES = 2**24  # of one file that the function reads
 
 
 def record_whole(model: Exported, workspace: Workspace) -> tuple[ExportRecord, Reads]:
     """Writes the answers, each part's samples, and the function's own files into the model's folder."""
-    job, samples = model.job, model.whole
+    job, samples, listed = model.job, model.whole, listed_files(model.job)
     with ExitStack() as resources:
         joiner = resources.enter_context(Joiner(job, samples, workspace))
         parts = _Parts(model, workspace, resources)
@@ -45,7 +44,7 @@ def record_whole(model: Exported, workspace: Workspace) -> tuple[ExportRecord, R
         counts, again = list(parts.counts), evenly(range(len(reference)), 2)
         changes = [difference(reference[index], spelling.arrays(parts.answers(joiner, index))) for index in again]
         reads: Reads = joiner.child.call("reads")
-    _keep_its_files(reads, model.folder / JOIN)
+    keep_its_files(job, reads, listed, model.folder)
     record = ExportRecord(
         form="parts",
         interface=Interface(inputs=samples.index.inputs, outputs=output_ports(reference)),
@@ -53,7 +52,7 @@ def record_whole(model: Exported, workspace: Workspace) -> tuple[ExportRecord, R
         texts=list(spelling.lengths),
         calls=counts,
     )
-    return record, reads
+    return record, listed.joined(reads)
 
 
 class _Parts:
@@ -123,13 +122,3 @@ def _misfit(job: ExportJob, label: str, own: Answers, first: Answers) -> UserErr
     return UserError(
         f"join: {job.join} returns {some(list(own))} on {label}, and {some(list(first))} at first. Return the same."
     )
-
-
-def _keep_its_files(reads: Reads, folder: Path) -> None:
-    """The project's files that the function has imported or opened. They ship, but for hidden and large ones."""
-    for path in (Path(file) for file in reads.files if file not in reads.written and file not in reads.installed):
-        if path.is_relative_to(Path.cwd()) and path.is_file() and path.stat().st_size <= MOST_SHIPPED_BYTES:
-            own = path.relative_to(Path.cwd())
-            if not any(part.startswith(".") for part in own.parts):
-                (folder / own).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(path, folder / own)

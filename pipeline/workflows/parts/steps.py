@@ -115,7 +115,7 @@ def judge_parts(
     whole = _whole(job, graphs.model, labels, True, workspace)
     findings = judge_built(whole, networks, job)
     if not findings.causes:
-        findings.warnings += write_and_try_whole(graphs.model, converted, findings.outcomes[0], bundle, workspace)
+        findings.causes += write_and_try_whole(graphs.model, converted, findings.outcomes[0], bundle, workspace)
     return Judged(job, converted, _verdict(findings, job.target, precision, whole, labels, parts), bundle)
 
 
@@ -148,6 +148,7 @@ def _verdict(
         *too_few_warnings(verdict.runs[0]),
     ]
     verdict.parts = parts
+    verdict.passed &= not verdict.causes
     return verdict
 
 
