@@ -27,6 +27,7 @@ class MadeUpVectors(Schema):
     limits: Limits
     arm_limits: Limits | None = None  # where it computes in fp16 on a CPU, or may have
     before_tail: bool = False  # they expect the outputs of the model's file, and not those of the tail
+    has_kinds: bool = True  # false: they are compared as plain tensors, whatever the outputs' kinds
 
 
 class Runtime(Schema):

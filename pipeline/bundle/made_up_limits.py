@@ -29,7 +29,9 @@ def made_up_limits(base: Limits, noise: Run | None, gated: Sequence[Run]) -> Lim
     outputs = {}
     for name in dict.fromkeys(_output_of(one) for one in (noise or gated[0]).outputs):
         stated, figures = limits_of(base, name), _figures(noise, name) if noise else []
-        are_ids = not any(check.name == "max_error" for one in _figures(gated[0], name) for check in one.checks)
+        are_ids = not any(
+            check.name == "max_error" for one in figures or _figures(gated[0], name) for check in one.checks
+        )
         own = {key: one for key, one in stated.items() if key not in _LEFT_OUT or (are_ids and key == "min_agreement")}
         errors = [max(one.error for one in found) for run in gated if (found := _figures(run, name))] or [0.0]
         here = max(errors[0], 1e-9)

@@ -107,8 +107,8 @@ def vector_limits(bundle: Bundle, limits: Limits, on_arm: bool) -> Limits:
 
 
 def vector_kinds(bundle: Bundle, kinds: Mapping[str, Output]) -> Mapping[str, Output]:
-    """The model's output kinds say nothing of the tensors in front of its tail."""
-    return {} if bundle.tail and not bundle.tested.tail else kinds
+    """The model's output kinds, if its vectors are judged by them."""
+    return {} if bundle.made_up and not bundle.made_up.has_kinds else kinds
 
 
 def _read_raw(path: Path, dtype: str, shape: list[int]) -> Array:
