@@ -43,6 +43,8 @@ class Alignment:
         self._expected = as_judged(Lazy(range(len(expected)), lambda at: lists.as_tables(expected[at])))
         self._got = as_judged(lined_up.tables)
         self._limits = {name: limits_of(limits, name) for name in reference.profiles}
+        for name, padded in reference.padded_lists.items():
+            self.problems += padded.problems(self._expected, self._got, labels, self._limits[name])
         matchers = (
             Matcher(rows, reference.profiles, self._limits[rows.members[0].output], reference.samples)
             for rows in reference.row_sets

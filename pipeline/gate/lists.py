@@ -58,6 +58,10 @@ class Lists:
         threshold = next((one.threshold for one in declared if one.threshold is not None), None)
         self._ties = Ties(lists, threshold, bool(self._columns.scores))
 
+    @property
+    def has_corners(self) -> bool:
+        return self._columns.xyxy
+
     def fits(self, name: str, shape: tuple[int, ...], expected: tuple[int, ...], sample: Arrays) -> bool:
         """Whether an output of `sample` has the reference's shape, but for a number of rows that all lists share."""
         if name not in self.axes or len(shape) != len(expected):

@@ -9,6 +9,7 @@ import numpy as np
 from paritygate.pipeline._support.arrays import Array, Arrays, Lazy, column, select
 from paritygate.pipeline._support.errors import some
 from paritygate.pipeline.gate.lists import Lists
+from paritygate.pipeline.gate.padded_lists import PaddedList
 from paritygate.pipeline.gate.profile import Profile
 from paritygate.pipeline.gate.rows.layout import DetectionLayout, find_layout
 from paritygate.pipeline.gate.rows.sets import RowSet, find_sets
@@ -66,6 +67,13 @@ class Reference:
     def row_sets(self) -> list[RowSet]:
         found = find_sets(self.layouts, self.kinds, self.profiles, self.samples)
         return [replace(rows, are_picked=self._picks_rows) for rows in found]
+
+    @cached_property
+    def padded_lists(self) -> dict[str, PaddedList]:
+        """By the first output of each set of rows that has a fixed length."""
+        sets = {rows.members[0].output: rows for rows in self.row_sets}
+        fixed = {name: rows for name, rows in sets.items() if name not in self.lists.axes}
+        return {name: PaddedList(rows, self.samples, self.kinds) for name, rows in fixed.items()}
 
     def positions_in(self, indices: Sequence[int]) -> list[int]:
         """Where this size's samples stand among `indices`."""

@@ -117,6 +117,19 @@ def test_one_row_that_is_at_no_tie_fails_and_counts_in_the_error(way, precision)
         assert clean.passed and clean.outputs[0].sample_errors[5] < 0.2 < run.outputs[0].sample_errors[5], name
 
 
+@pytest.mark.parametrize("settings", [{}, {"kind": "detections"}])
+def test_a_list_that_is_padded_to_a_fixed_length_is_held_to_the_same_ties(settings, monkeypatch):
+    def padded(one):
+        table = FORMS["one output"](one)["boxes"]
+        return {"boxes": np.pad(table, [(0, 24 - len(table)), (0, 0)])[None]}
+
+    monkeypatch.setitem(FORMS, "padded", padded)
+    way = "padded", settings
+    assert judged(REFERENCE, changed(lambda one: rows(one, slice(-1)), [30, 31]), "int8", way).passed
+    for name, fault in FAULTS.items():
+        assert "on sample 5" in judged(REFERENCE, changed(fault, [5]), "int8", way).problems[0], name
+
+
 def test_two_samples_of_the_set_are_judged_alike():
     assert judged(REFERENCE, changed(lambda one: rows(one, slice(-1)), [31]), indices=[5, 31]).passed
     assert not judged(REFERENCE, changed(FAULTS["the best row is lost"], [5]), "int8", indices=[5, 31]).passed
