@@ -32,6 +32,7 @@ TEMPLATES = {
     "sst2": "text",
     "ocr_det": "pp_ocr",
     "ocr_rec": "pp_ocr",
+    "yolo11n": "yolo",
 }
 MODELS = ["resnet18", "resnet50", *TEMPLATES]
 # This computer computes in fp32 either way, and the fp16 screen would take most of the time.

@@ -22,7 +22,7 @@ def layer_errors(
             computed.update(outputs)
             layers.append((inputs, outputs[0]))
     tensors = [Port(name=output, runtime_name=output, shape=[], dtype="float32") for _, output in layers]
-    ports = Interface(inputs=model.interface.inputs, outputs=tensors)
+    ports = model.interface.model_copy(update={"outputs": tensors, "tail": None})
     with open_here(ports) as session:
         here = session.run(sample)
     with device.open(replace(model, interface=ports), workspace) as session:

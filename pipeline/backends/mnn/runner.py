@@ -12,12 +12,15 @@ from paritygate.pipeline.data.tail import with_tail
 
 BACKEND_CODES = {"cpu": 0, "opencl": 3, "vulkan": 7}
 SESSION_INFO_BACKEND = 2
+# The values of BackendConfig's modes. MNN 3.6's Python binding ignores a word for `memory`, and says nothing.
+MODE_CODES = {"normal": 0, "high": 1, "low": 2}
 
 
 class Model:
     def __init__(self, spec: dict[str, Any], device: str = "cpu", threads: int = 0) -> None:
         self.spec, self.options, self.version = spec, spec["runtime"]["options"], MNN.version()
-        self.config = {"backend": device.upper(), "numThread": threads or 4, **self.options}
+        modes = {name: MODE_CODES[mode] for name, mode in self.options.items()}
+        self.config = {"backend": device.upper(), "numThread": threads or 4, **modes}
         if device != "cpu":  # MNN prints a line and runs on the CPU when it lacks a backend
             interpreter = MNN.Interpreter(spec["files"][0])
             used = interpreter.getSessionInfo(interpreter.createSession(self.config), SESSION_INFO_BACKEND)
