@@ -15,6 +15,7 @@ class Kernels:
     dynamic: Literal["none", "products", "pointwise", "all"] = "none"  # each takes in those before it
     zero_points: bool = True  # without them, a layer's input is shifted where that helps
     rounds_outputs: bool = False  # a layer's output is int8 too
+    scales_in_fp16: bool = False  # a range that is found as it runs is kept as 127 ÷ its end, which can overflow
     groups: bool = True  # a grouped convolution can be int8
 
 

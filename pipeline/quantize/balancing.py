@@ -7,11 +7,11 @@ nothing in float. That is SmoothQuant between a norm and a product, and channel 
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from paritygate.pipeline._support.arrays import Array
+from paritygate.pipeline._support.arrays import FP16_MAX, Array
 from paritygate.pipeline.backends.int8 import Kernels
 from paritygate.pipeline.quantize.observing import Observed, whole_range
 from paritygate.pipeline.quantize.products import Product
@@ -22,6 +22,8 @@ MUST_GAIN = 0.8
 _WIDEST = 100  # the ratio of two gains; fp16 must hold them, and the scaled values
 _ROOM = 0.75  # the power of the halves' overshoot that the whole set needs
 _ROUNDING_LEAVES = 0.5  # of the weights' noise
+_QUIETEST_ROW, _QUIET_SHARE = 4 * 127 / FP16_MAX, 0.05  # with room for other data; and the share that may be quieter
+_AMPLIFIED_PEAK = 256
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,23 @@ def is_dynamic(product: Product, kernels: Kernels) -> bool:
 
 def best_balance(products: Sequence[Product], observed: Sequence[Observed], kernels: Kernels) -> Balance:
     """For products that share their input. It is left as it is unless that is clearly worse."""
+    balance = _least_noisy(products, observed, kernels)
+    return _amplified(balance, products[0], observed[0]) if kernels.scales_in_fp16 else balance
+
+
+def _amplified(balance: Balance, product: Product, seen: Observed) -> Balance:
+    """With a power of two in the gain, if many of the input's rows are too quiet for a scale in fp16."""
+    gain = np.ones(whole_range(seen.inputs).shape[1], np.float32) if balance.gain is None else balance.gain
+    peaks = np.abs(np.concatenate(seen.patches) * product.by_column(gain).ravel()).max(1)
+    if not peaks.any() or np.quantile(peaks[peaks > 0], _QUIET_SHARE) > _QUIETEST_ROW:
+        return balance
+    factor = min(_AMPLIFIED_PEAK / max(map(abs, balance.span)), FP16_MAX / 2 / gain.max())
+    if (factor := 2.0 ** math.floor(math.log2(factor))) < 2:
+        return balance
+    return replace(balance, gain=gain * np.float32(factor), span=(balance.span[0] * factor, balance.span[1] * factor))
+
+
+def _least_noisy(products: Sequence[Product], observed: Sequence[Observed], kernels: Kernels) -> Balance:
     trials = [_Trial(product, seen, kernels) for product, seen in zip(products, observed, strict=True)]
     may_shift = not kernels.zero_points and not any(one.is_padded or is_dynamic(one, kernels) for one in products)
     weights = np.max([_channel_peaks(product) for product in products], 0)
