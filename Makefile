@@ -1,4 +1,6 @@
-PYTHON ?= python3.11
+# What the pins have wheels for. uv takes such a Python if the machine has one, and downloads one otherwise.
+PYTHON ?= >=3.11,<3.15
+UV := $(or $(shell command -v uv),.venv-uv/bin/uv)
 VENV := .venv
 RKNN_PINS := pipeline/backends/rknn/requirements.txt
 RKNN_VERSION := 2.5.0
@@ -27,10 +29,13 @@ lint: setup
 docs: setup
 	python -m tests.repairs_table
 
-$(VENV)/.installed: requirements/dev.txt
-	test -x $(VENV)/bin/pip || $(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/pip install --quiet "$$(grep '^uv==' $<)"
-	$(VENV)/bin/uv pip install --python $(VENV) --compile-bytecode -r $<
+.venv-uv/bin/uv:
+	python3 -m venv .venv-uv || { echo "Install Python's venv module (Debian: python3-venv) or uv, then run again."; exit 1; }
+	.venv-uv/bin/pip install --quiet "$$(grep '^uv==' requirements/dev.txt)"
+
+$(VENV)/.installed: requirements/dev.txt | $(UV)
+	test -x $(VENV)/bin/python || $(UV) venv --quiet --clear --python '$(PYTHON)' $(VENV)
+	$(UV) pip install --python $(VENV) --compile-bytecode -r $<
 	touch $@
 
 # The editable install is a tree of links to single files, so it is made again when the list of files changes.

@@ -15,7 +15,7 @@ from paritygate.schemas.params import Tools
 
 PYTHON_VARIABLE = "PARITYGATE_RKNN_PYTHON"
 REQUIREMENTS = Path(__file__).with_name("requirements.txt")
-_NEWEST_PYTHON = (3, 12)  # that the toolkit has wheels for
+_PYTHONS, _TOO_NEW = ">=3.11,<3.13", (3, 13)  # the toolkit has wheels up to 3.12
 
 
 def _chosen_python(tools: Tools) -> str | None:
@@ -49,15 +49,14 @@ def _installed_version(python: str) -> str:
         ) from None
 
 
-def _own_environment() -> tuple[Path, str]:
-    """The folder of the environment that paritygate makes, and its version of Python."""
-    version = "{}.{}".format(*min(sys.version_info[:2], _NEWEST_PYTHON))
-    return cache_folder() / f"rknn-{_pins_digest()}-py{version}-{platform.machine()}", version
+def _own_environment() -> Path:
+    """The folder of the environment that paritygate makes."""
+    return cache_folder() / f"rknn-{_pins_digest()}-py{sys.version_info[0]}.{sys.version_info[1]}-{platform.machine()}"
 
 
 def ready_python(tools: Tools) -> str | None:
     """The toolkit's Python, if there is nothing left to install for it."""
-    folder = _own_environment()[0]
+    folder = _own_environment()
     own = folder / "bin" / "python"
     return _chosen_python(tools) or (str(own) if is_installed(folder) and own.exists() else None)
 
@@ -68,16 +67,18 @@ def rknn_python(tools: Tools) -> str:
         return python
     if sys.platform != "linux":
         raise Unavailable("rknn-toolkit2 runs only on Linux. Build the RKNN targets there.")
-    folder, version = _own_environment()
+    folder = _own_environment()
     executable = folder / "bin" / "python"
     say(f"  Setting up rknn-toolkit2 in {folder} (once; up to 3 GB of downloads)")
 
     def install() -> None:
-        made = uv("venv", "--python", sys.executable if sys.version_info[:2] <= _NEWEST_PYTHON else version, folder)
+        if not uv("venv", "--python", sys.executable if sys.version_info < _TOO_NEW else _PYTHONS, folder):
+            raise Unavailable(
+                "rknn-toolkit2 needs Python 3.11 or 3.12, and uv could neither find nor download one. Install one, "
+                "or point tools.rknn_python at an existing environment."
+            )
         # --no-deps: the toolkit declares torch <= 2.4, yet gives identical outputs beside the pinned one.
-        if not made or not uv(
-            "pip", "install", "--python", executable, "--no-deps", "--compile-bytecode", "-r", REQUIREMENTS
-        ):
+        if not uv("pip", "install", "--python", executable, "--no-deps", "--compile-bytecode", "-r", REQUIREMENTS):
             raise Unavailable(
                 "RKNN's environment could not be made; uv's message is above. Run again, "
                 "or point tools.rknn_python at an existing environment."
