@@ -41,6 +41,7 @@ def audited(project, file, precision="fp16"):
     [
         ("Classifier", f.read_hwc_as_chw, "ncnn", "int8", "input_layout", None),
         ("Classifier", f.reverse_channels, "mnn", "int8-weights", "channel_order", None),
+        ("Classifier", f.renormalize([255] * 3, [0] * 3), "mnn", "fp16", "normalization", None),
         ("Classifier", f.ignore_input(), "mnn", "fp16", "ignores_input", None),
         ("Classifier", f.scale_output(2), "ncnn", "int8", "output_scale", None),
         ("Classifier", f.overflow("Conv", 1), "onnx", "fp32", "non_finite", None),

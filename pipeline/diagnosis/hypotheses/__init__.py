@@ -18,7 +18,8 @@ ROUNDS = [
     ["lost_precision"],  # before the inputs: a model that has collapsed can resemble one that is fed wrongly
     ["traced_branch"],
     ["input_hw_swapped", "input_layout", "channel_order", "input_order"],
-    ["normalization", "input_scale"],
+    ["normalization"],
+    ["input_scale"],
     ["ignores_input"],
     ["inner_activation"],
     ["train_mode"],

@@ -1,4 +1,4 @@
-"""An input that is no picture is multiplied or divided by the range of 8 or 16 bits, or by a thousand."""
+"""An input is multiplied or divided by the range of 8 or 16 bits, or by a thousand."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -13,7 +13,7 @@ _FACTORS = (255, 32768, 1000)
 
 def test(case: Case) -> Iterator[Finding]:
     for port in case.ports:
-        if port in case.images or port.dtype != "float32":
+        if port.dtype != "float32":
             continue
         for factor in _FACTORS:
             for gain, done, undo in (factor, "multiplied", "divided"), (1 / factor, "divided", "multiplied"):
