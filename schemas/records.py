@@ -114,11 +114,11 @@ class Recording(Schema):
 
 
 class Emulation(Schema):
-    """The shipped file on an Arm CPU, for the hardest samples. It has outputs, or a crash, or why it did not run."""
+    """The shipped file on an Arm CPU, for the hardest samples. It has outputs, or a crash."""
 
     recording: Recording | None = None
     crash: str | None = None
-    skipped: str | None = None
+    layers: int | None = None  # how many ran there, if a sample is too much work to run whole
 
 
 class Conversion(Schema):
@@ -139,7 +139,7 @@ class Conversion(Schema):
     simulation: Recording | None
     kept_in_fp32: list[str] = []
     screen: Recording | None = None
-    emulation: Emulation | None = None
+    emulations: list[Emulation] = []
 
 
 class Strain(Schema):

@@ -1,5 +1,6 @@
 """Installing a tool into the user's cache, once for a machine."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -24,6 +25,15 @@ def is_installed(folder: Path) -> bool:
     return (folder / _FINISHED).exists()
 
 
+def is_intact(folder: Path) -> bool:
+    """Whether it is installed, and still has each file at its size. A tool that cleans caches may have taken some."""
+    try:
+        sizes = json.loads((folder / _FINISHED).read_bytes())
+        return all(os.lstat(f"{folder}/{name}").st_size == size for name, size in sizes.items())
+    except (OSError, ValueError):
+        return False
+
+
 def install_once(folder: Path, install: Callable[[], None], ready: Callable[[Path], bool] = is_installed) -> None:
     """Calls `install` to fill the folder, unless it is `ready`. Another process may be doing the same."""
     from filelock import FileLock
@@ -33,7 +43,9 @@ def install_once(folder: Path, install: Callable[[], None], ready: Callable[[Pat
         if not ready(folder):
             shutil.rmtree(folder, ignore_errors=True)  # what an interrupted run left
             install()
-            (folder / _FINISHED).touch()
+            files = (file for file in folder.rglob("*") if file.suffix != ".pyc" and not file.is_dir())
+            sizes = {file.relative_to(folder).as_posix(): file.lstat().st_size for file in files}
+            (folder / _FINISHED).write_text(json.dumps(sizes), encoding="utf-8")
 
 
 def uv(*arguments: str | Path) -> bool:

@@ -21,7 +21,7 @@ from paritygate.pipeline.passes.registry import LOWERINGS
 from paritygate.schemas.bundle import Runtime
 from paritygate.schemas.jobs import ConvertJob
 from paritygate.schemas.params import App, Arithmetic, Size, Target, Tools
-from paritygate.schemas.ports import Interface
+from paritygate.schemas.ports import Interface, Port
 
 if TYPE_CHECKING:
     from paritygate.pipeline._support.arrays import Array, Arrays
@@ -83,12 +83,26 @@ class Build:
 
 
 @dataclass(frozen=True)
+class LayerInfo:
+    """One layer of a built model, with the names of the tensors that it reads and of the first that it writes."""
+
+    name: str
+    type: str
+    inputs: tuple[str, ...]
+    output: str
+    weights: int  # how many it multiplies by
+    multiplies_inputs: bool  # it is a matrix product of its first two inputs
+
+
+@dataclass(frozen=True)
 class LayerError:
-    """One layer's inputs and output on this computer, and the relative error that it adds on an Arm CPU."""
+    """One layer's inputs and output on this computer, its output on an Arm CPU, and the relative error that it adds."""
 
     layer: str
+    tensor: str
     inputs: "list[Array]"
     output: "Array"
+    on_device: "Array"
     error: float
 
 
@@ -198,9 +212,19 @@ class Backend(ABC):
 
         return open_rounded(source.file, source.interface, workspace)
 
-    def layer_errors(self, model: Runnable, sample: "Arrays", device: Device, workspace: Workspace) -> list[LayerError]:
-        """Runs one sample on the device and on this computer, and compares the layers, in the order that they run."""
-        return []
+    def layers(self, model: Runnable, workspace: Workspace) -> list[LayerInfo]:
+        """For a backend that runs on Arm: the layers that compute from the inputs, in order."""
+        raise NotImplementedError
+
+    def only_layers(
+        self, model: Runnable, layers: Sequence[LayerInfo], tensors: "Arrays", workspace: Workspace
+    ) -> Runnable:
+        """A model that computes just those layers. Its ports are named after `tensors`."""
+        raise NotImplementedError
+
+    def tensor_port(self, name: str, dtype: str = "float32") -> Port:
+        """The port through which an intermediate tensor is read or given."""
+        return Port(name=name, runtime_name=name, shape=[], dtype=dtype, batch_index=0)
 
     def size_of(self, target: Target, sizes: list[Size]) -> Size | None:
         """The one size that the target is built for, or None if its build takes all the model's `sizes`."""

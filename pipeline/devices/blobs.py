@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from paritygate.pipeline._support.arrays import Array, Arrays
+from paritygate.pipeline._support.arrays import Array, Arrays, finite_peak
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,13 @@ class Blob:
     inputs: tuple[str, ...] | None = None  # names of blobs; None where the runtime does not say
 
 
+@dataclass(frozen=True)
+class TensorSummary:
+    size: int
+    peak: float  # the largest magnitude that is a number
+    is_float: bool
+
+
 class RunnerWorker:
     """A worker around the same `Model` class that a release's run.py holds."""
 
@@ -24,6 +31,14 @@ class RunnerWorker:
 
     def run(self, inputs: Arrays) -> Arrays:
         return self.model.run(inputs)
+
+    def summarize(self, inputs: Arrays) -> dict[str, TensorSummary]:
+        """In place of the outputs, for a model that was loaded with all its tensors as outputs."""
+        outputs = self.run(inputs).items()
+        return {name: TensorSummary(one.size, finite_peak(one), one.dtype.kind == "f") for name, one in outputs}
+
+    def outputs_named(self, inputs: Arrays, names: set[str]) -> Arrays:
+        return {name: values for name, values in self.run(inputs).items() if name in names}
 
     def rebind(self, interface: dict[str, Any]) -> None:
         self.model.spec |= interface

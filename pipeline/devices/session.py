@@ -67,6 +67,11 @@ class Session:
         self.child.call("rebind", interface.model_dump())
         self.interface = interface
 
+    @property
+    def seconds(self) -> float:
+        """The time that a real device has spent on the runs so far."""
+        return 0.0
+
     def measured(self) -> Measured | None:
         """From a real device, what it is and what the runs so far have cost."""
         return None

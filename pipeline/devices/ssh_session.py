@@ -8,6 +8,7 @@ import shutil
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -70,17 +71,26 @@ class _Connection(Served):
 
 
 class _RemoteSession(ServedSession):
-    def measured(self) -> Measured:
-        costs = self.child.costs
-        times = [1000 * cost["seconds"] for cost in costs[1:] or costs]  # the first run also allocates and tunes
-        median, p95 = (float(f"{one:.3g}") for one in np.percentile(times, [50, 95]))
+    @property
+    def seconds(self) -> float:
+        return sum(cost["seconds"] for cost in self.child.costs)
+
+    def measured(self) -> Measured | None:
+        if not (costs := self.child.costs):
+            return None
         return Measured(
             cpu=describe_cpu(self.about["machine"], self.about["cpuinfo"]),
             runtime_version=self.about["version"],
-            median_ms=median,
-            p95_ms=p95,
             peak_memory_mb=round(costs[-1]["peak_bytes"] / 1e6, 1),
+            **latencies([cost["seconds"] for cost in costs]),
         )
+
+
+def latencies(seconds: list[float]) -> dict[str, Any]:
+    """The median and the 95th percentile, as fields of `Measured`."""
+    times = seconds[1:] or seconds  # the first run also allocates and tunes
+    median, p95 = (float(f"{1000 * one:.3g}") for one in np.percentile(times, [50, 95]))
+    return {"median_ms": median, "p95_ms": p95}
 
 
 def describe_cpu(machine: str, cpuinfo: str) -> str:

@@ -13,6 +13,7 @@ from paritygate.pipeline._support.process.workspace import Workspace, outside_wo
 from paritygate.pipeline._support.versions import installed_version
 from paritygate.pipeline.backends import backend_named
 from paritygate.pipeline.backends.base import usual_arithmetic
+from paritygate.pipeline.backends.layers import layer_errors
 from paritygate.pipeline.bundle.results import padding_cause, read_results
 from paritygate.pipeline.bundle.vectors import Vectors, vector_kinds, vector_limits
 from paritygate.pipeline.bundle.write import SPEC
@@ -128,7 +129,7 @@ class _Target:
         limits, equipment = target.limits, dict[str, Any](open_candidate=partial(device.open, model, self.workspace))
         if on_arm := session.on_arm and backend.runs_on_arm and backend.computes_in("fp16", model.runtime):
             limits, graph = target.arm_limits or arm_limits(target.precision, limits), self.manifest.onnx.file
-            errors = partial(backend.layer_errors, model, device=device, workspace=self.workspace)
+            errors = partial(layer_errors, backend, model, device=device, workspace=self.workspace)
             fix = f"Build it again with `{device.name}` among the target's devices, or with `arithmetic: fp32`."
             equipment = {"fp16": Fp16Trials(lambda: self.folder / graph, fix, errors)}
         limits = vector_limits(bundle, limits, on_arm)

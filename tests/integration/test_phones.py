@@ -1,15 +1,23 @@
 """fp16 arithmetic: the screen, the real emulator, and each repair, on samples that the gate has not seen."""
 
 import io
+import os
+import shutil
 import socket
 
 import numpy as np
 import pytest
+import torch
+from torch import nn
 
 import paritygate
+from paritygate.pipeline._support.installing import cache_folder
+from paritygate.pipeline.backends.mnn.backend import Mnn
 from paritygate.pipeline.backends.ncnn.fp32_layers import ALWAYS_FP32
 from paritygate.pipeline.devices import cpu
-from paritygate.pipeline.workflows.phone import choosing, emulating
+from paritygate.pipeline.devices.emulator import budget
+from paritygate.pipeline.workflows.convert.hardening import Hardening
+from paritygate.pipeline.workflows.phone import choosing
 from tests.hazards import Hazard, samples_of
 from tests.phone import arm_python, on_a_phone
 
@@ -111,27 +119,100 @@ def test_the_budget_takes_the_hardest_samples(tmp_path, monkeypatch):
     on_arm = runs_of(result)["arm64"]
     assert on_arm.outputs[0].samples == 2 and 7 in [one.index for one in on_arm.outputs[0].worst_samples]
     assert on_arm.measured is None and "hardest 2 of 12 samples" in str(result)
+    verdict = result.verdicts[-1]
+    assert (verdict.error, verdict.error_on) == (on_arm.outputs[0].error, "arm64") and " on arm64 (" in str(result)
 
 
-def test_a_sample_that_takes_many_minutes_runs_only_on_request(tmp_path, monkeypatch):
-    monkeypatch.setattr(emulating, "MANY_MINUTES", 1)
-    result = converted("sliced_ids", "ncnn", tmp_path)
-    assert result.passed and "one sample would take" in result.warnings[0] and "arm64" not in runs_of(result)
+@pytest.mark.parametrize(
+    ("name", "backend", "repair"),
+    [("long_convolution", "ncnn", "fp32_layers"), ("wide_average", "mnn", "fp16_averages")],
+)
+def test_a_model_too_large_to_emulate_has_its_riskiest_layers_emulated(name, backend, repair, tmp_path, monkeypatch):
+    """The screen sees neither fault."""
+    monkeypatch.setattr(budget, "MANY_MINUTES", 1)
+    result = converted(name, backend, tmp_path)
+    assert result.passed and "arm64_layers" in runs_of(result) and "arm64" not in runs_of(result), result
+    assert repair in result.manifest.targets[backend].repairs and error_on_a_phone(name, result) < 0.01
+    blocked = converted(name, backend, tmp_path, skip_repairs=["fp32_layers", "fp16_averages", "fp16_scales"])
+    assert not blocked.passed and blocked.causes[0].layer and "`arithmetic: fp32`" in blocked.causes[0].fix, blocked
+
+
+def test_a_listed_emulator_runs_whole_samples_however_large(tmp_path, monkeypatch):
+    monkeypatch.setattr(budget, "MANY_MINUTES", 1)
     result = converted("sliced_ids", "ncnn", tmp_path, devices=["arm64", "arm64:cortex-a53"])
     assert {"arm64", "arm64:cortex-a53"} <= runs_of(result).keys() and result.passed and not result.warnings
 
 
-def test_with_no_emulator_the_screen_decides_and_says_so(tmp_path, monkeypatch):
+def test_with_no_emulator_nothing_is_released_until_it_is_waived(tmp_path, monkeypatch):
     monkeypatch.setattr("sys.stderr", io.StringIO())  # as in a notebook, it is no file that an installer can inherit
     monkeypatch.setenv("PARITYGATE_CACHE", str(tmp_path / "cache"))
     for name, value in {"HTTPS_PROXY": closed_port(), "NO_PROXY": ""}.items():
         monkeypatch.setenv(name, value)
         monkeypatch.setenv(name.lower(), value)
-    result = converted("rms_norm", "ncnn", tmp_path)
+    with pytest.raises(paritygate.ToolError, match=r"(?s)could not be downloaded.*emulate: false"):
+        converted("rms_norm", "ncnn", tmp_path)
+    assert not (tmp_path / "release").exists()
+    result = converted("rms_norm", "ncnn", tmp_path, emulate=False)
     assert result.manifest.targets["ncnn"].ran_on == ["cpu"] and result.manifest.targets["ncnn"].kept_in_fp32
-    assert "could not be downloaded" in (result.release / "README.md").read_text()
-    with pytest.raises(paritygate.ToolError, match="must run on arm64"):
-        converted("rms_norm", "ncnn", tmp_path, devices=["arm64"])
+    assert any("only screened" in note for note in result.verdicts[-1].notes)
+
+
+def test_a_half_deleted_emulator_is_set_up_again(released, tmp_path, monkeypatch):
+    runtime = released.manifest().targets["ncnn"].runtime
+    arm_python(runtime)
+    for folder in filter(os.path.isdir, cache_folder().glob("emulator-*")):
+        if "-ncnn-" in folder.name:
+            shutil.copytree(folder, tmp_path / folder.name, symlinks=True)
+        else:
+            (tmp_path / folder.name).symlink_to(folder)
+    monkeypatch.setenv("PARITYGATE_CACHE", str(tmp_path))
+    for folder in list(tmp_path.glob("emulator-*-ncnn-*/numpy/linalg")):
+        shutil.rmtree(folder)
+    assert released.run(*arm_python(runtime), "-c", "import numpy.linalg; print('whole')").ok().out == "whole\n"
+
+
+def test_a_screen_that_crashes_fails_the_gate_unless_arm_ran_every_sample(tmp_path, monkeypatch):
+    def crash(*_):
+        raise paritygate.ToolError("ONNX Runtime crashed (SIGSEGV)")
+
+    monkeypatch.setattr(Mnn, "open_screen", crash)
+    result = converted("sliced_ids", "mnn", tmp_path, emulate=False)
+    assert not result.passed and result.causes[0].kind == "crash" and "fp16 screen" in result.causes[0].message
+    assert converted("sliced_ids", "mnn", tmp_path, emulate=False, arithmetic="fp32").passed
+    assert runs_of(converted("sliced_ids", "mnn", tmp_path))["arm64"].outputs[0].samples == 12
+
+
+def test_a_crash_in_a_repair_that_was_not_needed_leaves_the_build_that_passed(tmp_path, monkeypatch):
+    builds, real = [], Mnn.build
+
+    def build(self, source, job, precision, folder, *more):
+        builds.append(precision)
+        if builds.count("fp16") == 2 and precision == "fp16":
+            (folder / "model.mnn").write_bytes(b"half a file")
+            raise paritygate.ToolError("MNN's converter crashed (SIGSEGV)")
+        return real(self, source, job, precision, folder, *more)
+
+    screen = Hardening._screen
+    monkeypatch.setattr(Mnn, "build", build)
+    monkeypatch.setattr(Hardening, "_screen", lambda self: screen(self) or True)  # as if a value came near overflow
+    monkeypatch.setattr(Hardening, "_fitted_into_fp16", lambda self: self._built)
+    assert converted("sliced_ids", "mnn", tmp_path, emulate=False).passed and builds.count("fp16") == 3
+
+
+class Sampled(nn.Module):
+    def forward(self, image, grid):
+        return nn.functional.grid_sample(image, grid.tanh(), align_corners=False)
+
+
+@pytest.mark.parametrize(
+    ("image", "grid", "route"), [((3, 9, 8), (1, 700, 2), "simplified"), ((3, 4, 9, 8), (1, 5, 90, 3), "torchscript")]
+)
+def test_a_grid_of_one_row_does_not_corrupt_an_arm_cpus_memory(image, grid, route, tmp_path):
+    torch.manual_seed(0)
+    samples = [(torch.randn(1, *image), torch.randn(1, *grid)) for _ in range(12)]
+    result = paritygate.convert(Sampled(), samples, "ncnn", out=tmp_path, route=route)
+    assert result.passed and "grid_planes" in result.manifest.targets["ncnn"].repairs, result
+    assert runs_of(result)["arm64"].outputs[0].error < 0.02
 
 
 def closed_port():

@@ -12,8 +12,10 @@ from paritygate.pipeline._support.errors import GateError, Unavailable, UserErro
 from paritygate.pipeline.devices.ssh_session import describe_cpu
 from paritygate.pipeline.release.difference import diff_releases
 from paritygate.schemas.difference import Allowances
+from tests.integration.test_parts import DECIDING, in_parts
+from tests.integration.test_streams import tracker
 from tests.phone import arm_python
-from tests.project import ROOT, wait_until
+from tests.project import ROOT, targets, wait_until
 from tests.sshd import script, sshd
 
 # These run in the board's Python before anything else.
@@ -84,6 +86,26 @@ def test_a_crash_or_a_dropped_connection_fails_the_gate(built, board, fault, sai
         gated(built, board, "ncnn")
     (cause,) = built.verdict("ncnn").causes
     assert cause.kind == "crash" and said in cause.message
+
+
+def test_a_connection_that_drops_in_a_stream_is_no_drift(project, board):
+    (board / "site/sitecustomize.py").write_text(ON_THE_THIRD_SAMPLE.format(DROP).replace("== 2", "== 550"))
+    tracker(project, targets("ncnn", precision="fp32")).export().target("ncnn")
+    with pytest.raises(GateError):
+        gated(project, board, "ncnn")
+    verdict = project.verdict("ncnn")
+    assert [cause.kind for cause in verdict.causes] == ["crash"] and verdict.runs[-1].scope == "streams"
+
+
+def test_a_model_in_parts_is_timed_as_a_whole(project, board):
+    parts = {"encoder": {"forward": "model.py:stretch"}, "decoder": DECIDING}
+    in_parts(project, "Speller", "spell", parts, targets("mnn", precision="fp32")).export().target("mnn")
+    whole = gated(project, board, "mnn", max_memory_mb=10_000).measured
+    alone = [run.measured for part in project.verdict("mnn").parts.values() for run in part.runs if run.measured]
+    assert whole.median_ms > 0 and whole.peak_memory_mb > 1.5 * max(one.peak_memory_mb for one in alone)
+    with pytest.raises(GateError):
+        gated(project, board, "mnn", max_memory_mb=0.75 * whole.peak_memory_mb)
+    assert [cause.kind for cause in project.verdict("mnn").causes] == ["memory"]
 
 
 def test_an_unknown_host_key_or_a_missing_runtime_is_an_error(built, board):

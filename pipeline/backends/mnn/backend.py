@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
@@ -15,13 +16,13 @@ from paritygate.pipeline.backends.base import (
     Backend,
     Build,
     Calibration,
-    LayerError,
+    LayerInfo,
     Source,
     refuse_options,
     usual_arithmetic,
 )
 from paritygate.pipeline.backends.int8 import Kernels
-from paritygate.pipeline.devices.base import Device, Runnable
+from paritygate.pipeline.devices.base import Runnable
 from paritygate.pipeline.devices.session import Session
 from paritygate.schemas.jobs import ConvertJob
 from paritygate.schemas.params import Size, Target, Tools
@@ -51,7 +52,7 @@ class Mnn(Backend):
         return versions("MNN")
 
     def kernels(self, method: str) -> Kernels | None:
-        return Kernels("all") if method == "dynamic" else None
+        return Kernels("all", scales_in_fp16=True) if method == "dynamic" else None
 
     def methods_to_search(self, job: ConvertJob) -> Sequence[str]:
         """The others start the native quantiser, which may crash or take minutes."""
@@ -105,11 +106,24 @@ class Mnn(Backend):
             shutil.copyfile(in_float, destination)
         return build
 
-    def layer_errors(self, model: Runnable, sample: "Arrays", device: Device, workspace: Workspace) -> list[LayerError]:
-        from paritygate.pipeline.backends.mnn.layer_errors import layer_errors
+    def layers(self, model: Runnable, workspace: Workspace) -> list[LayerInfo]:
+        from paritygate.pipeline.backends.mnn.formats import Net
 
-        open_here = partial(self.open, model.files, arithmetic="fp32", workspace=workspace)
-        return layer_errors(model, sample, open_here, device, workspace)
+        computed, found = {port.runtime_name for port in model.interface.inputs}, []
+        for one in Net(model.files[0].read_bytes()).operators():
+            if one.outputs and (inputs := tuple(name for name in one.inputs if name in computed)):
+                computed.update(one.outputs)
+                found.append(LayerInfo(one.outputs[0], one.type, inputs, one.outputs[0], one.weights, one.is_product))
+        return found
+
+    def only_layers(
+        self, model: Runnable, layers: Sequence[LayerInfo], tensors: "Arrays", workspace: Workspace
+    ) -> Runnable:
+        """MNN loads what lies between the tensors that it is told of. So layers that follow each other run so."""
+        made = [layer.output for layer in layers]
+        given = dict.fromkeys(name for layer in layers for name in layer.inputs if name not in made)
+        inputs = [self.tensor_port(name, tensors[name].dtype.name) for name in given]
+        return replace(model, interface=Interface(inputs=inputs, outputs=list(map(self.tensor_port, made))))
 
     def adopt(self, adoption: "Adoption", precision: str) -> Callable[[], Session]:
         from paritygate.pipeline.backends.adopting import in_natural_order, require_shapes

@@ -1,5 +1,6 @@
 """Reading a .mnn file, which is a FlatBuffer, and changing numbers in it in place."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,10 @@ from paritygate.pipeline._support.arrays import Array
 # Numbers in MNN's schema.
 BLOB, CONVOLUTION, UNARY = 7, 9, 70
 _NET_DESCRIPTIONS, _NET_OPERATORS, _NET_TENSOR_NAMES = 1, 3, 7
-_OPERATOR_INPUTS, _PARAMETER_TYPE, _PARAMETER, _OPERATOR_NAME, _OPERATOR_OUTPUTS = 0, 1, 2, 3, 4
+_OPERATOR_INPUTS, _PARAMETER_TYPE, _PARAMETER, _OPERATOR_NAME, _OPERATOR_OUTPUTS, _OPERATOR_TYPE = range(6)
+_WITH_A_FUNCTION = (7, 68, 100)  # BinaryOp, Reduction and UnaryOp, whose parameter starts with its number
+_PRODUCTS = (39, 106, 299)  # MatMul, BatchMatMul and Attention
+_KERNEL_X, _KERNEL_Y, _GROUPS, _OUTPUT_COUNT, _INPUT_COUNT = 2, 3, 9, 10, 11
 _DESCRIBED_TENSOR, _QUANTIZATION, _SCALE = 1, 4, 0
 
 
@@ -49,11 +53,31 @@ class Record:
 
 @dataclass(frozen=True)
 class Operator:
-    kind: int  # of its parameter
+    code: int  # of its type
+    kind: int  # of its parameter, or 0 if it has none; `parameter` is then not to be read
     parameter: Record
     inputs: list[str]
     outputs: list[str]
     name: str
+
+    @property
+    def type(self) -> str:
+        """Tells apart the operators that run different code."""
+        function = self.parameter.scalar(0, "u1")[0] if self.code in _WITH_A_FUNCTION and self.kind else ""
+        return f"{self.code}.{function}"
+
+    @property
+    def is_product(self) -> bool:
+        return self.code in _PRODUCTS
+
+    @property
+    def weights(self) -> int:
+        """How many a convolution has. MNN makes one of every product with fixed weights."""
+        if self.kind != CONVOLUTION or not (common := self.parameter.child(0)):
+            return 0
+        fields = _KERNEL_X, _KERNEL_Y, _OUTPUT_COUNT, _INPUT_COUNT, _GROUPS
+        *factors, groups = (int(common.scalar(field, "<i4")[0]) or 1 for field in fields)
+        return math.prod(factors) // groups
 
 
 class Net:
@@ -65,23 +89,15 @@ class Net:
         self._names = self._root.strings(_NET_TENSOR_NAMES)
 
     def operators(self) -> list[Operator]:
-        """Those that have parameters."""
         return [
             Operator(
+                int(one.scalar(_OPERATOR_TYPE, "<i4")[0]),
                 int(one.scalar(_PARAMETER_TYPE, "u1")[0]),
-                parameter,
+                one.child(_PARAMETER) or one,
                 self._tensors(one, _OPERATOR_INPUTS),
                 self._tensors(one, _OPERATOR_OUTPUTS),
                 one.vector(_OPERATOR_NAME, "u1").tobytes().decode(),
             )
-            for one in self._root.children(_NET_OPERATORS)
-            if (parameter := one.child(_PARAMETER))
-        ]
-
-    def wiring(self) -> list[tuple[list[str], list[str]]]:
-        """The inputs and the outputs of every operator, in order."""
-        return [
-            (self._tensors(one, _OPERATOR_INPUTS), self._tensors(one, _OPERATOR_OUTPUTS))
             for one in self._root.children(_NET_OPERATORS)
         ]
 

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from paritygate.pipeline._support.process.child import Child
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline._support.versions import versions
 from paritygate.pipeline.backends.base import (
@@ -13,13 +14,13 @@ from paritygate.pipeline.backends.base import (
     Backend,
     Build,
     Calibration,
-    LayerError,
+    LayerInfo,
     Source,
     refuse_options,
     usual_arithmetic,
 )
 from paritygate.pipeline.backends.int8 import Kernels
-from paritygate.pipeline.devices.base import Device, Runnable
+from paritygate.pipeline.devices.base import Runnable
 from paritygate.pipeline.devices.session import Session
 from paritygate.pipeline.passes.registry import LOWERINGS
 from paritygate.schemas.jobs import ConvertJob
@@ -32,6 +33,8 @@ if TYPE_CHECKING:
     from paritygate.pipeline.backends.ncnn.formats import Layer
 
 _WITHOUT_PNNX = (*LOWERINGS, "nan_guard", "modulo")  # the other repairs are for pnnx's faults
+_WITH_A_FUNCTION = ("BinaryOp", "UnaryOp", "Reduction", "Pooling")  # their setting 0 says which
+_PRODUCTS = ("MatMul", "Gemm", "Einsum", "SDPA")
 
 
 class Ncnn(Backend):
@@ -44,7 +47,7 @@ class Ncnn(Backend):
     devices = ("cpu", "arm64", "ssh", "vulkan")
     reads_decisions = True
     computes_in_fp16_unasked = has_layer_switch = True
-    own_repairs = ("round_fp16_weights", "whole_token_ids", "fp32_layers")
+    own_repairs = ("round_fp16_weights", "whole_token_ids", "fp32_layers", "grid_planes")
 
     def tool_versions(self, tools: Tools) -> dict[str, str]:
         return versions("pnnx", "ncnn")
@@ -70,7 +73,10 @@ class Ncnn(Backend):
     def build(
         self, source: Source, job: ConvertJob, precision: str, folder: Path, calibration: Calibration | None = None
     ) -> Build:
-        from paritygate.pipeline.backends.ncnn import formats, fp32_layers, half, pnnx
+        import numpy as np
+
+        from paritygate.pipeline.backends.ncnn import formats, fp32_layers, grids, half, pnnx
+        from paritygate.pipeline.data.ports import sized
 
         rounds, exact = precision != "fp32" and half.NAME not in source.skipped, set[str]()
         if source.route == LOWERED:
@@ -84,8 +90,16 @@ class Ncnn(Backend):
         else:
             layers, interface = pnnx.convert(source, job.options)
         build = Build(interface)
+        if grids.have_pairs(layers) and grids.NAME not in source.skipped:
+            zeros = {port.name: np.zeros(sized(port.shape, source.sizes[0]), port.dtype) for port in interface.inputs}
+            layers = grids.in_planes(layers, self._shapes(layers, interface, zeros, source.workspace))
+            build.repairs.append(grids.NAME)
         if calibration:
-            layers = self._in_int8(layers, interface, calibration, source.workspace)
+            from paritygate.pipeline.backends.ncnn.int8 import write_int8
+
+            assert calibration.decisions
+            shapes = self._shapes(layers, interface, calibration.samples[0], source.workspace)
+            layers = write_int8(layers, calibration.decisions, shapes)
         if precision != "fp32" and job.arithmetic == "fp16":
             unfit = fp32_layers.with_unfit_constants(layers) | set(source.in_fp32) | exact
             unfit |= {one.name for one in layers if one.name.partition("#")[0] in unfit}
@@ -100,28 +114,56 @@ class Ncnn(Backend):
         formats.write_model(layers, *self.model_files(folder))
         return build
 
-    def _in_int8(
-        self, layers: "list[Layer]", interface: Interface, calibration: Calibration, workspace: Workspace
-    ) -> "list[Layer]":
-        from paritygate.pipeline.backends.ncnn import formats, int8
+    def _shapes(
+        self, layers: "list[Layer]", interface: Interface, sample: "Arrays", workspace: Workspace
+    ) -> dict[str, tuple[int, ...]]:
+        """Each blob's shape on that sample, without the batch."""
+        from paritygate.pipeline.backends.ncnn.formats import write_model
 
-        formats.write_model(
-            layers, *(files := [workspace.scratch / "float.param", workspace.scratch / "float.weights"])
-        )
+        write_model(layers, *(files := [workspace.scratch / "float.param", workspace.scratch / "float.weights"]))
         with self.open(files, interface, "fp32", workspace) as session:
-            shapes = session.child.call("shapes", calibration.samples[0])
-        assert calibration.decisions
-        return int8.write_int8(layers, calibration.decisions, shapes)
+            return session.child.call("shapes", sample)
 
     def open_screen(self, source: Source, files: Sequence[Path], interface: Interface, workspace: Workspace) -> Session:
         model = self.runnable(files, interface, self.runtime("fp32", None, versions(self.runtime_package), interface))
         return self.gate_device.open(replace(model, worker=f"{__package__}.screen_worker"), workspace)
 
-    def layer_errors(self, model: Runnable, sample: "Arrays", device: Device, workspace: Workspace) -> list[LayerError]:
-        from paritygate.pipeline.backends.ncnn.layer_errors import layer_errors
+    def layers(self, model: Runnable, workspace: Workspace) -> list[LayerInfo]:
+        return [
+            LayerInfo(
+                one.name,
+                f"{one.type}.{one.settings.get('0') if one.type in _WITH_A_FUNCTION else ''}",
+                tuple(one.inputs),
+                one.outputs[0],
+                0 if one.type == "Embed" else sum(weight.values.size for weight in one.weights),
+                one.type in _PRODUCTS,
+            )
+            for one in self._read(model, workspace)
+            if one.inputs
+        ]
 
-        open_here = partial(self.open, model.files, arithmetic="fp32", workspace=workspace)
-        return layer_errors(model, sample, open_here, device, workspace)
+    def only_layers(
+        self, model: Runnable, layers: Sequence[LayerInfo], tensors: "Arrays", workspace: Workspace
+    ) -> Runnable:
+        """Every layer gets inputs of its own, so that no error is handed on."""
+        from paritygate.pipeline.backends.ncnn.formats import Layer, write_model
+
+        names, given = {one.name for one in layers}, {blob: f"{blob}_given" for one in layers for blob in one.inputs}
+        chosen = [one for one in self._read(model, workspace) if one.name in names]
+        apart = [replace(one, inputs=[given[blob] for blob in one.inputs]) for one in chosen]
+        files = self.model_files(workspace.inside("layers").scratch)
+        write_model([Layer("Input", name, [], [name], {}) for name in given.values()] + apart, *files)
+        inputs = [self.tensor_port(blob).model_copy(update={"runtime_name": name}) for blob, name in given.items()]
+        outputs = [self.tensor_port(one.output) for one in layers]
+        return replace(model, files=files, interface=Interface(inputs=inputs, outputs=outputs))
+
+    def _read(self, model: Runnable, workspace: Workspace) -> "list[Layer]":
+        from paritygate.pipeline.backends.ncnn.formats import read_param, read_weights
+
+        param, weights = model.files
+        with Child("ncnn", self.worker, workspace) as child:
+            read_weights(weights, layers := read_param(param), child.call("weight_layout", param.absolute()))
+        return layers
 
     def adopt(self, adoption: "Adoption", precision: str) -> Callable[[], Session]:
         from paritygate.pipeline.backends.ncnn.adopt import adopt

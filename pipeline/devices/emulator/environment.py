@@ -3,12 +3,11 @@
 import hashlib
 import platform
 import sys
-import time
 from collections.abc import Callable
 from pathlib import Path
 
 from paritygate.pipeline._support.errors import ToolError, Unavailable
-from paritygate.pipeline._support.installing import cache_folder, install_once, is_installed, run_installer, uv
+from paritygate.pipeline._support.installing import cache_folder, install_once, is_intact, run_installer, uv
 from paritygate.pipeline._support.process.spawn import run_program
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline._support.progress import say
@@ -16,8 +15,6 @@ from paritygate.schemas.bundle import Runtime
 
 _HERE = Path(__file__).parent
 _PYTHON, _NUMPY = "3.11", "numpy==2.4.6"
-# A network that drops packets takes a minute to fail, and each target would wait for that again.
-_SLOW_FAILURE_SECONDS, _REMEMBERED_SECONDS = 20, 900
 
 
 def emulated_python(runtime: Runtime, core: str, workspace: Workspace) -> list[str]:
@@ -25,7 +22,7 @@ def emulated_python(runtime: Runtime, core: str, workspace: Workspace) -> list[s
     if (sys.platform, platform.machine()) != ("linux", "x86_64"):
         raise Unavailable("the emulator runs only on x86-64 Linux")
     pins = b"".join(file.read_bytes() for file in sorted(_HERE.glob("*.txt"))) + _NUMPY.encode()
-    system = cache_folder() / f"arm64-{hashlib.sha256(pins).hexdigest()[:12]}"
+    system = cache_folder() / f"emulator-{hashlib.sha256(pins).hexdigest()[:12]}"
     wheels, guest = system.with_name(f"{system.name}-{runtime.package}-{runtime.version}"), system / "linux-aarch64"
     variables = {"PYTHONHOME": guest, "PYTHONPATH": wheels, "LD_LIBRARY_PATH": guest / "lib"}
     command = [
@@ -40,24 +37,15 @@ def emulated_python(runtime: Runtime, core: str, workspace: Workspace) -> list[s
 
 
 def _require(folder: Path, what: str, install: Callable[[], None]) -> None:
-    if is_installed(folder):
+    if is_intact(folder):
         return
-    failed = Path(f"{folder}.failed")
 
-    def unless_it_just_failed() -> None:
-        if failed.exists() and time.time() - failed.stat().st_mtime < _REMEMBERED_SECONDS:
-            raise Unavailable(failed.read_text(encoding="utf-8"))
+    def announced() -> None:
         say(f"  Setting up {what} in {folder} (once; under 100 MB of downloads)")
-        start = time.monotonic()
-        try:
-            install()
-        except Unavailable as error:
-            if time.monotonic() - start > _SLOW_FAILURE_SECONDS:
-                failed.write_text(error.reason, encoding="utf-8")
-            raise
+        install()
 
     try:
-        install_once(folder, unless_it_just_failed)
+        install_once(folder, announced, is_intact)
     except OSError as error:
         raise Unavailable(f"{what} could not be set up in paritygate's cache ({error.strerror})") from None
 

@@ -3,11 +3,13 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from paritygate.pipeline._support.arrays import read_samples, select
-from paritygate.pipeline._support.errors import ToolError
+from paritygate.pipeline._support.errors import ToolError, Unavailable
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline._support.progress import say, working
+from paritygate.pipeline.backends.layers import layer_errors
 from paritygate.pipeline.devices.arm64 import Arm64
 from paritygate.pipeline.gate.arm_limits import arm_limits, for_the_hardest
 from paritygate.pipeline.gate.limits import merged_limits
@@ -15,7 +17,7 @@ from paritygate.pipeline.gate.runs import errors_by_sample, judge_run
 from paritygate.pipeline.workflows.convert.routes import FloatBuild, RouteSearch
 from paritygate.pipeline.workflows.phone import fewest_layers
 from paritygate.pipeline.workflows.phone.choosing import WHEN_IN_DOUBT, hardest_first
-from paritygate.pipeline.workflows.phone.emulating import Emulator
+from paritygate.pipeline.workflows.phone.emulating import Emulator, outputs_file
 from paritygate.pipeline.workflows.recording import record
 from paritygate.pipeline.workflows.results import Converted, Graphs
 from paritygate.schemas.records import Conversion
@@ -50,17 +52,20 @@ class Hardening:
         self._built, self._conversion = built, conversion
         if self._result.job.arithmetic == "fp32":
             return self._with_constants_that_fit()
+        fallback = None  # the latest build that the emulator has passed, or else one that the screen has
         if self._screen() or not self._screen_passed:
             was_right = self._screen_passed
-            if self._adopt(self._repaired_by_screen()) and was_right and not self._screen_passed:
-                self._adopt(built)
-        right = None  # the latest build that the emulator has passed
+            if self._try(self._repaired_by_screen) and was_right:
+                fallback = built
+                if not self._screen_passed:
+                    self._adopt(built)
         for repairs_left in range(MAX_REPAIRS, -1, -1):
             passed, worst = self._emulate()
-            right = self._built if passed else right
-            if worst is None or not repairs_left or not self._adopt(self._repaired_by_emulator(worst)):
+            fallback = self._built if passed else fallback
+            if worst is None or not repairs_left or not self._try(partial(self._repaired_by_emulator, worst)):
                 break
-        if not passed and self._adopt(right):  # a repair that was only to leave more room has made it worse
+        if not passed and fallback and fallback is not self._built:  # a repair that was not needed has made it worse
+            self._adopt(fallback)
             self._emulate()
         return self._conversion
 
@@ -72,14 +77,31 @@ class Hardening:
         with result.backend.open(result.files, self._conversion.interface, "fp32", self._workspace) as session:
             outputs = [session.run(sample) for sample in select(self._samples.stored, indices)]
         is_right = judge_run(self._references, outputs, indices, merged_limits(result.job.precision)).passed
-        return self._conversion if is_right or not (built := self._fitted_into_fp16()) else self._finish(built)
+        if not is_right:
+            self._try(self._fitted_into_fp16)
+        return self._conversion
 
-    def _adopt(self, built: FloatBuild | None) -> bool:
-        if built is None:
-            return False
+    def _try(self, repair: Callable[[], FloatBuild | None]) -> bool:
+        """Goes on with the build that `repair` gives. If it gives none, or a tool fails on it, the last one stays."""
+        before, built = self._built, None
+        try:
+            if built := repair():
+                self._adopt(built)
+            return bool(built)
+        except Unavailable:
+            raise
+        except ToolError as error:
+            say(f"  The repair is left out: {error.reason}")
+        if built:  # it may have overwritten the files
+            emulations = self._conversion.emulations
+            self._adopt(before)
+            self._conversion.emulations = emulations
+        return False
+
+    def _adopt(self, built: FloatBuild) -> None:
         self._built, self._conversion = built, self._finish(built)
-        self._screen()
-        return True
+        if self._result.job.arithmetic == "fp16":
+            self._screen()
 
     def _screen(self) -> bool:
         """Records the screen's outputs and ranks the samples. It returns whether a value came near overflow."""
@@ -89,11 +111,8 @@ class Hardening:
             with result.backend.open_screen(source, result.files, conversion.interface, self._workspace) as session:
                 conversion.screen = record(session, self._samples, indices, result.simulated, "Screening in fp16")
                 is_crowded: bool = session.child.call("is_crowded")
-        except ToolError as error:  # that says nothing of the model, and the emulator may still run it
-            conversion.screen, self._screen_passed = None, True
-            conversion.warnings.append(
-                f"The fp16 screen could not run: {self._search.outcome_of(error, source.route)}."
-            )
+        except ToolError:  # the gate tries it again, and fails unless an Arm CPU has run every sample
+            conversion.screen, self._screen_passed = None, False
             self._ranked = hardest_first(dict.fromkeys(indices, 0.0), strains)
             return False
         outputs = read_samples(result.simulated)
@@ -108,20 +127,20 @@ class Hardening:
         """Records the emulator's outputs. It returns whether they pass, and the worst sample if a repair is due."""
         result, budgets = self._result, 1 if self._screen_passed else WHEN_IN_DOUBT
         if result.job.emulate == "never":
-            return False, None
-        emulator = Emulator(self._device, self._graphs, self._workspace, result.job.emulate == "on request")
-        emulation = emulator.run(result.runnable(self._conversion.interface), self._ranked, result.emulated, budgets)
-        self._conversion.emulation = emulation
-        if not emulation.recording:
-            return False, None
-        outputs, indices = read_samples(result.emulated), emulation.recording.samples
-        limits = for_the_hardest(self._limits, len(indices), len(self._ranked))
-        errors = errors_by_sample(self._references, outputs, indices)
+            return True, None
+        emulator = Emulator(self._device, self._graphs, result, self._workspace, result.job.emulate == "on request")
+        emulations = emulator.run(result.runnable(self._conversion.interface), self._ranked, result.emulated, budgets)
+        self._conversion.emulations, errors, passed = emulations, dict[int, float](), True
+        for emulation in emulations:
+            if not emulation.recording:
+                return False, None
+            outputs, indices = read_samples(outputs_file(result.emulated, emulation)), emulation.recording.samples
+            limits = for_the_hardest(self._limits, len(indices), len(self._ranked))
+            errors |= errors_by_sample(self._references, outputs, indices)
+            passed &= judge_run(self._references, outputs, indices, limits).passed
         worst = max(errors, key=errors.__getitem__)
-        stands_out = result.job.precision == "fp16" and errors[worst] > max(
-            NOTICEABLE, BEYOND_THE_SCREEN * self._screen_error
-        )
-        passed = judge_run(self._references, outputs, indices, limits).passed
+        noticeable = max(NOTICEABLE, BEYOND_THE_SCREEN * self._screen_error)
+        stands_out = result.job.precision == "fp16" and errors[worst] > noticeable
         return passed, worst if stands_out or not passed else None
 
     def _repaired_by_screen(self) -> FloatBuild | None:
@@ -145,12 +164,8 @@ class Hardening:
         if not self._may_switch_layers:
             return None
         model, sample = result.runnable(conversion.interface), self._samples.stored[worst]
-        try:
-            with working(f"Comparing each layer on {self._device.describe()}"):
-                layers = result.backend.layer_errors(model, sample, self._device, self._workspace)
-        except ToolError as error:
-            say(f"  The layers could not be compared: {error.reason}")
-            return None
+        with working(f"Comparing each layer on {self._device.describe()}"):
+            layers = layer_errors(result.backend, model, sample, self._device, self._workspace)
         return self._keeping(fewest_layers.by_own_error(layers, set(conversion.kept_in_fp32)))
 
     @property

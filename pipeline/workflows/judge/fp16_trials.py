@@ -6,12 +6,13 @@ from pathlib import Path
 
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline.backends.base import Source
+from paritygate.pipeline.backends.layers import layer_errors
 from paritygate.pipeline.diagnosis.lab import Fp16Trials
 from paritygate.pipeline.diagnosis.wording import fp32_arithmetic_fix
 from paritygate.pipeline.passes.registry import FOR_FP16
 from paritygate.pipeline.workflows.judge.trial import Pass
-from paritygate.pipeline.workflows.phone.choosing import SCREEN
 from paritygate.pipeline.workflows.results import Converted, Graphs
+from paritygate.schemas.verdict import SCREEN
 
 _ON_THE_CPU = "This NPU has no fp32. Rescale that part in the model, or run the model on the board's CPU with ncnn."
 
@@ -33,7 +34,7 @@ def fp16_trials(
         if skipped := [name for name in job.skip_repairs if name.startswith(("fp16_", "fp32_", "whole_", "native_"))]:
             fix += f" Or take {', '.join(skipped)} out of skip_repairs."
         model = converted.runnable(done.interface)
-        errors = partial(backend.layer_errors, model, device=failed.arm, workspace=workspace) if failed.arm else None
+        errors = partial(layer_errors, backend, model, device=failed.arm, workspace=workspace) if failed.arm else None
         return Fp16Trials(graph, fix, errors, is_the_only_suspect=True)
     if failed.precision == "fp16" and failed.run.name in ("model", "float_build"):
         has_fp32 = backend.float_precision == "fp32"

@@ -23,7 +23,6 @@ from paritygate.pipeline.workflows.judge.effects import blocking_causes, effect_
 from paritygate.pipeline.workflows.judge.fp16_trials import fp16_trials
 from paritygate.pipeline.workflows.judge.on_devices import DevicePasses
 from paritygate.pipeline.workflows.judge.trial import Pass, Trial
-from paritygate.pipeline.workflows.phone.choosing import SCREEN
 from paritygate.pipeline.workflows.recording import record
 from paritygate.pipeline.workflows.results import Converted, Graphs
 from paritygate.pipeline.workflows.whole.base import ALONE, Findings
@@ -31,7 +30,7 @@ from paritygate.pipeline.workflows.whole.streams import WholeStreams
 from paritygate.pipeline.workflows.whole.targets import judge_built
 from paritygate.schemas.jobs import TargetGateJob
 from paritygate.schemas.records import Recording
-from paritygate.schemas.verdict import Cause, ImageEffect, Verdict
+from paritygate.schemas.verdict import SCREEN, Cause, ImageEffect, Verdict
 
 
 @dataclass(frozen=True)
@@ -81,8 +80,7 @@ class _TargetGate:
         if conversion.float_build:
             self._judge_recording("float_build", conversion.float_build, self._converted.float_outputs)
         devices = DevicePasses(job, self._graphs, self._converted, trial)
-        screen = conversion.screen
-        devices.judge((lambda: read_samples(self._simulated(screen))) if screen else None)
+        devices.judge(lambda: read_samples(self._simulated(conversion.screen, is_screen=True)))
         whole = Findings()
         if trial.model.job.state and not trial.failed():
             whole = judge_built(
@@ -118,21 +116,20 @@ class _TargetGate:
         with trial.run("model", self._target.open, self._conversion.gate_samples, self._job.limits) as session:
             return measure_effects(trial, backend, session, graph)
 
-    def _simulated(self, recording: Recording) -> Path:
-        """The simulator's or the screen's outputs. Where they were too large to keep, they are made again."""
+    def _simulated(self, recording: Recording | None, is_screen: bool = False) -> Path:
+        """The simulator's or the screen's outputs. Where they were not kept, they are made again."""
+        digest = recording and recording.sha256
         for path in self._converted.simulated, self._converted.handover:
-            if path.exists() and sha256(path) == recording.sha256:
+            if path.exists() and sha256(path) == digest:
                 return path
-        path, is_screen = self._workspace.scratch / "simulated.bin", recording is self._conversion.screen
+        path = self._workspace.scratch / "simulated.bin"
         with (
             working("Screening it again" if is_screen else "Building it again for the simulator"),
             self._target.open_screen() if is_screen else self._target.rebuild(self._built.precision, True) as session,
         ):
-            if (
-                record(session, self._graphs.model.samples, recording.samples, path).sha256 != recording.sha256
-                and not is_screen
-            ):
-                self._notes.append("The gate ran a second build, whose outputs are not exactly those of the first.")
+            again = record(session, self._graphs.model.samples, self._conversion.gate_samples, path)
+        if again.sha256 != digest and not is_screen:
+            self._notes.append("The gate ran a second build, whose outputs are not exactly those of the first.")
         return path
 
     def _judge_recording(self, name: str, recording: Recording, path: Path) -> None:

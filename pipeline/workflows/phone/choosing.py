@@ -4,13 +4,11 @@ import itertools
 from collections.abc import Mapping
 
 from paritygate.pipeline._support.arrays import FP16_MAX
+from paritygate.pipeline.devices.emulator.budget import BUDGET
 from paritygate.schemas.records import Strain
 
-BUDGET = 1.8e9  # about a minute of one core
-MANY_MINUTES = 6 * BUDGET  # a sample that takes longer is run only on request
 LEAST_WORK = BUDGET / 200  # of any sample, however small the model
 WHEN_IN_DOUBT = 4  # budgets, where the screen fails and the emulator may show that to be a false alarm
-SCREEN = "screen"  # the name of its run
 _NEAR_OVERFLOW, _MERE_NOISE = FP16_MAX / 4, 0.1
 
 

@@ -25,6 +25,10 @@ ALONE = ""  # the name of a network that is no part
 Networks = Mapping[str, Callable[[], Session]]
 
 
+class JoinFailed(ToolError):
+    """The `join` function failed, or never ended, on what the parts gave it."""
+
+
 @dataclass(frozen=True)
 class Plan:
     """One pass: its name, what opens each network, the samples, and the limits."""
@@ -46,6 +50,7 @@ class Outcome:
     errors: dict[int, float]
     outputs: Sequence[Arrays] = ()
     notes: list[str] = field(default_factory=list)
+    crash: str | None = None  # why a network did not run to the end
 
     @property
     def is_wrong(self) -> bool:
@@ -102,6 +107,7 @@ class Whole(ABC):
         except ToolError as error:
             run = Run(passed=False, problems=[f"it did not run to the end: {error.reason}"], **about)
             outcome = Outcome(plan, run, dict.fromkeys(plan.indices, float("inf")))
+            outcome.crash = None if isinstance(error, JoinFailed) else error.reason
         outcome.run.scope = self.scope
         return outcome
 

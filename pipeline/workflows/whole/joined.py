@@ -1,10 +1,12 @@
 """A model in parts, run through the user's `join` function and judged on its answers."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
+
+import numpy as np
 
 from paritygate.pipeline._support.arrays import Arrays, write_samples
 from paritygate.pipeline._support.errors import ToolError, UserError, some
@@ -12,16 +14,17 @@ from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline._support.progress import counted
 from paritygate.pipeline.data.calls import as_returned, by_name
 from paritygate.pipeline.devices.session import Session
+from paritygate.pipeline.devices.ssh_session import latencies
 from paritygate.pipeline.gate.judge import changed_at_ties
 from paritygate.pipeline.gate.metrics.scoring import Scorer
 from paritygate.pipeline.gate.reference import Reference
 from paritygate.pipeline.gate.runs import errors_by_sample, judge_run
 from paritygate.pipeline.workflows.results import Exported
-from paritygate.pipeline.workflows.whole.base import Networks, Outcome, Plan, Whole
+from paritygate.pipeline.workflows.whole.base import JoinFailed, Networks, Outcome, Plan, Whole
 from paritygate.pipeline.workflows.whole.joining import Endless, Joiner, Spelling
 from paritygate.schemas.jobs import GateJob
 from paritygate.schemas.limits import Limits
-from paritygate.schemas.verdict import Cause
+from paritygate.schemas.verdict import Cause, Measured
 
 BLAMED_ON = 4  # of the worst samples
 MORE_CALLS = 4  # times what the reference makes on any sample
@@ -62,7 +65,15 @@ class JoinedParts(Whole):
         tied: list[str] = []
         with Joiner(self.model.job, self.model.whole, self.workspace) as joiner, ExitStack() as resources:
             indices = counted(plan.indices, "Running the whole")
-            outputs = write_samples(self.new_file(), (self._answers(joiner, sessions, index) for index in indices))
+            clock = [0.0]  # the time that a real device has spent in the parts, after each sample
+
+            def timed(index: int) -> Arrays:
+                answers = self._answers(joiner, sessions, index)
+                clock.append(sum(session.seconds for session in sessions.values()))
+                return answers
+
+            outputs = write_samples(self.new_file(), map(timed, indices))
+            measured = _measured(sessions.values(), np.diff(clock).tolist())
             errors, settled = errors_by_sample(self._references, outputs, plan.indices), outputs
             run = judge_run(self._references, outputs, plan.indices, plan.limits, **about)
             if not run.passed and self._deciding:
@@ -81,6 +92,7 @@ class JoinedParts(Whole):
                 run = judge_run(self._references, settled, plan.indices, plan.limits, **about)
         if plan.is_scored:  # on what the target really answers, ties and all
             self.scorer.judge(run, outputs, plan.indices, plan.limits)
+        run.measured = measured
         said = f"In the {plan.name} run, a part decides a near-tie the other way on {some(tied, 3)}. That is no fault."
         return Outcome(plan, run, errors, outputs, [said] * bool(tied))
 
@@ -110,7 +122,7 @@ class JoinedParts(Whole):
         try:
             return self._spelling.arrays(joiner.run(index, part, self._most_calls))
         except (Endless, UserError) as error:  # it ran on the reference's parts, so these are at fault
-            raise ToolError(str(error)) from None
+            raise JoinFailed(str(error)) from None
 
     def blame(self, failed: Outcome) -> tuple[Cause, list[str]]:
         """Each part in turn is the only converted one."""
@@ -136,3 +148,11 @@ class JoinedParts(Whole):
             f"If `join` picks the best score of an output, give that output a `kind` under parts.{plain[0]}.outputs, "
             "as in {logits: {kind: classes}}. A near-tie then counts as no fault."
         )
+
+
+def _measured(sessions: Iterable[Session], seconds: list[float]) -> Measured | None:
+    """For a real device: the time that each sample spent in all parts, and their memory together."""
+    if not (parts := [one for session in sessions if (one := session.measured())]):
+        return None
+    memory = round(sum(one.peak_memory_mb for one in parts), 1)
+    return parts[0].model_copy(update={**latencies(seconds), "peak_memory_mb": memory})

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 
 from paritygate.pipeline.workflows.convert.built import Built
-from paritygate.pipeline.workflows.phone.choosing import SCREEN
 from paritygate.pipeline.workflows.whole.base import Plan
 from paritygate.schemas.limits import Limits
+from paritygate.schemas.verdict import SCREEN
 
 
 def on_the_host(networks: Mapping[str, Built], indices: Sequence[int], limits: Limits) -> Plan:
@@ -14,7 +14,7 @@ def on_the_host(networks: Mapping[str, Built], indices: Sequence[int], limits: L
 
 def on_the_screen(networks: Mapping[str, Built], indices: Sequence[int], limits: Limits) -> Plan | None:
     """With each network rounded to fp16 that a phone computes so. None if there is no such network."""
-    if not (screened := [name for name, one in networks.items() if one.converted.record.screen]):
+    if not (screened := [name for name, one in networks.items() if one.converted.is_fp16_on_arm]):
         return None
     openers = {name: one.open_screen if name in screened else one.open for name, one in networks.items()}
     return Plan(SCREEN, openers, indices, limits)

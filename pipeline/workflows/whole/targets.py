@@ -10,15 +10,20 @@ from paritygate.pipeline._support.errors import Unavailable
 from paritygate.pipeline._support.progress import working
 from paritygate.pipeline.devices.arm64 import Arm64
 from paritygate.pipeline.devices.base import Device
+from paritygate.pipeline.devices.emulator.budget import BUDGET, MANY_MINUTES
 from paritygate.pipeline.devices.registry import device_named
 from paritygate.pipeline.gate.arm_limits import arm_limits, for_the_hardest
+from paritygate.pipeline.gate.costs import hold_to_limits
 from paritygate.pipeline.gate.limits import for_the_whole
 from paritygate.pipeline.workflows.convert.built import Built
-from paritygate.pipeline.workflows.phone.choosing import BUDGET, MANY_MINUTES, WHEN_IN_DOUBT
+from paritygate.pipeline.workflows.crashes import crash_cause
+from paritygate.pipeline.workflows.phone.choosing import WHEN_IN_DOUBT
+from paritygate.pipeline.workflows.phone.emulating import cannot_emulate
 from paritygate.pipeline.workflows.whole.base import Findings, Outcome, Plan, Whole, metric_findings
 from paritygate.pipeline.workflows.whole.fixes import tried_fix
 from paritygate.pipeline.workflows.whole.places import on_the_host, on_the_screen
 from paritygate.schemas.jobs import TargetGateJob
+from paritygate.schemas.verdict import SCREEN, Cause
 
 LEAST_CALL = BUDGET / 6000  # what the emulated Python spends around any call, however small the network
 
@@ -29,7 +34,13 @@ def judge_built(whole: Whole, networks: Mapping[str, Built], job: TargetGateJob)
     passes.run()
     findings = metric_findings(passes.outcomes, next(iter(networks.values())).converted.job.precision)
     findings.warnings, findings.notes = passes.warnings, passes.notes
-    if failed := next((one for one in passes.outcomes if one.is_wrong), None):
+    findings.causes += passes.causes
+    failed = next((one for one in passes.outcomes if one.is_wrong), None)
+    if failed and failed.crash:
+        name, host = failed.plan.name, next(iter(networks.values())).converted.backend.gate_device
+        device = None if name == SCREEN else host if failed is passes.outcomes[0] else device_named(name)
+        findings.causes.insert(0, crash_cause(device, failed.crash, whole.workspace))
+    elif failed:
         with working("Looking for the cause"):
             cause, blamed = whole.blame(failed)
         fixes = tried_fix(whole, networks, blamed, passes.outcomes[0].plan, failed, job), whole.advice(blamed)
@@ -45,6 +56,7 @@ class _Passes:
     networks: Mapping[str, Built]
     job: TargetGateJob
     outcomes: list[Outcome] = field(default_factory=list)
+    causes: list[Cause] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -79,20 +91,27 @@ class _Passes:
         is_required = device.name in self.job.devices
         networks = {name: partial(one.open_on, device) for name, one in self.networks.items()}
         plan = replace(self._plan, name=device.name, networks=networks)
+        if self._is_fp16 and (isinstance(device, Arm64) or self._is_arm(device)):
+            plan = replace(plan, limits=self._arm_limits)
+        if isinstance(device, Arm64) and not device.is_native:
+            if not (affordable := self._within_budget(plan, ranking, is_required)):
+                self.notes.append(
+                    f"The whole would take many minutes on {device.describe()}, so only single calls ran there. "
+                    "Add arm64 to the target's devices to run it whole."
+                )
+                return
+            plan = affordable
+        which = f"{len(plan.indices)} of {len(self._plan.indices)} {self.whole.noun}"
+        which = which if plan.share == 1 else f"the first {plan.share:.0%} of the hardest stream"
         try:
-            if self._is_fp16 and (isinstance(device, Arm64) or self._is_arm(device)):
-                plan = replace(plan, limits=self._arm_limits)
-            if isinstance(device, Arm64) and not device.is_native:
-                plan = self._within_budget(plan, ranking, is_required)
-            which = f"{len(plan.indices)} of {len(self._plan.indices)} {self.whole.noun}"
-            which = which if plan.share == 1 else f"the first {plan.share:.0%} of the hardest stream"
             with working(f"Running the whole on {device.describe()}, for {which}"):
-                self.outcomes.append(self.whole.judge(plan))
+                self.outcomes.append(outcome := self.whole.judge(plan))
         except Unavailable as error:
-            if is_required:
+            if not isinstance(device, Arm64):
                 raise
-            self.warnings.append(f"The whole was only screened, and has not run on an Arm CPU: {error.reason}.")
-            return
+            raise cannot_emulate(self.job.target, device, error, is_required) from None
+        if outcome.run.measured:
+            self.causes += hold_to_limits(outcome.run, outcome.run.measured, self.job.limits)
         self.notes.append(f"The whole ran on {device.describe()} for {which}.")
 
     @property
@@ -103,8 +122,8 @@ class _Passes:
         with next(iter(self.networks.values())).open_on(device) as session:
             return session.on_arm
 
-    def _within_budget(self, plan: Plan, ranking: Outcome, is_required: bool) -> Plan:
-        """The hardest samples that the budget holds, or else the beginning of the hardest."""
+    def _within_budget(self, plan: Plan, ranking: Outcome, is_required: bool) -> Plan | None:
+        """The hardest samples that the budget holds, or the beginning of the hardest. None if that is too much too."""
         whole, ranked = self.whole, self.whole.for_a_few(ranking.worst(len(plan.indices)))
         work = {
             name: max(statistics.mean(it.work for it in one.graphs.ranges.samples.values()), LEAST_CALL)
@@ -114,8 +133,8 @@ class _Passes:
         budget = BUDGET * (1 if ranking.run.passed else WHEN_IN_DOUBT)
         count = max(sum(total <= budget for total in itertools.accumulate(costs)), 1)
         share = min(budget / costs[0], 1.0) if whole.can_stop_early else 1.0
-        if (least := max(work.values()) if whole.can_stop_early else costs[0]) > MANY_MINUTES and not is_required:
-            raise Unavailable(f"that would take about {least / BUDGET:.0f} minutes")
+        if (max(work.values()) if whole.can_stop_early else costs[0]) > MANY_MINUTES and not is_required:
+            return None
         limits, is_all = (
             for_the_hardest(plan.limits, count, len(plan.indices)),
             count == len(plan.indices) and share == 1,
@@ -125,7 +144,7 @@ class _Passes:
     def _is_overruled(self, screen: Outcome) -> bool:
         """The screen yields only to an Arm CPU that has failed too, or has run its worst sample to the end."""
         on_arm = [one for one in self.outcomes if one.plan.name == Arm64.kind]
-        if screen.run.passed or not on_arm:
+        if screen.run.passed or screen.crash or not on_arm:
             return False
         if not on_arm[0].run.passed:
             return True

@@ -12,8 +12,7 @@ from paritygate.pipeline.passes.repairs.many_axes import swaps
 
 MAX_PLACES = 2**22  # in one lookup; past it float32 cannot tell neighbouring places apart
 _NEAREST, _BORDER = 2, 2
-# GridSample's grid as a plane of x and one of y. Given one row of pairs, ncnn 20261020 writes past its memory on Arm.
-IN_PLANES = {3: 1}
+IN_PLANES = {3: 1}  # GridSample's grid as a plane of x and one of y; ../grids.py gives the reason
 
 
 def _same(node: ir.Node, net: Net) -> Blob:

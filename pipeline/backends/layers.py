@@ -1,0 +1,118 @@
+"""Running single layers of a built model on another CPU, on the inputs that this computer gives them."""
+
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from paritygate.pipeline._support.arrays import Array, Arrays, relative_error
+from paritygate.pipeline._support.process.workspace import Workspace
+from paritygate.pipeline.backends.base import Backend, LayerError, LayerInfo
+from paritygate.pipeline.devices.base import Device, Runnable
+from paritygate.pipeline.devices.blobs import TensorSummary
+from paritygate.pipeline.devices.emulator import budget
+from paritygate.pipeline.devices.session import Session
+from paritygate.schemas.ports import Port
+
+
+@dataclass(frozen=True)
+class Layers:
+    """A built model's layers on one sample."""
+
+    backend: Backend
+    model: Runnable
+    sample: Arrays
+    workspace: Workspace
+
+    def errors_on(self, device: Device) -> list[LayerError]:
+        """The error that each layer adds on the device. If all would take many minutes, only the riskiest run."""
+        layers = self.backend.layers(self.model, self.workspace)
+        with self._open_here([], [name for layer in layers for name in (*layer.inputs, layer.output)]) as session:
+            summaries: dict[str, TensorSummary] = session.child.call("summarize", self.sample)
+            if sum(_work(layer, summaries) for layer in layers) > budget.MANY_MINUTES:
+                layers = riskiest(layers, summaries)
+            names = {name for layer in layers for name in (*layer.inputs, layer.output)}
+            here: Arrays = session.child.call("outputs_named", self.sample, names)
+        apart = self.backend.only_layers(self.model, layers, here, self.workspace)
+        given = {port.name: here[port.name] for port in apart.interface.inputs}
+        with device.open(apart, self.workspace) as session:
+            there = session.run(given)
+        errors = {name: relative_error(here[name], values) for name, values in there.items()}
+        found = []
+        for layer in layers:
+            inherited = max((errors.get(name, 0) for name in layer.inputs if name not in given), default=0)
+            own = errors[layer.output] - inherited if errors[layer.output] > inherited else 0
+            inputs, name = [here[name] for name in layer.inputs], layer.output
+            found.append(LayerError(layer.name, name, inputs, here[name], there[name], own))
+        return found
+
+    def outputs_with(self, tensor: str, values: Array) -> Arrays:
+        """The model's outputs on this computer, when one intermediate tensor is replaced by `values`."""
+        with self._open_here([self.backend.tensor_port(tensor, values.dtype.name)]) as session:
+            return session.run(self.sample | {tensor: values})
+
+    def _open_here(self, more_inputs: list[Port], tensors: Sequence[str] = ()) -> Session:
+        """With `tensors`, those are the outputs in place of the model's own."""
+        ports = self.model.interface.model_copy(update={"inputs": self.model.interface.inputs + more_inputs})
+        if tensors:
+            ports.outputs, ports.tail = [self.backend.tensor_port(name) for name in dict.fromkeys(tensors)], None
+        return self.backend.open(self.model.files, ports, "fp32", self.workspace)
+
+
+def riskiest(layers: Sequence[LayerInfo], tensors: Mapping[str, TensorSummary]) -> list[LayerInfo]:
+    """The layers most likely to break inside in fp16, as many as the budget holds, in the model's order.
+
+    They are taken in turn by the largest sum that they may reach, by their loudest value and by their quietest input.
+    Each type's riskiest layer comes before any type's second. Dear layers have a budget of their own, so that they do
+    not crowd out the norms and reductions, and one of them runs even if it passes that.
+    """
+
+    def inputs(layer: LayerInfo) -> list[TensorSummary]:
+        return [tensors[name] for name in layer.inputs]
+
+    def loudest(layer: LayerInfo) -> float:
+        return max(one.peak for one in [*inputs(layer), tensors[layer.output]])
+
+    def largest_sum(layer: LayerInfo) -> float:
+        return loudest(layer) * _work(layer, tensors) / tensors[layer.output].size
+
+    def quietness(layer: LayerInfo) -> float:
+        return -min(one.peak or math.inf for one in inputs(layer))
+
+    floats = [
+        layer
+        for layer in layers
+        if layer.inputs and all(one.is_float and one.size for one in [*inputs(layer), tensors[layer.output]])
+    ]
+    risks: list[Callable[[LayerInfo], float]] = [largest_sum, loudest, quietness]
+    rankings = (sorted(floats, key=risk, reverse=True) for risk in risks)
+    turns = defaultdict[str, Iterator[int]](itertools.count)
+    ranked = sorted(dict.fromkeys(itertools.chain(*zip(*rankings, strict=True))), key=lambda one: next(turns[one.type]))
+    works = {layer: _work(layer, tensors) for layer in ranked}
+    dear = [layer for layer in ranked if works[layer] > budget.BUDGET / 10]
+    cheap = [layer for layer in ranked if layer not in dear]
+    first = [layer for layer in dear if works[layer] <= budget.MANY_MINUTES][:1] or sorted(dear, key=works.__getitem__)[
+        :1
+    ]
+    chosen = set(first)
+    for group, left in (cheap, budget.BUDGET), (dear, 2 * budget.BUDGET - sum(works[layer] for layer in first)):
+        for layer in group:
+            if layer not in chosen and works[layer] <= left:
+                chosen.add(layer)
+                left -= works[layer]
+    return [layer for layer in layers if layer in chosen]
+
+
+def _work(layer: LayerInfo, tensors: Mapping[str, TensorSummary]) -> float:
+    """In multiply-adds. A matrix product has as many as the root of its three matrices' sizes, multiplied."""
+    sizes, result = [tensors[name].size for name in layer.inputs] or [0], tensors[layer.output].size
+    factor = sizes[1] if layer.multiplies_inputs and len(sizes) > 1 else layer.weights
+    return budget.ANY_VALUE * max(*sizes, result) + math.sqrt(sizes[0] * factor * result)
+
+
+def layer_errors(
+    backend: Backend, model: Runnable, sample: Arrays, device: Device, workspace: Workspace
+) -> list[LayerError]:
+    """Runs one sample on the device and on this computer, and compares the layers, in the order that they run."""
+    return Layers(backend, model, sample, workspace).errors_on(device)
