@@ -1,5 +1,7 @@
 """The `paritygate` command. Each command imports its library when it runs, so that starting is quick."""
 
+import os
+import sys
 from importlib import import_module
 
 import typer
@@ -21,4 +23,10 @@ for name in COMMANDS:
 
 def main() -> None:
     with whole_process():
-        app()
+        app([_at_home(argument) for argument in sys.argv[1:]])
+
+
+def _at_home(argument: str) -> str:
+    """With `~` expanded, which a shell leaves as it is in quotes, and after `--option=`."""
+    option, equals, value = argument.partition("=") if argument.startswith("--") else ("", "", argument)
+    return option + equals + os.path.expanduser(value)

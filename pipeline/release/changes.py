@@ -102,8 +102,8 @@ def _addressed(port: Port) -> dict[str, Any]:
     """All that an application must get right. A setting that its way of resizing does not use is left out."""
     described = port.model_dump(exclude=_NOT_ADDRESSED | ({"shape"} if port.dtype == "uint32" else set()))  # a text
     if port.pixels:
-        unused = {"center_crop": ["crop_fraction"], "letterbox": ["pad_value", "align"]}
-        for key in (key for mode, keys in unused.items() if mode != port.pixels.resize.mode for key in keys):
+        unused = {"stretch": ["crop_fraction", "pad_value", "align"], "letterbox": ["crop_fraction"]}
+        for key in unused.get(port.pixels.resize.mode, ["pad_value"]):
             del described["pixels"]["resize"][key]
     return described
 

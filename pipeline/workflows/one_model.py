@@ -13,7 +13,6 @@ from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline._support.user_code.packages import owners
 from paritygate.pipeline._support.versions import installed_version
 from paritygate.pipeline.data.build import build_samples
-from paritygate.pipeline.data.given import Parameters
 from paritygate.pipeline.frontends.checkpoints.forms import checkpoint_files, form_of
 from paritygate.pipeline.frontends.checkpoints.inspecting import seen_in
 from paritygate.pipeline.frontends.export.warming import warm_torch
@@ -25,6 +24,7 @@ from paritygate.pipeline.workflows.judge.target import Judged
 from paritygate.pipeline.workflows.keywords import IN_MEMORY, params_from, require_known
 from paritygate.pipeline.workflows.metrics.labelling import store_labels
 from paritygate.pipeline.workflows.results import Graph, Graphs
+from paritygate.pipeline.workflows.sample_axes import checkpoint_parameters
 from paritygate.pipeline.workflows.steps import steps_for
 from paritygate.schemas.jobs import ExportJob, GateJob
 from paritygate.schemas.params import Tools
@@ -45,9 +45,13 @@ class ModelRun:
         self.log, self._tools = folder / "log.txt", Tools()
         self.log.touch()
         if not self._snapshot and is_path(samples) and is_pretrained(Path(model)) and "inputs" not in keywords:
-            about = Path(samples), keywords.get("trust_remote_code") is True
+            about = Path(samples), keywords.get("trust_remote_code") is True, keywords.get("columns")
             settings = seen_in(Path(model), self._workspace(), "describe_folder", *about) | settings
-        self._given = settle_samples(settings, self._snapshot.parameters if self._snapshot else Parameters(), folder)
+        if self._snapshot:
+            parameters = self._snapshot.parameters
+        else:
+            parameters = checkpoint_parameters(Path(model), keywords, self._workspace())
+        self._given = settle_samples(settings, parameters, folder)
         self._labels = settle_labels(settings)
         checkpoint = IN_MEMORY if self._snapshot else os.fspath(model)
         params = params_from(checkpoint, settings.pop("calibration"), settings)

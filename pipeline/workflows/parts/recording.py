@@ -18,6 +18,7 @@ from paritygate.pipeline.devices.session import Session
 from paritygate.pipeline.frontends.checkpoints.forms import form_of, onnx_inputs
 from paritygate.pipeline.workflows.parts.calls import Calls, ports_of
 from paritygate.pipeline.workflows.parts.shipping import keep_its_files, listed_files
+from paritygate.pipeline.workflows.processor_check import require_same_as_processor
 from paritygate.pipeline.workflows.reference import difference, open_checkpoint, open_torch, output_ports
 from paritygate.pipeline.workflows.results import PARTS, REFERENCE, WHOLE, Exported
 from paritygate.pipeline.workflows.whole.joining import Answers, Endless, Joiner, Spelling
@@ -32,6 +33,7 @@ def record_whole(model: Exported, workspace: Workspace) -> tuple[ExportRecord, R
     """Writes the answers, each part's samples, and the function's own files into the model's folder."""
     job, samples, listed = model.job, model.whole, listed_files(model.job)
     with ExitStack() as resources:
+        require_same_as_processor(job, samples, lambda: resources.enter_context(open_torch(job, [], workspace)).child)
         joiner = resources.enter_context(Joiner(job, samples, workspace))
         parts = _Parts(model, workspace, resources)
         answers = [
