@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 from paritygate.pipeline._support.errors import UserError
 from paritygate.pipeline._support.files import read_json, sha256
 from paritygate.pipeline.backends import BACKENDS
+from paritygate.pipeline.release.migration import migrated
 from paritygate.schemas.manifest import Manifest
 
 MANIFEST = "manifest.json"
@@ -39,7 +40,7 @@ def read_manifest(folder: Path) -> Manifest:
         raise UserError(f"{path} has no hash for {unlisted[0]!r}. Copy the release again.")
     if unknown := [target.backend for target in targets if target.backend not in BACKENDS]:
         raise UserError(f"{path} names the backend {unknown[0]!r}, which this paritygate lacks. Upgrade it.")
-    return manifest
+    return migrated(manifest)
 
 
 def changes(folder: Path, manifest: Manifest) -> Iterator[str]:

@@ -166,3 +166,9 @@ def test_an_operator_written_as_two_steps_is_paired_with_the_last_despite_inheri
     layers = [Blob("in", "in", "Input", noisy, ()), Blob("a", "scale", "BinaryOp", 3 * noisy, ("in",))]
     layers.append(Blob("b", "shift", "BinaryOp", 3 * noisy + 0.3, ("a",)))
     assert [match.blob.layer for match in Matcher(graph).match(layers)] == ["shift"]
+
+
+def test_the_layers_of_rknns_mixed_method_are_searched(project):
+    chosen = targets("rknn", precision="int8", quantize={"method": "mixed"}, gate={"max_error": 1e-4})
+    verdict = project.create("Classifier", chosen).export().blocked("rknn")
+    assert verdict.layers and not any("broke off" in note for note in verdict.notes), verdict.notes

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 MAX_EXPOSED = 150
 DISTURBED_ABOVE = 0.05
 _LAYERS = {"Conv", "ConvTranspose", "Gemm", "LayerNormalization", "Relu", "Resize"}
+_MARKS = {"QuantizeLinear", "DequantizeLinear"}
 
 
 class SimulatorSession(Session):
@@ -64,6 +65,8 @@ def _is_worth(value: "ir.Value", wanted: Callable[["ir.Node"], bool]) -> bool:
     """Leaves out mere moves, and what the NPU fuses with its activation, so that the build changes little."""
     node, users = value.producer(), [user.op_type for user in value.consumers()]
     computes = node is not None and node.op_type not in MOVES and wanted(node)
+    if node and _MARKS.intersection([node.op_type, *users]):  # rknn-toolkit2 2.5 fails on an output at such a pair
+        return False
     return (
         computes
         and str(value.dtype) == "FLOAT"
