@@ -61,4 +61,4 @@ pins: setup
 	uv pip compile --quiet --no-header --no-annotate --python-version 3.11 --all-extras pyproject.toml -o requirements/dev.txt
 	uv pip compile --quiet --no-header --no-annotate --python-version 3.11 --universal requirements/rknn.in > $(RKNN_PINS)
 	echo rknn-toolkit2==$(RKNN_VERSION) >> $(RKNN_PINS)
-	python -P pipeline/devices/emulator/packages.py
+	python -P pipeline/places/emulator/packages.py

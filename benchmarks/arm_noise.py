@@ -10,8 +10,8 @@ import sys
 
 from benchmarks.projects import WORK
 from paritygate.pipeline._support.arrays import evenly
-from paritygate.pipeline.devices.arm64 import Arm64
 from paritygate.pipeline.gate.runs import judge_run
+from paritygate.pipeline.places.arm64 import Arm64
 from paritygate.pipeline.project.stored import read_job, stored_export, stored_target
 from paritygate.pipeline.project.workspaces import stage_workspace
 from paritygate.schemas.jobs import TargetGateJob

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks.projects import SHARED
 from paritygate.pipeline.gate.runs import allowance_used
-from paritygate.pipeline.workflows.judge.compare import compare_files
+from paritygate.pipeline.judge.compare import compare_files
 
 
 def main(corpus: Path) -> None:

@@ -14,8 +14,8 @@ from torchvision.ops import generalized_box_iou_loss
 from paritygate.pipeline._support.arrays import Array
 from paritygate.pipeline._support.process.warm import keep_warm
 from paritygate.pipeline._support.process.workspace import Workspace
-from paritygate.pipeline.devices.cpu import Cpu
-from paritygate.pipeline.workflows.one_model import ModelRun
+from paritygate.pipeline.places.cpu import Cpu
+from paritygate.pipeline.standalone.run import ModelRun
 from paritygate.schemas.params import Tools
 
 SIDE, STRIDE, CLASSES = 160, 16, 6

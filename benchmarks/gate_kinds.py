@@ -13,7 +13,7 @@ import numpy as np
 from benchmarks.made_outputs import cases
 from benchmarks.made_outputs.making import Case
 from paritygate.pipeline._support.errors import UserError
-from paritygate.pipeline.workflows.judge.compare import compare_files
+from paritygate.pipeline.judge.compare import compare_files
 
 
 def outcome(case: Case) -> str:

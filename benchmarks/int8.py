@@ -18,9 +18,9 @@ from paritygate import ParitygateError
 from paritygate.pipeline._support.process.warm import keep_warm
 from paritygate.pipeline._support.progress import quiet
 from paritygate.pipeline.backends.onnx.sessions import open_onnx
+from paritygate.pipeline.judge.trial import Trial
 from paritygate.pipeline.project.stored import read_job, stored_graphs, stored_target
 from paritygate.pipeline.project.workspaces import stage_workspace
-from paritygate.pipeline.workflows.judge.trial import Trial
 from paritygate.schemas import Verdict
 from paritygate.schemas.jobs import TargetGateJob
 from tests.project import SHARED, Project, targets

@@ -13,9 +13,9 @@ def command(
     json: Json = False,
 ) -> None:
     """Gate and diagnose a file that was converted elsewhere."""
+    from paritygate.pipeline.judge.audit import check_file
     from paritygate.pipeline.project.audit import AUDIT_REPORT, audit
     from paritygate.pipeline.project.parallel.run import bring_up_to_date
-    from paritygate.pipeline.workflows.judge.audit import check_file
 
     planner = planned("models", model)
     require_one_network(planner, model, "audit", "List the part as a model of its own.")

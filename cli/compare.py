@@ -17,6 +17,6 @@ def command(
     json: Json = False,
 ) -> None:
     """Run the gate on saved outputs. It needs no project and no torch."""
-    from paritygate.pipeline.workflows.judge.compare import compare_files
+    from paritygate.pipeline.judge.compare import compare_files
 
     finish(compare_files(reference, got, precision, kind or [], limit or []), json)

@@ -14,14 +14,14 @@ def command(
     json: Json = False,
 ) -> None:
     """Compare two preprocessors: channel order, decoder, resize and normalisation, and the effect of each."""
+    from paritygate.pipeline.judge.preprocessors.compare import compare_preprocessors
     from paritygate.pipeline.project.layout import ModelPaths
     from paritygate.pipeline.project.parallel.run import bring_up_to_date
     from paritygate.pipeline.project.receipts import require_passed
     from paritygate.pipeline.project.stored import stored_export
     from paritygate.pipeline.project.workspaces import stage_workspace
     from paritygate.pipeline.report.table import print_comparison
-    from paritygate.pipeline.workflows.jobs import gate_job
-    from paritygate.pipeline.workflows.preprocessors.compare import compare_preprocessors
+    from paritygate.pipeline.settings.jobs import gate_job
 
     planner = planned("models", model)
     require_one_network(planner, model, "preprocessors", "List the first part as a model of its own.")

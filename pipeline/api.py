@@ -12,6 +12,7 @@ from paritygate.pipeline._support.progress import say
 from paritygate.pipeline._support.text import printable
 from paritygate.pipeline._support.validation import validated
 from paritygate.pipeline._support.versions import installed_version
+from paritygate.pipeline.judge.compare import compare_outputs
 from paritygate.pipeline.project.current import staleness
 from paritygate.pipeline.release.assemble import write_release
 from paritygate.pipeline.release.folder import destination
@@ -20,9 +21,8 @@ from paritygate.pipeline.release.verify import verify_release
 from paritygate.pipeline.report.pages import render_page
 from paritygate.pipeline.report.results import ComparisonResult, ConversionResult, VerificationResult
 from paritygate.pipeline.report.states import GateState
-from paritygate.pipeline.workflows.arguments import as_path, expanded, outputs_by_sample, require_type
-from paritygate.pipeline.workflows.judge.compare import compare_outputs
-from paritygate.pipeline.workflows.one_model import ModelRun
+from paritygate.pipeline.standalone.arguments import as_path, expanded, outputs_by_sample, require_type
+from paritygate.pipeline.standalone.run import ModelRun
 from paritygate.schemas.limits import Limits
 from paritygate.schemas.params import Output, Precision
 from paritygate.schemas.records import Sources

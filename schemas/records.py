@@ -142,7 +142,7 @@ class Conversion(Schema):
     emulations: list[Emulation] = []
 
 
-class Strain(Schema):
+class SampleLoad(Schema):
     """What one sample asks of a phone."""
 
     loudest: float  # the largest magnitude that differs between samples, inside fast convolutions too
@@ -156,7 +156,7 @@ class Ranges(Schema):
 
     constants: dict[str, float]  # the largest magnitude by node, where it is beyond fp16's range
     activations: dict[str, float]
-    samples: dict[int, Strain] = {}  # by index
+    samples: dict[int, SampleLoad] = {}  # by index
 
 
 class Outline(Schema):

@@ -1,12 +1,12 @@
 """Run the reference, then export it."""
 
 from paritygate.pipeline._support.files import fresh_folder
+from paritygate.pipeline.judge.steps import steps_for
 from paritygate.pipeline.project.layout import ModelPaths, job_file
 from paritygate.pipeline.project.receipts import write_receipt
 from paritygate.pipeline.project.sources.state import Recording
 from paritygate.pipeline.project.stored import planned_backends, read_job, stored_samples
 from paritygate.pipeline.project.workspaces import stage_workspace
-from paritygate.pipeline.workflows.steps import steps_for
 from paritygate.schemas.jobs import ExportJob
 
 

@@ -2,13 +2,13 @@
 
 import shutil
 
+from paritygate.pipeline.judge.labels import store_labels
+from paritygate.pipeline.judge.steps import steps_for
 from paritygate.pipeline.project.layout import ModelPaths, job_file
 from paritygate.pipeline.project.receipts import write_receipt
 from paritygate.pipeline.project.sources.state import Recording
 from paritygate.pipeline.project.stored import read_job, stored_graphs
 from paritygate.pipeline.project.workspaces import stage_workspace
-from paritygate.pipeline.workflows.metrics.labelling import store_labels
-from paritygate.pipeline.workflows.steps import steps_for
 from paritygate.schemas.jobs import GateJob
 from paritygate.schemas.verdict import Verdict
 from paritygate.stages._gate import run_gate

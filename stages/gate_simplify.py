@@ -2,12 +2,12 @@
 
 from functools import partial
 
+from paritygate.pipeline.judge.steps import steps_for
 from paritygate.pipeline.project.layout import ModelPaths, job_file
 from paritygate.pipeline.project.receipts import require_passed
 from paritygate.pipeline.project.sources.freshness import require_as_planned
 from paritygate.pipeline.project.stored import read_job, stored_graphs
 from paritygate.pipeline.project.workspaces import stage_workspace
-from paritygate.pipeline.workflows.steps import steps_for
 from paritygate.schemas.jobs import GateJob
 from paritygate.stages._gate import run_gate
 

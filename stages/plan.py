@@ -4,7 +4,7 @@ import shutil
 
 from paritygate.pipeline._support.files import fresh_folder, write_json
 from paritygate.pipeline._support.process.workspace import stated_threads
-from paritygate.pipeline.frontends.export.warming import warm_torch
+from paritygate.pipeline.model.exporters.warming import warm_torch
 from paritygate.pipeline.project import layout
 from paritygate.pipeline.project.replace import recover_release
 from paritygate.pipeline.project.settings.load import load_params

@@ -1,11 +1,11 @@
 """Simplify the exported graph with onnxsim."""
 
 from paritygate.pipeline._support.files import fresh_folder
+from paritygate.pipeline.judge.steps import steps_for
 from paritygate.pipeline.project.layout import ModelPaths, job_file
 from paritygate.pipeline.project.receipts import require_passed, write_receipt
 from paritygate.pipeline.project.stored import stored_export
 from paritygate.pipeline.project.workspaces import stage_workspace
-from paritygate.pipeline.workflows.steps import steps_for
 
 
 def run(model: str) -> None:

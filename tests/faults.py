@@ -170,7 +170,7 @@ def miscompile(fault, only_with=None):
     """
     from dataclasses import replace
 
-    from paritygate.pipeline.workflows.convert import routes, sources, target
+    from paritygate.pipeline.convert import routes, sources, target
 
     def faulty(graphs, job, route, skipped, workspace, *more, **named):
         route = "onnx" if route in ("torchscript", "lowered") else route

@@ -5,12 +5,12 @@ from functools import partial
 
 from paritygate.pipeline.backends.base import usual_arithmetic
 from paritygate.pipeline.backends.onnx.sessions import open_onnx
+from paritygate.pipeline.convert.target import rebuild
+from paritygate.pipeline.judge.trial import Trial
 from paritygate.pipeline.project.settings.load import load_params
 from paritygate.pipeline.project.stored import stored_graphs
 from paritygate.pipeline.project.workspaces import stage_workspace
-from paritygate.pipeline.workflows.convert.target import rebuild
-from paritygate.pipeline.workflows.jobs import gate_job
-from paritygate.pipeline.workflows.judge.trial import Trial
+from paritygate.pipeline.settings.jobs import gate_job
 from paritygate.schemas.jobs import ConvertJob
 from paritygate.schemas.records import Conversion
 from tests import faults

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from paritygate.pipeline._support.process.workspace import outside_workspace
-from paritygate.pipeline.devices.emulator.environment import emulated_python
+from paritygate.pipeline.places.emulator.environment import emulated_python
 from paritygate.schemas.bundle import Runtime
 
 SCRIPT = """

@@ -4,8 +4,8 @@ import numpy as np
 
 from paritygate.pipeline.data.labels.read import read_labels
 from paritygate.pipeline.data.ports import input_port
+from paritygate.pipeline.evaluate.scoring.scorers import make_scorer
 from paritygate.pipeline.gate.reference import Reference
-from paritygate.pipeline.workflows.metrics.scorers import make_scorer
 from paritygate.schemas.limits import Limits
 from paritygate.schemas.params import Input, Output
 from paritygate.schemas.records import Member, SampleEntry, SampleIndex

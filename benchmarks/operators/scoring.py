@@ -16,9 +16,9 @@ from paritygate.pipeline._support.arrays import read_samples
 from paritygate.pipeline._support.files import fresh_folder
 from paritygate.pipeline._support.process.warm import keep_warm
 from paritygate.pipeline.backends.base import LOWERED
+from paritygate.pipeline.convert.routes import FloatBuild, RouteSearch
 from paritygate.pipeline.passes.registry import REPAIRS
-from paritygate.pipeline.workflows.convert.routes import FloatBuild, RouteSearch
-from paritygate.pipeline.workflows.one_model import ModelRun
+from paritygate.pipeline.standalone.run import ModelRun
 
 TARGETS = {
     "ncnn": {"backend": "ncnn", "precision": "fp32"},

@@ -12,12 +12,12 @@ from paritygate.pipeline._support.process.warm import Template
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline._support.versions import versions
 from paritygate.pipeline.backends.int8 import Decisions, Kernels
-from paritygate.pipeline.devices.arm64 import Arm64
-from paritygate.pipeline.devices.base import Device, Runnable
-from paritygate.pipeline.devices.cpu import host_is_arm
-from paritygate.pipeline.devices.registry import device_named, kind_of
-from paritygate.pipeline.devices.session import Session
 from paritygate.pipeline.passes.registry import LOWERINGS
+from paritygate.pipeline.places.arm64 import Arm64
+from paritygate.pipeline.places.base import Place, Runnable
+from paritygate.pipeline.places.cpu import host_is_arm
+from paritygate.pipeline.places.registry import kind_of, place_named
+from paritygate.pipeline.places.session import Session
 from paritygate.schemas.bundle import Runtime
 from paritygate.schemas.jobs import ConvertJob
 from paritygate.schemas.params import App, Arithmetic, Size, Target, Tools
@@ -183,8 +183,8 @@ class Backend(ABC):
         )
 
     @property
-    def gate_device(self) -> Device:
-        return device_named(self.devices[0])
+    def gate_device(self) -> Place:
+        return place_named(self.devices[0])
 
     def open(self, files: Sequence[Path], interface: Interface, arithmetic: str, workspace: Workspace) -> Session:
         """Loads a build's files on the device that the gate uses.
@@ -271,7 +271,7 @@ class Backend(ABC):
         for device in target.devices:
             if kind_of(device) not in self.devices[1:]:
                 yield f"devices: {self.name} cannot run on `{device}`. {choose_from(device, self.devices[1:])}"
-            elif problem := device_named(device).problem():
+            elif problem := place_named(device).problem():
                 yield f"devices: {problem}"
         if target.arithmetic == "fp16" and target.precision == "fp32":
             yield "arithmetic: fp16 is for a lower precision. Use precision: fp16."

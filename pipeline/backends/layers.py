@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from paritygate.pipeline._support.arrays import Array, Arrays, relative_error
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline.backends.base import Backend, LayerError, LayerInfo
-from paritygate.pipeline.devices.base import Device, Runnable
-from paritygate.pipeline.devices.blobs import TensorSummary
-from paritygate.pipeline.devices.emulator import budget
-from paritygate.pipeline.devices.session import Session
+from paritygate.pipeline.places.base import Place, Runnable
+from paritygate.pipeline.places.blobs import TensorSummary
+from paritygate.pipeline.places.emulator import budget
+from paritygate.pipeline.places.session import Session
 from paritygate.schemas.ports import Port
 
 
@@ -25,7 +25,7 @@ class Layers:
     sample: Arrays
     workspace: Workspace
 
-    def errors_on(self, device: Device) -> list[LayerError]:
+    def errors_on(self, device: Place) -> list[LayerError]:
         """The error that each layer adds on the device. If all would take many minutes, only the riskiest run."""
         layers = self.backend.layers(self.model, self.workspace)
         with self._open_here([], [name for layer in layers for name in (*layer.inputs, layer.output)]) as session:
@@ -112,7 +112,7 @@ def _work(layer: LayerInfo, tensors: Mapping[str, TensorSummary]) -> float:
 
 
 def layer_errors(
-    backend: Backend, model: Runnable, sample: Arrays, device: Device, workspace: Workspace
+    backend: Backend, model: Runnable, sample: Arrays, device: Place, workspace: Workspace
 ) -> list[LayerError]:
     """Runs one sample on the device and on this computer, and compares the layers, in the order that they run."""
     return Layers(backend, model, sample, workspace).errors_on(device)

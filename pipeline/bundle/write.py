@@ -8,7 +8,7 @@ from paritygate.pipeline._support.files import write_json, write_text
 from paritygate.pipeline.backends import backend_named
 from paritygate.pipeline.bundle import texts
 from paritygate.pipeline.bundle.vectors import VECTORS, Examples, write_vector
-from paritygate.pipeline.devices.program_text import joined_text, program_text
+from paritygate.pipeline.places.program_text import joined_text, program_text
 from paritygate.schemas.bundle import Bundle, WholeBundle
 from paritygate.schemas.jobs import ConvertJob
 from paritygate.schemas.params import Size

@@ -9,7 +9,7 @@ from paritygate.pipeline._support.arrays import Arrays
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline.backends.base import LayerError
 from paritygate.pipeline.backends.onnx.sessions import open_onnx
-from paritygate.pipeline.devices.session import Session
+from paritygate.pipeline.places.session import Session
 from paritygate.schemas.ports import Interface
 
 Opener = Callable[[], Session]

@@ -4,15 +4,15 @@ from contextlib import suppress
 from pathlib import Path
 
 from paritygate.pipeline._support.errors import GateError
+from paritygate.pipeline.judge.audit import audit_file
+from paritygate.pipeline.judge.fp16_range import range_warnings
+from paritygate.pipeline.model.exported import Graph, Graphs
 from paritygate.pipeline.project.layout import DIAGNOSIS, ModelPaths
 from paritygate.pipeline.project.receipts import require_current, require_passed
 from paritygate.pipeline.project.reports import write_audit_report
 from paritygate.pipeline.project.stored import stored_graphs
 from paritygate.pipeline.project.workspaces import stage_workspace
-from paritygate.pipeline.workflows.jobs import gate_job
-from paritygate.pipeline.workflows.judge.audit import audit_file
-from paritygate.pipeline.workflows.judge.fp16_range import range_warnings
-from paritygate.pipeline.workflows.results import Graph, Graphs
+from paritygate.pipeline.settings.jobs import gate_job
 from paritygate.schemas.params import Params
 from paritygate.schemas.verdict import Verdict
 

@@ -14,12 +14,12 @@ from paritygate.pipeline.data.build import build_samples
 from paritygate.pipeline.data.labels.read import read_labels
 from paritygate.pipeline.data.samples import counted_in_words
 from paritygate.pipeline.data.streams import step_index
+from paritygate.pipeline.judge.dry_run import dry_run
 from paritygate.pipeline.project.dvc_graph import dvc_repo
 from paritygate.pipeline.project.settings.load import load_params
 from paritygate.pipeline.project.settings.plan import Planner
 from paritygate.pipeline.project.sources.freshness import known_sources
-from paritygate.pipeline.workflows.jobs import ModelJobs
-from paritygate.pipeline.workflows.rehearsal import rehearse
+from paritygate.pipeline.settings.jobs import ModelJobs
 from paritygate.schemas.jobs import source_of
 from paritygate.schemas.records import SampleIndex
 
@@ -31,7 +31,7 @@ def check_project() -> Iterator[str]:
     inputs = {path for job in filter(None, map(source_of, jobs.values())) for path in known_sources(job, planner.facts)}
     for name, model in planner.params.models.items():
         if all(Path(path).exists() for path in filter(None, [model.calibration, model.validation, model.tokenizer])):
-            index = _rehearsed(planned := planner.model_jobs(name), planner)
+            index = _after_dry_run(planned := planner.model_jobs(name), planner)
             samples, labels = counted_in_words(index), planned.gate_export.labels
             if labels and all(map(os.path.exists, labels.paths.values())):
                 warnings = read_labels(labels.outputs, step_index(index) if model.state else index).warnings
@@ -44,7 +44,7 @@ def check_project() -> Iterator[str]:
     yield from (f"Warning: {warning}" for warning in _project_warnings(sorted(inputs)))
 
 
-def _rehearsed(jobs: ModelJobs, planner: Planner) -> SampleIndex:
+def _after_dry_run(jobs: ModelJobs, planner: Planner) -> SampleIndex:
     """The reference runs too, unless another stage is yet to make what it needs."""
     export = jobs.export
     files = [location for function in export.functions if (location := split_function(function)[0]).endswith(".py")]
@@ -52,7 +52,7 @@ def _rehearsed(jobs: ModelJobs, planner: Planner) -> SampleIndex:
         workspace = replace(workspace, tools=planner.params.tools)
         samples = build_samples(jobs.calibrate, fresh_folder(workspace.scratch / "samples"), workspace)[0]
         if all(map(os.path.exists, [*(one.checkpoint for one in export.networks), *export.code, *files])):
-            rehearse(jobs, samples, workspace)
+            dry_run(jobs, samples, workspace)
         return samples.index
 
 

@@ -4,6 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from paritygate.pipeline._support.errors import UserError
+from paritygate.pipeline.judge.target import Judged
 from paritygate.pipeline.project.layout import ModelPaths
 from paritygate.pipeline.project.receipts import require_current, require_passed
 from paritygate.pipeline.project.replace import replace_release
@@ -13,7 +14,6 @@ from paritygate.pipeline.project.stored import read_verdict, stored_graphs, stor
 from paritygate.pipeline.release.assemble import write_release
 from paritygate.pipeline.release.difference import diff_releases
 from paritygate.pipeline.release.inputs import Inputs
-from paritygate.pipeline.workflows.judge.target import Judged
 from paritygate.schemas.difference import Allowances, ReleaseDifference
 from paritygate.schemas.manifest import Manifest
 

@@ -13,8 +13,8 @@ from paritygate.pipeline._support.pretrained import computes_positions, require_
 from paritygate.pipeline._support.process.workspace import outside_workspace
 from paritygate.pipeline._support.templates import Templates
 from paritygate.pipeline.data.inference import array_inputs
-from paritygate.pipeline.frontends.checkpoints.forms import form_of
-from paritygate.pipeline.frontends.checkpoints.inspecting import seen_in
+from paritygate.pipeline.model.checkpoints.forms import form_of
+from paritygate.pipeline.model.checkpoints.inspecting import seen_in
 from paritygate.pipeline.project.settings.load import FILL_IN
 
 _TEMPLATES = Path(__file__).with_name("templates")

@@ -2,10 +2,11 @@
 
 from paritygate.pipeline._support.errors import GateError
 from paritygate.pipeline._support.files import SchemaT, read_json
+from paritygate.pipeline.convert.converted import Converted
 from paritygate.pipeline.data.samples import Samples
+from paritygate.pipeline.model.exported import Exported, Graph, Graphs
 from paritygate.pipeline.project.layout import RECORDINGS, ModelPaths, Step, job_file
-from paritygate.pipeline.workflows.jobs import ModelJobs
-from paritygate.pipeline.workflows.results import Converted, Exported, Graph, Graphs
+from paritygate.pipeline.settings.jobs import ModelJobs
 from paritygate.schemas import jobs
 from paritygate.schemas.verdict import Verdict
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from paritygate.pipeline._support.errors import GateError, ToolError, UserError
+from paritygate.pipeline.convert.tune import tune_target
 from paritygate.pipeline.project.layout import PARAMS, ModelPaths
 from paritygate.pipeline.project.receipts import require_passed
 from paritygate.pipeline.project.settings.plan import Planner
@@ -10,7 +11,6 @@ from paritygate.pipeline.project.settings.save import save_quantize
 from paritygate.pipeline.project.stored import stored_graphs
 from paritygate.pipeline.project.workspaces import stage_workspace
 from paritygate.pipeline.quantize.results import describe
-from paritygate.pipeline.workflows.tune import tune_target
 from paritygate.schemas.params import Quantize
 
 

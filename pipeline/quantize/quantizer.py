@@ -9,9 +9,9 @@ from paritygate.pipeline._support.progress import counted, working
 from paritygate.pipeline.backends.base import Backend, Calibration, Source
 from paritygate.pipeline.backends.clipping import CLIPPING
 from paritygate.pipeline.backends.int8 import Decisions, Kernels
-from paritygate.pipeline.devices.base import Runnable
-from paritygate.pipeline.devices.cpu import Cpu
-from paritygate.pipeline.devices.session import Session
+from paritygate.pipeline.places.base import Runnable
+from paritygate.pipeline.places.cpu import Cpu
+from paritygate.pipeline.places.session import Session
 from paritygate.pipeline.quantize.choosing import choose
 
 CLIPPING_SAMPLES = 128

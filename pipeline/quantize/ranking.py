@@ -8,8 +8,8 @@ from pathlib import Path
 from paritygate.pipeline._support.arrays import Arrays, evenly
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline._support.progress import counted
-from paritygate.pipeline.devices.base import Runnable
-from paritygate.pipeline.devices.cpu import Cpu
+from paritygate.pipeline.places.base import Runnable
+from paritygate.pipeline.places.cpu import Cpu
 from paritygate.schemas.ports import Interface
 
 SAMPLES = 8

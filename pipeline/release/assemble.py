@@ -13,12 +13,12 @@ from paritygate.pipeline._support.text import as_markdown
 from paritygate.pipeline.bundle.class_names import public_class_names
 from paritygate.pipeline.bundle.vectors import VECTORS
 from paritygate.pipeline.data.samples import SAMPLES_FILE
-from paritygate.pipeline.devices.simulator import Simulator
+from paritygate.pipeline.judge.target import Judged
+from paritygate.pipeline.model.exported import Graphs
+from paritygate.pipeline.places.simulator import Simulator
 from paritygate.pipeline.release.contents import MANIFEST, SUMS, sums_text
 from paritygate.pipeline.release.inputs import Inputs
 from paritygate.pipeline.release.public import Publisher, public_model_settings, public_output_settings, without_places
-from paritygate.pipeline.workflows.judge.target import Judged
-from paritygate.pipeline.workflows.results import Graphs
 from paritygate.schemas.manifest import Attempt, Manifest, ReleasedGraph, ReleasedTarget
 from paritygate.schemas.params import Output
 from paritygate.schemas.ports import Interface

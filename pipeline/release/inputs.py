@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
 
-from paritygate.pipeline.workflows.jobs import ModelJobs
+from paritygate.pipeline.settings.jobs import ModelJobs
 from paritygate.schemas.records import ABSENT, Sources
 
 OUTSIDE = "(outside the project)"

@@ -18,17 +18,17 @@ from paritygate.pipeline.bundle.results import padding_cause, read_results
 from paritygate.pipeline.bundle.vectors import Vectors, vector_kinds, vector_limits
 from paritygate.pipeline.bundle.write import SPEC
 from paritygate.pipeline.data.loop import run_stream
-from paritygate.pipeline.devices.arm64 import Arm64
-from paritygate.pipeline.devices.base import Runnable
-from paritygate.pipeline.devices.cpu import Cpu
-from paritygate.pipeline.devices.registry import device_named, kind_of
-from paritygate.pipeline.devices.ssh import Ssh
 from paritygate.pipeline.diagnosis.lab import Fp16Trials, Lab
 from paritygate.pipeline.diagnosis.run import diagnose
 from paritygate.pipeline.gate.arm_limits import arm_limits
 from paritygate.pipeline.gate.costs import hold_to_limits, version_warnings
 from paritygate.pipeline.gate.streams import course_of
 from paritygate.pipeline.gate.verdicts import verdict_of
+from paritygate.pipeline.places.arm64 import Arm64
+from paritygate.pipeline.places.base import Runnable
+from paritygate.pipeline.places.cpu import Cpu
+from paritygate.pipeline.places.registry import kind_of, place_named
+from paritygate.pipeline.places.ssh import Ssh
 from paritygate.pipeline.release.contents import changes, read_manifest
 from paritygate.schemas.bundle import Bundle
 from paritygate.schemas.limits import Limits
@@ -66,7 +66,7 @@ def verify_release(
     }
     if kind_of(device) not in known:
         raise UserError(f"No target of this release runs on `{device}`. {choose_from(device, sorted(known))}")
-    if problem := device_named(device).problem():
+    if problem := place_named(device).problem():
         raise UserError(f"--device: {problem}")
     problems = list(changes(folder, manifest))
     causes = [Cause(kind="release_changed", message=problem, fix="Copy the release again.") for problem in problems]
@@ -107,7 +107,7 @@ class _Target:
             return self._judge(bundle, vectors, got, limits, "elsewhere", {})
         if name != Cpu.kind and kind_of(name) not in backend.devices:
             return TargetResult(status="not run", reason=f"{backend.name} has no {name}")
-        device = backend.gate_device if name == Cpu.kind else device_named(name)
+        device = backend.gate_device if name == Cpu.kind else place_named(name)
         model = self._runnable(name, bundle.tested.tail)
         try:
             with device.open(model, self.workspace) as session:

@@ -7,7 +7,7 @@ from paritygate.pipeline._support.errors import Unavailable
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline.backends import BACKENDS, backend_named
 from paritygate.pipeline.data.samples import Samples
-from paritygate.pipeline.devices.registry import DEVICES, device_named
+from paritygate.pipeline.places.registry import PLACES, place_named
 from paritygate.schemas.params import Tools
 from paritygate.schemas.ports import Interface
 
@@ -26,14 +26,14 @@ def workspace(tmp_path):
 
 
 def test_every_backends_devices_exist_and_describe_themselves():
-    assert {kind for name in BACKENDS for kind in backend_named(name).devices} == set(DEVICES)
-    assert device_named("board:A1").describe() == "the board A1"
+    assert {kind for name in BACKENDS for kind in backend_named(name).devices} == set(PLACES)
+    assert place_named("board:A1").describe() == "the board A1"
 
 
 def test_the_cpu_shares_a_long_run_out(released, workspace, monkeypatch):
     monkeypatch.setenv("PARITYGATE_THREADS", "3")
     samples, model = Samples(released / "artifacts/net/calibrate/output").stored, runnable(released, "mnn")
-    with device_named("cpu").open(model, workspace) as session:
+    with place_named("cpu").open(model, workspace) as session:
         one_by_one = [session.run(sample) for sample in samples]
         shared = list(session.run_all(samples, range(32), "Running"))
         assert len(session.copies) == 2
@@ -42,4 +42,4 @@ def test_the_cpu_shares_a_long_run_out(released, workspace, monkeypatch):
 
 def test_the_simulator_runs_no_file(released, workspace):
     with pytest.raises(Unavailable, match="needs a board"):
-        device_named("simulator").open(runnable(released, "rknn"), workspace)
+        place_named("simulator").open(runnable(released, "rknn"), workspace)

@@ -9,11 +9,11 @@ import onnxruntime
 import pytest
 
 from paritygate.pipeline._support.errors import GateError
-from paritygate.pipeline.devices.blobs import Blob
 from paritygate.pipeline.diagnosis.layers.matching import Matcher
+from paritygate.pipeline.judge.compare import compare_files
+from paritygate.pipeline.places.blobs import Blob
 from paritygate.pipeline.project.audit import audit
 from paritygate.pipeline.project.settings.load import load_params
-from paritygate.pipeline.workflows.judge.compare import compare_files
 from tests import faults as f
 from tests.injection import diagnosed
 from tests.project import image_input, targets
@@ -125,7 +125,7 @@ def test_an_output_beyond_fp16_is_blocked_where_the_host_hides_it_and_audit_warn
 
 
 def test_a_fault_that_exposing_hides_is_said_so(exported, monkeypatch):
-    from paritygate.pipeline.devices.session import Session
+    from paritygate.pipeline.places.session import Session
 
     project = exported("Classifier")
     real = Session.trace

@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.gate_kinds import outcome
 from benchmarks.made_outputs import FAMILIES
-from paritygate.pipeline.workflows.judge.compare import compare_files
+from paritygate.pipeline.judge.compare import compare_files
 from tests.project import SHARED
 
 

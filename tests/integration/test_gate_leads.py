@@ -8,7 +8,7 @@ from torch import nn
 from paritygate.pipeline.gate.limits import merged_limits
 from paritygate.pipeline.gate.reference import saved_reference
 from paritygate.pipeline.gate.runs import judge_run
-from paritygate.pipeline.workflows.one_model import ModelRun
+from paritygate.pipeline.standalone.run import ModelRun
 
 ROWS = torch.randn(24, 1, 128, 16, generator=torch.Generator().manual_seed(0))
 

@@ -14,10 +14,10 @@ import paritygate
 from paritygate.pipeline._support.installing import cache_folder
 from paritygate.pipeline.backends.mnn.backend import Mnn
 from paritygate.pipeline.backends.ncnn.fp32_layers import ALWAYS_FP32
-from paritygate.pipeline.devices import cpu
-from paritygate.pipeline.devices.emulator import budget
-from paritygate.pipeline.workflows.convert.hardening import Hardening
-from paritygate.pipeline.workflows.phone import choosing
+from paritygate.pipeline.convert.fp16_repair import Fp16Repair
+from paritygate.pipeline.evaluate import budget as choosing
+from paritygate.pipeline.places import cpu
+from paritygate.pipeline.places.emulator import budget
 from tests.hazards import Hazard, samples_of
 from tests.phone import arm_python, on_a_phone
 
@@ -192,10 +192,10 @@ def test_a_crash_in_a_repair_that_was_not_needed_leaves_the_build_that_passed(tm
             raise paritygate.ToolError("MNN's converter crashed (SIGSEGV)")
         return real(self, source, job, precision, folder, *more)
 
-    screen = Hardening._screen
+    screen = Fp16Repair._screen
     monkeypatch.setattr(Mnn, "build", build)
-    monkeypatch.setattr(Hardening, "_screen", lambda self: screen(self) or True)  # as if a value came near overflow
-    monkeypatch.setattr(Hardening, "_fitted_into_fp16", lambda self: self._built)
+    monkeypatch.setattr(Fp16Repair, "_screen", lambda self: screen(self) or True)  # as if a value came near overflow
+    monkeypatch.setattr(Fp16Repair, "_fitted_into_fp16", lambda self: self._built)
     assert converted("sliced_ids", "mnn", tmp_path, emulate=False).passed and builds.count("fp16") == 3
 
 

@@ -12,7 +12,7 @@ from PIL import Image
 
 from paritygate.pipeline._support.errors import UserError
 from paritygate.pipeline.data.images import fit_pixels
-from paritygate.pipeline.frontends.export.flat import Flat
+from paritygate.pipeline.model.exporters.flat import Flat
 from tests.project import image_input, pictures, trained
 
 ASCII = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}

@@ -18,8 +18,8 @@ from sentence_transformers.sentence_transformer import modules as st
 import paritygate
 from paritygate.pipeline.data.images import fit_pixels, to_tensor
 from paritygate.pipeline.data.ports import input_port
-from paritygate.pipeline.frontends.checkpoints.image_processor import ImageProcessor
-from paritygate.pipeline.frontends.checkpoints.pretrained import load_pretrained
+from paritygate.pipeline.model.checkpoints.image_processor import ImageProcessor
+from paritygate.pipeline.model.checkpoints.pretrained import load_pretrained
 from paritygate.schemas.params import Input
 from tests.project import pictures
 

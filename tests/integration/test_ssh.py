@@ -9,7 +9,7 @@ import pytest
 
 import paritygate
 from paritygate.pipeline._support.errors import GateError, Unavailable, UserError
-from paritygate.pipeline.devices.ssh_session import describe_cpu
+from paritygate.pipeline.places.ssh_session import describe_cpu
 from paritygate.pipeline.release.difference import diff_releases
 from paritygate.schemas.difference import Allowances
 from tests.integration.test_parts import DECIDING, in_parts

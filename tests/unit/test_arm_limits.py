@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 
 from paritygate.pipeline._support.errors import UserError
+from paritygate.pipeline.evaluate.budget import BUDGET, hardest_first, within_budget
 from paritygate.pipeline.gate.arm_limits import arm_limits, for_the_hardest
 from paritygate.pipeline.gate.limits import merged_limits
 from paritygate.pipeline.gate.reference import saved_reference
 from paritygate.pipeline.gate.runs import judge_run
-from paritygate.pipeline.workflows.phone.choosing import BUDGET, hardest_first, within_budget
 from paritygate.schemas.limits import Limits
 from paritygate.schemas.params import Output
-from paritygate.schemas.records import Strain
+from paritygate.schemas.records import SampleLoad
 
 
 def test_a_users_fp16_limit_can_loosen_arms_but_never_tighten_it():
@@ -50,7 +50,7 @@ def test_an_unknown_precision_is_an_error():
 
 
 def strains(*rows):
-    return {at: Strain(loudest=loud, quietest=quiet, work=work) for at, (loud, quiet, work) in enumerate(rows)}
+    return {at: SampleLoad(loudest=loud, quietest=quiet, work=work) for at, (loud, quiet, work) in enumerate(rows)}
 
 
 def test_the_worst_the_loudest_the_quietest_and_each_size_come_first():

@@ -9,7 +9,7 @@ import torch
 from safetensors.torch import save_file
 
 from paritygate.pipeline._support.errors import UserError
-from paritygate.pipeline.frontends.checkpoints.load import load_module
+from paritygate.pipeline.model.checkpoints.load import load_module
 from paritygate.schemas.jobs import ExportJob
 from tests.project import trained
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.utils._pytree import tree_leaves
 
-from paritygate.pipeline.frontends.export.decompositions import DECOMPOSITIONS, aten
+from paritygate.pipeline.model.exporters.decompositions import DECOMPOSITIONS, aten
 
 torch.manual_seed(0)
 TIED, APART = torch.randint(-3, 4, (2, 3, 5, 7)) / 2, torch.randn(2, 3, 5, 7)

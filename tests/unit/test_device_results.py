@@ -5,14 +5,14 @@ import pytest
 
 from paritygate import UserError
 from paritygate.pipeline.bundle.results import padding_cause, read_results
-from paritygate.pipeline.devices.program import version_number
 from paritygate.pipeline.gate.costs import hold_to_limits, version_warnings
 from paritygate.pipeline.gate.limits import merged_limits
 from paritygate.pipeline.gate.reference import saved_reference
 from paritygate.pipeline.gate.runs import judge_run
 from paritygate.pipeline.gate.unused_limits import unused_limits
 from paritygate.pipeline.gate.verdicts import verdict_of
-from paritygate.pipeline.workflows.judge.effects import output_change
+from paritygate.pipeline.judge.resize_effects import output_change
+from paritygate.pipeline.places.program import version_number
 from paritygate.schemas.bundle import Runtime
 from paritygate.schemas.limits import Limits
 from paritygate.schemas.ports import Port

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from paritygate.pipeline.gate.texts import as_codes
 from paritygate.pipeline.gate.verdicts import verdict_of
+from paritygate.pipeline.judge.compare import compare_files
 from paritygate.pipeline.report.text import describe_verdict
-from paritygate.pipeline.workflows.judge.compare import compare_files
 from tests.judging import failures, judged
 
 LOGITS = np.random.default_rng(0).normal(size=(32, 50)) + 8

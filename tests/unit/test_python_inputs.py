@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 import paritygate
-from paritygate.pipeline.workflows.one_model import ModelRun
+from paritygate.pipeline.standalone.run import ModelRun
 from paritygate.schemas import Verdict
 
 ROWS = list(torch.randn(4, 1, 4))

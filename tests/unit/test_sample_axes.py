@@ -8,10 +8,10 @@ from torch import nn
 from paritygate import UserError
 from paritygate.pipeline._support.process.workspace import outside_workspace
 from paritygate.pipeline.data.decode import with_batch_axis
-from paritygate.pipeline.frontends.in_memory import Snapshot
+from paritygate.pipeline.model.in_memory import Snapshot
 from paritygate.pipeline.project.starter import starting_params
-from paritygate.pipeline.workflows.given_samples import settle_samples
-from paritygate.pipeline.workflows.sample_axes import checkpoint_parameters
+from paritygate.pipeline.standalone.batch_axis import checkpoint_parameters
+from paritygate.pipeline.standalone.samples import settle_samples
 
 
 def given(form, shape, folder):

@@ -22,8 +22,8 @@ from paritygate.pipeline.backends.base import (
     usual_arithmetic,
 )
 from paritygate.pipeline.backends.int8 import Kernels
-from paritygate.pipeline.devices.base import Runnable
-from paritygate.pipeline.devices.session import Session
+from paritygate.pipeline.places.base import Runnable
+from paritygate.pipeline.places.session import Session
 from paritygate.schemas.jobs import ConvertJob
 from paritygate.schemas.params import Size, Target, Tools
 from paritygate.schemas.ports import Interface

@@ -11,8 +11,8 @@ import numpy as np
 from paritygate.pipeline._support.arrays import Array, Arrays
 from paritygate.pipeline._support.progress import counted
 from paritygate.pipeline.backends.clipping import BINS, Statistics, histogram
-from paritygate.pipeline.devices.blobs import RunnerWorker
-from paritygate.pipeline.devices.session import Session
+from paritygate.pipeline.places.blobs import RunnerWorker
+from paritygate.pipeline.places.session import Session
 
 
 def gather(names: list[str], samples: Sequence[Arrays], open_float: Callable[[], Session], scratch: Path) -> Statistics:

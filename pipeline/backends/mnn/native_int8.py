@@ -12,8 +12,8 @@ from paritygate.pipeline.backends.mnn import magnitudes, scales
 from paritygate.pipeline.backends.mnn.convert import deliver, tools_child
 from paritygate.pipeline.backends.mnn.formats import Net
 from paritygate.pipeline.data.images import to_tensor
-from paritygate.pipeline.devices.session import Session
 from paritygate.pipeline.passes.graphs import load_graph
+from paritygate.pipeline.places.session import Session
 from paritygate.schemas.ports import Interface, Port
 
 

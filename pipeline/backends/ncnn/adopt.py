@@ -10,7 +10,7 @@ from paritygate.pipeline._support.errors import ToolError, UserError
 from paritygate.pipeline.backends.adopting import Adoption, in_natural_order
 from paritygate.pipeline.backends.ncnn.formats import Layer, read_param
 from paritygate.pipeline.backends.ncnn.pnnx import NO_BATCH_AXIS
-from paritygate.pipeline.devices.session import Session
+from paritygate.pipeline.places.session import Session
 from paritygate.schemas.ports import Interface
 
 Open = Callable[[list[Path], Interface], Session]

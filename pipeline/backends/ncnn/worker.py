@@ -10,7 +10,7 @@ import numpy as np
 from paritygate.pipeline._support.arrays import Array, Arrays
 from paritygate.pipeline.backends.ncnn.formats import read_param
 from paritygate.pipeline.backends.ncnn.runner import Model
-from paritygate.pipeline.devices.blobs import Blob, RunnerWorker
+from paritygate.pipeline.places.blobs import Blob, RunnerWorker
 
 
 class _WeightCounter(ncnn.ModelBin):  # type: ignore[misc]

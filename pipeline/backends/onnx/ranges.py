@@ -9,7 +9,7 @@ from paritygate.pipeline._support.arrays import FP16_MAX, WINOGRAD_GROWTH, Array
 from paritygate.pipeline.backends.onnx.work import work_per_value
 from paritygate.pipeline.passes.graphs import attribute, constant, constant_input, leads_to_a_layer, may_use_winograd
 from paritygate.pipeline.passes.node_names import ACTIVATIONS, MOVES
-from paritygate.schemas.records import Ranges, Strain
+from paritygate.schemas.records import Ranges, SampleLoad
 
 TAPS = "paritygate_ranges"
 _NO_NEW_VALUES = MOVES | ACTIVATIONS | {"Concat", "Expand", "MaxPool", "AveragePool", "GlobalAveragePool", "Resize"}
@@ -66,7 +66,7 @@ class RangeScan:
         never_zero = peaks[:, varies & (peaks.min(0) > 0)]
         quietest = (never_zero / never_zero.mean(0)).min(1, initial=1)
         by_run = zip(loudest, quietest, self._work, self._gaps, strict=True)
-        strains = [Strain(loudest=a, quietest=b, work=c, gap=d) for a, b, c, d in by_run]
+        strains = [SampleLoad(loudest=a, quietest=b, work=c, gap=d) for a, b, c, d in by_run]
         return Ranges(
             constants=self._constants,
             activations={str(node.name): peak for node, peak in largest if peak > FP16_MAX},

@@ -7,9 +7,9 @@ from pathlib import Path
 from paritygate.pipeline._support.errors import ToolError, UserError
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline.backends.adopting import Adoption, require_shapes
-from paritygate.pipeline.devices.base import Runnable
-from paritygate.pipeline.devices.cpu import Cpu
-from paritygate.pipeline.devices.session import Session
+from paritygate.pipeline.places.base import Runnable
+from paritygate.pipeline.places.cpu import Cpu
+from paritygate.pipeline.places.session import Session
 from paritygate.schemas.ports import Interface
 
 WORKER = f"{__package__}.worker"

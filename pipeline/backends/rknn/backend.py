@@ -11,9 +11,9 @@ from paritygate.pipeline._support.process.warm import Template
 from paritygate.pipeline.backends.base import Backend, Build, Calibration, Source, refuse_options
 from paritygate.pipeline.backends.int8 import Kernels
 from paritygate.pipeline.backends.rknn.environment import ready_python, rknn_python, toolkit_versions
-from paritygate.pipeline.devices.base import Runnable
-from paritygate.pipeline.devices.registry import kind_of
-from paritygate.pipeline.devices.ssh import Ssh
+from paritygate.pipeline.places.base import Runnable
+from paritygate.pipeline.places.registry import kind_of
+from paritygate.pipeline.places.ssh import Ssh
 from paritygate.schemas.bundle import Runtime
 from paritygate.schemas.jobs import ConvertJob
 from paritygate.schemas.params import App, Size, Target, Tools

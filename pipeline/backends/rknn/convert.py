@@ -15,8 +15,8 @@ from paritygate.pipeline.backends.failures import patience_for, with_last_words
 from paritygate.pipeline.backends.rknn import crashing_rules
 from paritygate.pipeline.backends.rknn.environment import rknn_python
 from paritygate.pipeline.backends.rknn.simulator import SimulatorSession
-from paritygate.pipeline.devices.session import Session
-from paritygate.pipeline.devices.simulator import Simulator
+from paritygate.pipeline.places.session import Session
+from paritygate.pipeline.places.simulator import Simulator
 from paritygate.schemas.jobs import ConvertJob
 from paritygate.schemas.params import App
 from paritygate.schemas.ports import Interface

@@ -10,7 +10,7 @@ from ruamel.yaml import YAML
 
 from paritygate.pipeline._support.arrays import Arrays
 from paritygate.pipeline.backends.rknn.runner import Model
-from paritygate.pipeline.devices.blobs import Blob, RunnerWorker
+from paritygate.pipeline.places.blobs import Blob, RunnerWorker
 
 
 def _require(step: str, status: int | None) -> None:

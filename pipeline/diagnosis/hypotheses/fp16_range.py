@@ -17,11 +17,11 @@ from paritygate.pipeline._support.arrays import (
 from paritygate.pipeline._support.errors import ToolError
 from paritygate.pipeline.backends.base import LayerError
 from paritygate.pipeline.backends.onnx.sessions import open_onnx, open_rounded
-from paritygate.pipeline.devices.blobs import Blob
 from paritygate.pipeline.diagnosis.case import Case
 from paritygate.pipeline.diagnosis.evidence import Finding
 from paritygate.pipeline.gate.runs import errors_by_sample
 from paritygate.pipeline.passes.node_names import before_repairs, module_of
+from paritygate.pipeline.places.blobs import Blob
 from paritygate.schemas.verdict import Cause
 
 BROKEN = 0.02  # of a tensor's size; rounding alone gives a fortieth of that

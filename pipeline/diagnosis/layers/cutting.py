@@ -8,8 +8,8 @@ import onnx_ir as ir
 from paritygate.pipeline._support.arrays import Array, Arrays
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline.backends.onnx.sessions import open_onnx
-from paritygate.pipeline.devices.session import Session
 from paritygate.pipeline.passes.graphs import load_graph, save_graph
+from paritygate.pipeline.places.session import Session
 from paritygate.schemas.ports import Interface, Port
 
 FED = "{}:given"

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from paritygate.pipeline._support.arrays import Array, rms
-from paritygate.pipeline.devices.blobs import Blob
 from paritygate.pipeline.passes.node_names import ACTIVATIONS
+from paritygate.pipeline.places.blobs import Blob
 
 NOT_FINITE = 10.0  # stands for the error of NaN and infinity
 ALIKE = 0.35  # up to this error the values alone identify a tensor

@@ -14,13 +14,13 @@ import numpy as np
 
 from paritygate.pipeline._support.arrays import Array, Arrays
 from paritygate.pipeline._support.files import fresh_folder
-from paritygate.pipeline.devices.blobs import Blob
-from paritygate.pipeline.devices.session import Session
 from paritygate.pipeline.diagnosis.lab import Lab
 from paritygate.pipeline.diagnosis.layers.matching import Match, Matcher, relative_error
 from paritygate.pipeline.gate.judge import rounded
 from paritygate.pipeline.gate.limits import gate_key
 from paritygate.pipeline.passes.node_names import ACTIVATIONS, MOVES, module_of
+from paritygate.pipeline.places.blobs import Blob
+from paritygate.pipeline.places.session import Session
 from paritygate.schemas.verdict import Cause, LayerFigures
 
 if TYPE_CHECKING:

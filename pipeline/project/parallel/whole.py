@@ -4,14 +4,14 @@ import os
 
 from paritygate.pipeline._support.process.warm import keep_warm
 from paritygate.pipeline.backends import backend_named
-from paritygate.pipeline.frontends.export.warming import warm_torch
+from paritygate.pipeline.model.exporters.warming import warm_torch
 from paritygate.pipeline.project.layout import ModelPaths
 from paritygate.pipeline.project.parallel.cluster import DaskExecutor
 from paritygate.pipeline.project.parallel.executor import LocalExecutor, default_slots
 from paritygate.pipeline.project.parallel.run import build, raise_for
 from paritygate.pipeline.project.settings.load import load_params
 from paritygate.pipeline.project.settings.plan import Planner
-from paritygate.pipeline.workflows.jobs import model_jobs
+from paritygate.pipeline.settings.jobs import model_jobs
 
 
 def build_project(slots: int | None, cluster: str | None) -> None:

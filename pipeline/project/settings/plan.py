@@ -10,13 +10,13 @@ from paritygate.pipeline._support.errors import UserError
 from paritygate.pipeline._support.pretrained import require_loadable
 from paritygate.pipeline._support.user_code.functions import require_module, split_function
 from paritygate.pipeline.data.listing import files_in_list, set_files
-from paritygate.pipeline.frontends.checkpoints.forms import form_of
+from paritygate.pipeline.model.checkpoints.forms import form_of
 from paritygate.pipeline.project.dvc_graph import stage_outputs
 from paritygate.pipeline.project.layout import RESERVED_NAMES, job_file
 from paritygate.pipeline.project.settings.load import settings_error
 from paritygate.pipeline.project.sources.hash_cache import FileFacts
-from paritygate.pipeline.workflows.jobs import ModelJobs, model_jobs, variables
-from paritygate.pipeline.workflows.rules import broken_rules
+from paritygate.pipeline.settings.jobs import ModelJobs, model_jobs, variables
+from paritygate.pipeline.settings.rules import broken_rules
 from paritygate.schemas import jobs
 from paritygate.schemas.params import Model, Params, Target
 

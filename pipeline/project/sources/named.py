@@ -8,7 +8,7 @@ from paritygate.pipeline._support.pretrained import folder_files
 from paritygate.pipeline._support.user_code.functions import import_roots
 from paritygate.pipeline.data.labels.files import label_files
 from paritygate.pipeline.data.listing import files_in_list, set_files
-from paritygate.pipeline.frontends.checkpoints.forms import checkpoint_files, external_data_files, form_of
+from paritygate.pipeline.model.checkpoints.forms import checkpoint_files, external_data_files, form_of
 from paritygate.pipeline.project.sources.hash_cache import FileFacts
 from paritygate.schemas.jobs import CalibrateJob, ExportJob, LabelsJob, SourceJob
 

@@ -1,0 +1,136 @@
+"""Exporting a model: first the reference's outputs, before any exporter has touched it, then the graphs."""
+
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from paritygate.pipeline._support.arrays import Arrays, rms, write_samples
+from paritygate.pipeline._support.errors import ToolError, some
+from paritygate.pipeline._support.files import write_json
+from paritygate.pipeline._support.process.workspace import Workspace
+from paritygate.pipeline._support.progress import say, working
+from paritygate.pipeline._support.user_code.watching import Reads
+from paritygate.pipeline.backends.onnx.sessions import open_onnx
+from paritygate.pipeline.convert.warming import warm_backends, warm_onnx_tools
+from paritygate.pipeline.data.samples import Samples
+from paritygate.pipeline.model.checkpoints.forms import form_of
+from paritygate.pipeline.model.exported import LEADS, ONNX, RECORD, TRACED, Exported
+from paritygate.pipeline.model.reference import difference, open_source, open_torch, record_reference
+from paritygate.pipeline.places.session import Session
+from paritygate.schemas.jobs import ExportJob
+from paritygate.schemas.params import Export
+from paritygate.schemas.ports import Interface
+from paritygate.schemas.records import ExportRecord
+
+EXPORTER_CHECK_SAMPLES, EXPORTER_TOLERANCE = 4, 1e-3  # per size; and the relative error at which another is tried
+
+
+def export_model(
+    job: ExportJob, samples: Samples, folder: Path, workspace: Workspace, backends: Iterable[str] = ()
+) -> tuple[Exported, Reads | None]:
+    """Writes the reference's outputs and the graphs into `folder`. Returns them, and what the model's code has read.
+
+    The converters of `backends` are warmed up meanwhile.
+    """
+    warm_onnx_tools()
+    model, form, reads = Exported(job, samples, folder.absolute()), form_of(Path(job.checkpoint)), None
+    with open_source(job, samples, model.folder, workspace) as session:
+        interface, unrepeatable = record_reference(session, model)
+        warm_backends(backends, workspace.tools)  # only now, since the reference has needed every core
+        record = ExportRecord(
+            form=form,
+            interface=interface,
+            torchscript_error="the checkpoint is an ONNX file",
+            unrepeatable=unrepeatable,
+        )
+        if form != "onnx":
+            _export_from_torch(session, model, record, workspace)
+            reads = session.child.call("reads")
+    if _describe_graph(folder / ONNX, record):
+        _record_leads(model, record.interface, workspace)
+    write_json(folder / RECORD, record)
+    return Exported(job, samples, folder), reads
+
+
+def _export_from_torch(session: Session, model: Exported, record: ExportRecord, workspace: Workspace) -> None:
+    job, folder, example = model.job, model.folder, model.samples.stored[0]
+    if learning := session.child.call("changed_statistics"):
+        record.unrepeatable = f"running it changed {some(learning, 2)}"
+    with working("Exporting to ONNX"):
+        export = partial(session.child.call, "export", example, record.interface)
+        record.exporter = export(job.export, workspace.scratch, folder / ONNX)
+        record.exporters_tried = [record.exporter]
+        is_right = partial(_is_right, record.interface, model, workspace)
+        may_be_better = job.export.exporter == "auto" and record.exporter != "dynamo"
+        if may_be_better and not (record.unrepeatable or is_right(folder / ONNX)):
+            record.exporters_tried.append("dynamo")
+            with suppress(ToolError):  # the gate then explains the first graph
+                other = workspace.scratch / "other.onnx"
+                export(job.export.model_copy(update={"exporter": "dynamo"}), workspace.scratch, other)
+                if is_right(other):
+                    say("  The TorchScript exporter's graph is wrong, so the dynamo exporter's is used")
+                    record.exporter = "dynamo"
+                    shutil.move(other, folder / ONNX)
+        record.torchscript_error = session.child.call("save_traced", example, folder / TRACED)
+
+
+def _describe_graph(path: Path, record: ExportRecord) -> bool:
+    """Fills in what the graph shows. Returns whether any output is decided from scores, as an argmax is."""
+    import onnx_ir as ir
+
+    from paritygate.pipeline.backends.onnx.leads import deciding_nodes
+    from paritygate.pipeline.passes.graphs import leads_to_a_layer, nodes
+    from paritygate.pipeline.passes.randomness import random_nodes
+
+    graph = ir.load(path, format="protobuf")
+    record.opset, record.picks_rows = graph.opset_imports.get("", 0), any(map(leads_to_a_layer, nodes(graph, "TopK")))
+    record.random_nodes = {str(node.name): node.op_type for node in random_nodes(graph)}
+    return bool(deciding_nodes(graph))
+
+
+def _record_leads(model: Exported, interface: Interface, workspace: Workspace) -> None:
+    """Stores how far each decided value is from a tie, on a scale that all samples share."""
+    raw, scales = workspace.scratch / LEADS, dict[str, list[float]]()
+
+    def measured(session: Session) -> Iterator[Arrays]:
+        for sample, outputs in zip(model.samples.stored, model.reference, strict=True):
+            found = session.child.call("leads", sample)
+            fitting = {name: one for name, one in found.items() if one[0].size == outputs[name].size}
+            for name, (_, scale) in fitting.items():
+                scales.setdefault(name, []).append(scale)
+            yield {name: leads.reshape(outputs[name].shape) for name, (leads, _) in fitting.items()}
+
+    # Of a graph that does not run, its gate says why.
+    with suppress(ToolError), open_onnx(model.folder / ONNX, interface, workspace) as session:
+        samples = write_samples(raw, measured(session))
+        units = {name: rms(np.array(own)) or 1.0 for name, own in scales.items()}
+        write_samples(model.folder / LEADS, ({name: one[name] / units[name] for name in one} for one in samples))
+
+
+def _is_right(interface: Interface, model: Exported, workspace: Workspace, graph: Path) -> bool:
+    """Whether the graph runs, and is close to the reference on a few samples. Its gate then runs them all."""
+    samples = model.samples
+    indices = samples.few(samples.gated(), EXPORTER_CHECK_SAMPLES)
+    try:
+        with open_onnx(graph, interface, workspace) as session:
+            outputs = [session.run(samples.stored[index]) for index in indices]
+    except ToolError:
+        return False
+    pairs = zip(indices, outputs, strict=True)
+    return not any(difference(model.reference[at], one, EXPORTER_TOLERANCE) for at, one in pairs)
+
+
+def source_line(model: Exported, node: str, workspace: Workspace) -> str | None:
+    """The file and line of the model's code that made a node of its graph. It exports the model again to find out."""
+    record = model.record
+    if record.form == "onnx":
+        return None
+    settings = Export.model_validate({"exporter": record.exporter, "opset": record.opset})
+    with open_torch(model.job, record.interface.inputs, workspace) as session:
+        return session.child.call(
+            "line_of", node, model.samples.stored[0], record.interface, settings, workspace.scratch
+        )

@@ -1,0 +1,219 @@
+"""Finding a route, and a set of repairs, with which a model is right in float."""
+
+import itertools
+import shutil
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from paritygate.pipeline._support.arrays import read_samples
+from paritygate.pipeline._support.errors import TimedOut, ToolError, UserError, some
+from paritygate.pipeline._support.files import fresh_folder
+from paritygate.pipeline._support.process.workspace import Workspace
+from paritygate.pipeline._support.progress import quiet, say, working
+from paritygate.pipeline.backends import backend_named
+from paritygate.pipeline.backends.base import LOWERED, Build, NeedsFixedSizes, Source, UnsupportedOperators
+from paritygate.pipeline.convert.bisection import Bisection
+from paritygate.pipeline.convert.fixes import tried_fix, untried_fixes
+from paritygate.pipeline.convert.made_up import record_made_up
+from paritygate.pipeline.convert.sources import WrongCut, open_build, prepare_source
+from paritygate.pipeline.data.ports import as_application
+from paritygate.pipeline.diagnosis.repair_cause import REWRITE, repair_cause
+from paritygate.pipeline.evaluate.recording import record
+from paritygate.pipeline.gate.limits import merged_limits
+from paritygate.pipeline.gate.runs import judge_run, worst_error
+from paritygate.pipeline.model.exported import Graphs
+from paritygate.pipeline.passes.registry import FOR_FP16, LOWERINGS
+from paritygate.schemas.jobs import ConvertJob
+from paritygate.schemas.manifest import Attempt
+from paritygate.schemas.records import Recording, RepairOutcome
+from paritygate.schemas.verdict import Cause
+
+FLOAT_CHECK_SAMPLES = 8  # per size; the gate then runs them all
+_NO_WORSE = 1.1  # times the least error: among wrong builds this close, the earlier route goes on
+
+
+@dataclass
+class FloatBuild:
+    """A model converted in the backend's float precision, with its outputs for some samples."""
+
+    source: Source
+    repairs: RepairOutcome
+    folder: Path
+    build: Build
+    outputs: Path
+    recording: Recording
+    error: float
+    right: bool
+    left_out: dict[str, str] = field(default_factory=dict)  # repairs, each with the reason
+    causes: list[Cause] = field(default_factory=list)  # that block it, whatever the gate finds
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A route that gave a wrong build, or none."""
+
+    route: str
+    outcome: str
+    repairs: RepairOutcome | None
+    built: FloatBuild | None = None
+    error: ToolError | None = None
+
+
+class _NothingToFit(Exception):
+    pass
+
+
+class RouteSearch:
+    """Tries one target's routes in turn. `attempts` lists each with its outcome."""
+
+    def __init__(self, job: ConvertJob, graphs: Graphs, workspace: Workspace) -> None:
+        self._job, self._graphs, self._workspace = job, graphs, workspace
+        self._backend, self._references = backend_named(job.backend), graphs.model.references(job.kinds, job.size)
+        self._numbers = itertools.count()
+        self.attempts: list[Attempt] = []
+
+    def choose(self) -> FloatBuild:
+        """The first build that is right. If none is, the least wrong one, for the gate to judge and explain."""
+        self._backend.prepare(self._workspace.tools)
+        found = self._search()
+        return found if isinstance(found, FloatBuild) else self._for_the_gate_to_explain(found)
+
+    def _search(self) -> FloatBuild | list[Failure]:
+        job, failures = self._job, list[Failure]()
+        for route in self._backend.routes if job.route == "auto" else [job.route]:
+            result = self._try(route, f"Converting to {self._backend.name}, route {route}")
+            if isinstance(result, Failure) and result.built and self._backend.float_precision == "fp16":
+                result = self.fitted_into_fp16(route) or result
+            self.attempts.append(
+                Attempt(route=route, outcome=result.outcome if isinstance(result, Failure) else "right")
+            )
+            if isinstance(result, FloatBuild):
+                return result
+            say(f"  Route {route}: {result.outcome}")
+            failures.append(result)
+        for failure in failures:
+            # Leaving repairs out one by one costs a build each, so only the first route gets that.
+            if built := next(self.with_fewer_repairs(failure, singly=failure is failures[0]), None):
+                self.attempts.append(Attempt(route=failure.route, outcome="right"))
+                return built
+        return failures
+
+    def fitted_into_fp16(self, route: str, without: Collection[str] = ()) -> FloatBuild | Failure | None:
+        """The route's build with its tensors scaled into fp16's range. None if that changes nothing, or gives none."""
+        with suppress(_NothingToFit):
+            result = self._try(route, "Fitting the graph into fp16's range", without, fit=True)
+            return None if isinstance(result, Failure) and not result.built else result
+        return None
+
+    def with_fewer_repairs(self, failure: Failure, singly: bool = True) -> Iterator[FloatBuild]:
+        """The right builds of a route that failed: without each repair that it used, then without them all.
+
+        As few as possible go, since a repair may guard against a fault that these samples do not show.
+        """
+        used = [name for name in failure.repairs.applied if name not in FOR_FP16] if failure.repairs else []
+        used = [] if failure.route == LOWERED else used  # without its lowerings it is the first route again
+        singly &= len(used) > 1 and not isinstance(failure.error, TimedOut)
+        for names in [*([name] for name in used if singly), used] if used else ():
+            result = self._try(failure.route, f"Trying route {failure.route} without {some(names)}", names)
+            if isinstance(result, FloatBuild):
+                result.left_out |= dict.fromkeys(names, f"with {some(names)}, the result was: {failure.outcome}")
+                say(f"  It is right without {some(names)}")
+                yield result
+
+    def _for_the_gate_to_explain(self, failures: list[Failure]) -> FloatBuild:
+        for failure in failures:
+            disproved = failure.repairs.disproved if failure.repairs else {}
+            if disproved := {name: one for name, one in disproved.items() if name not in (*FOR_FP16, *LOWERINGS)}:
+                result = self._try(failure.route, f"Converting with {some(list(disproved))} all the same", prove=False)
+                if built := result.built if isinstance(result, Failure) else result:
+                    fix = f"Without it: {failure.outcome}. {REWRITE}"
+                    built.causes = [repair_cause(name, change, fix) for name, change in disproved.items()]
+                    return built
+        if wrong := [failure.built for failure in failures if failure.built]:
+            least = min(built.error for built in wrong)
+            return next(built for built in wrong if built.error <= _NO_WORSE * least)
+        raise self._refusal(failures)
+
+    def _refusal(self, failures: list[Failure]) -> ToolError | UserError:
+        job, graphs, workspace, last = self._job, self._graphs, self._workspace, failures[-1]
+        if isinstance(last.error, WrongCut):
+            return UserError(f"targets.{job.target}.cut, in {graphs.of_route(last.route).onnx}: {last.error.reason}")
+        if isinstance(last.error, NeedsFixedSizes):
+            last = failures[0]
+        culprit = Bisection(job, graphs, last.route, workspace).find(last.error)
+        where = f" It stops at {culprit.describe(graphs, workspace)}." if culprit else ""
+        with working("Trying what could mend that"), quiet():
+            fix = tried_fix(job, graphs.model, culprit.reads if culprit else (), self._stopped_at)
+        tried = "".join(f"\n  {attempt.route}: {attempt.outcome}" for attempt in self.attempts)
+        return ToolError(
+            f"{job.target}: no route converts {job.model} to {self._backend.name}.{where}{tried}"
+            f"\n  Fix: {fix or untried_fixes(graphs.model)}",
+            workspace.log,
+        )
+
+    def _stopped_at(self, job: ConvertJob) -> Sequence[str] | None:
+        """None if that job gives a right build. Otherwise what its node at fault reads, if a converter names one."""
+        found = RouteSearch(job, self._graphs, self._workspace.inside(f"other-{next(self._numbers)}"))._search()
+        if isinstance(found, FloatBuild):
+            if found.build.session:
+                found.build.session.close()
+            return None
+        named = Bisection(job, self._graphs, found[-1].route, self._workspace).named_by(found[-1].error)
+        return named[0].reads if named else ()
+
+    def _try(
+        self, route: str, title: str, without: Collection[str] = (), prove: bool = True, fit: bool = False
+    ) -> FloatBuild | Failure:
+        workspace, repairs = self._workspace.inside(f"{route}-{next(self._numbers)}"), None
+        try:
+            with working(title):
+                skipped = [*self._job.skip_repairs, *without]
+                source, repairs = prepare_source(self._graphs, self._job, route, skipped, workspace, prove, fit)
+                for name, change in repairs.disproved.items():
+                    say(f"  The repair {name} is left out: {change}")
+                if fit and not set(FOR_FP16).intersection(repairs.applied):
+                    raise _NothingToFit
+                built = self._build(source, repairs)
+        except ToolError as error:
+            shutil.rmtree(workspace.scratch)
+            return Failure(route, self.outcome_of(error, route), repairs, error=error)
+        if built.right:
+            return built
+        if without and not fit:
+            shutil.rmtree(workspace.scratch)
+        return Failure(
+            route, f"converts, but is off by {built.error:.2g} in {self._backend.float_precision}", repairs, built
+        )
+
+    def outcome_of(self, error: ToolError, route: str) -> str:
+        """The error as the manifest may hold it: with the nodes at fault, and no path of this machine."""
+        if isinstance(error, UnsupportedOperators):
+            named = Bisection(self._job, self._graphs, route, self._workspace).named_by(error)
+            nodes = f" (node {some([one.node for one in named], 2)})" if named else ""
+            return f"no support for {some(error.operators)}{nodes}"
+        return error.reason.replace(str(self._workspace.scratch), "").replace(str(Path.cwd()), ".")
+
+    def _build(self, source: Source, repairs: RepairOutcome) -> FloatBuild:
+        job, samples, precision = self._job, self._graphs.model.samples, self._backend.float_precision
+        folder, outputs = fresh_folder(source.workspace.scratch / "float"), source.workspace.scratch / "float.bin"
+        build = self._backend.build(source, job, precision, folder)
+        is_the_gates_run = build.session is not None and job.precision == precision  # it cannot be opened again
+        indices = (
+            samples.gated(job.size)
+            if is_the_gates_run
+            else samples.few(self._graphs.steady_samples(job.size), FLOAT_CHECK_SAMPLES)
+        )
+        with open_build(self._backend, build, folder, precision, self._workspace) as session:
+            recording = record(session, samples, indices, outputs)
+            # The defaults, not the user's limits: changing a threshold must not mean converting again.
+            run = judge_run(self._references, read_samples(outputs), indices, merged_limits(precision))
+            if is_the_gates_run and run.passed:
+                record_made_up(session, self._graphs.model, job.size, folder, source.workspace)
+            if is_the_gates_run and job.app:
+                session.rebind(as_application(session.interface, job.app))
+                recording = record(session, samples, indices, outputs)
+        return FloatBuild(
+            source, repairs, folder, build, outputs, recording, worst_error(run), run.passed, dict(repairs.disproved)
+        )

@@ -1,0 +1,154 @@
+"""Converting for one target: find a route that is right in float, and only then lower the precision."""
+
+import shutil
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from paritygate.pipeline._support.errors import ToolError, some
+from paritygate.pipeline._support.files import fresh_folder, write_json
+from paritygate.pipeline._support.process.workspace import Workspace
+from paritygate.pipeline._support.progress import working
+from paritygate.pipeline.backends import backend_named
+from paritygate.pipeline.backends.base import Source
+from paritygate.pipeline.convert.converted import Converted
+from paritygate.pipeline.convert.fixes import slow_tail_warning
+from paritygate.pipeline.convert.fp16_repair import Fp16Repair
+from paritygate.pipeline.convert.int8 import (
+    best_int8,
+    build_int8,
+    build_uncalibrated,
+    calibration_for,
+    size_warnings,
+)
+from paritygate.pipeline.convert.made_up import RECORDING, record_made_up
+from paritygate.pipeline.convert.routes import Failure, FloatBuild, RouteSearch
+from paritygate.pipeline.convert.sources import open_build, prepare_source
+from paritygate.pipeline.data.ports import as_application
+from paritygate.pipeline.evaluate.recording import record
+from paritygate.pipeline.gate.limits import limits_of, merged_limits
+from paritygate.pipeline.model.exported import RECORD, Graphs
+from paritygate.pipeline.passes.registry import FOR_FP16
+from paritygate.pipeline.places.session import Session
+from paritygate.schemas.jobs import ConvertJob
+from paritygate.schemas.manifest import Quantization
+from paritygate.schemas.records import Conversion
+
+FEW_TO_QUANTIZE = 32
+KEPT_RECORDING_BYTES = 1_000_000  # a larger recording is not worth its disk once the gate has passed
+
+
+def convert_target(job: ConvertJob, graphs: Graphs, folder: Path, handover: Path, workspace: Workspace) -> Converted:
+    """Writes the target's model files and their record into `folder`. It raises ToolError if no route converts."""
+    result, search = Converted(job, folder, handover), RouteSearch(job, graphs, workspace)
+    chosen, finish = search.choose(), partial(_finish, graphs=graphs, result=result, workspace=workspace)
+    try:
+        conversion = finish(chosen)
+    except ToolError as error:
+        route = chosen.source.route
+        for other in search.with_fewer_repairs(
+            Failure(route, search.outcome_of(error, route), chosen.repairs, error=error)
+        ):
+            with suppress(ToolError):
+                chosen, conversion = other, finish(other)
+                break
+        else:
+            raise
+    # The gate's limits for a float build are looser than the search's, so one that is not right may yet be released.
+    may_pass = chosen.right or chosen.error <= limits_of(merged_limits("float_build"), "")["max_error"]
+    if result.backend.runs_on_arm and job.precision != "fp32" and may_pass and not chosen.causes:
+        conversion = Fp16Repair(search, finish, graphs, result, workspace).run(chosen, conversion)
+    conversion.attempts = search.attempts
+    write_json(folder / RECORD, conversion)
+    if result.simulated.exists() and result.simulated.stat().st_size > KEPT_RECORDING_BYTES:
+        handover.parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(result.simulated, handover)
+    return result
+
+
+def _finish(chosen: FloatBuild, graphs: Graphs, result: Converted, workspace: Workspace) -> Conversion:
+    """Makes the target's own precision from a float build."""
+    job, backend, samples = result.job, result.backend, graphs.model.samples
+    gate_samples, calibration, notes, warnings = samples.gated(job.size), None, [], []
+    if job.precision == "int8":
+        quantize_samples, gate_samples, note = samples.quantization_split(job.size)
+        notes = [note]
+        if len(quantize_samples) < FEW_TO_QUANTIZE:
+            warnings.append(f"Only {len(quantize_samples)} samples set the int8 ranges. Use 100 or more.")
+    if cut := chosen.repairs.faster_cut:
+        warnings.append(slow_tail_warning(job, cut))
+    float_build = simulation = None
+    if job.precision == backend.float_precision:
+        build = chosen.build
+        for file in backend.model_files(chosen.folder):
+            shutil.move(file, result.folder / file.name)
+        if build.session:
+            simulation = chosen.recording
+            shutil.move(chosen.outputs, result.simulated)
+            if (chosen.folder / RECORDING).exists():
+                shutil.move(chosen.folder / RECORDING, result.folder / RECORDING)
+    else:
+        float_build = chosen.recording
+        shutil.copyfile(chosen.outputs, result.float_outputs)
+        with working(f"Building {job.precision}"):
+            if job.precision == "int8":
+                build, calibration = best_int8(job, graphs, chosen.source, result.folder)
+            else:
+                build = build_uncalibrated(job, chosen.source, job.precision, result.folder)
+        warnings += size_warnings(job, graphs, result.folder, chosen.folder) if job.precision != "fp16" else ()
+        if calibration and calibration.decisions and (noisy := calibration.decisions.too_noisy):
+            notes.append(f"These layers would be too noisy in int8, and stay in float: {some(noisy)}.")
+        if build.session:
+            with build.session as session:
+                record_made_up(session, graphs.model, job.size, result.folder, workspace)
+                session.rebind(as_application(session.interface, job.app))
+                simulation = record(session, samples, gate_samples, result.simulated)
+    quantization = calibration and Quantization(
+        method=calibration.method, keep_float=calibration.keep_float, samples=len(calibration.samples)
+    )
+    return Conversion(
+        route=chosen.source.route,
+        attempts=[],
+        repairs=chosen.source.repairs + build.repairs,
+        kept_in_fp32=build.kept_in_fp32,
+        left_out=chosen.left_out,
+        conditions=chosen.repairs.conditions,
+        causes=chosen.causes,
+        right_in_float=chosen.right,
+        warnings=warnings + build.warnings,
+        interface=build.interface,
+        options=chosen.source.learnt,
+        quantization=quantization,
+        gate_samples=gate_samples,
+        notes=notes,
+        float_build=float_build,
+        simulation=simulation,
+    )
+
+
+def source_again(
+    job: ConvertJob, graphs: Graphs, done: Conversion, workspace: Workspace, without: Sequence[str] = ()
+) -> Source:
+    """What the converter was given for that conversion, in a scratch folder of its own, but for those repairs."""
+    workspace = replace(workspace, scratch=Path(tempfile.mkdtemp(dir=workspace.scratch)))
+    skipped, fit = [*job.skip_repairs, *done.left_out, *without], bool(set(FOR_FP16).intersection(done.repairs))
+    source = prepare_source(graphs, job, done.route, skipped, workspace, prove=False, fit=fit)[0]
+    return replace(source, learnt=dict(done.options), in_fp32=done.kept_in_fp32)
+
+
+def rebuild(
+    job: ConvertJob, graphs: Graphs, done: Conversion, precision: str, workspace: Workspace, without: Sequence[str] = ()
+) -> Session:
+    """Makes and loads that conversion again, in any precision and without those repairs. The build is not kept."""
+    backend, source = backend_named(job.backend), source_again(job, graphs, done, workspace, without)
+    folder = fresh_folder(source.workspace.scratch / "build")
+    arithmetic = "fp32" if precision == "fp32" else job.arithmetic
+    if precision == "int8":
+        method = done.quantization.method if done.quantization else None
+        build = build_int8(job, source, calibration_for(job, graphs, done.route, method), folder)[0]
+    else:
+        build = build_uncalibrated(job, source, precision, folder)
+    return open_build(backend, build, folder, arithmetic, source.workspace)

@@ -1,0 +1,1 @@
+"""Running a model in a list of places, and judging what it gives there."""

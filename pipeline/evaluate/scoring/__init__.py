@@ -1,0 +1,1 @@
+"""Task metrics: from the user's labels or function to what scores a run."""

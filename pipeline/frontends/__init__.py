@@ -1,1 +1,0 @@
-"""From a checkpoint to a PyTorch module, and from that to ONNX."""

@@ -1,0 +1,118 @@
+"""Choosing a target's test vectors, writing its bundle, and trying the bundle's run.py as a user will."""
+
+import random
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from paritygate.pipeline._support.arrays import Lazy, evenly, select
+from paritygate.pipeline._support.files import fresh_folder, link
+from paritygate.pipeline._support.process.workspace import Workspace
+from paritygate.pipeline.bundle.class_names import public_class_names
+from paritygate.pipeline.bundle.results import read_results
+from paritygate.pipeline.bundle.vectors import Examples, Vectors, vector_kinds, vector_limits
+from paritygate.pipeline.bundle.write import write_bundle
+from paritygate.pipeline.convert.converted import Converted
+from paritygate.pipeline.gate.reference import Reference
+from paritygate.pipeline.gate.runs import judge_run
+from paritygate.pipeline.judge.bundling.made_up_vectors import made_up_vectors
+from paritygate.pipeline.judge.bundling.stream_vectors import choose_streams
+from paritygate.pipeline.judge.trial import Pass, Trial
+from paritygate.pipeline.judge.whole.base import Findings
+from paritygate.pipeline.places.cpu import host_is_arm
+from paritygate.schemas.bundle import Bundle
+from paritygate.schemas.jobs import TargetGateJob
+from paritygate.schemas.verdict import Cause
+
+VECTOR_COUNTS = (4, 8, 16)  # for each size: more only where fewer cannot be judged, and never more than the last
+DRAWS = 6
+_TOO_ALIKE = (
+    f"The release has no test vectors, so `verify` checks only its hashes: no {VECTOR_COUNTS[-1]} samples "
+    "or fewer pass on their own. Samples that differ more from each other would."
+)
+_NOT_AS_GATED = Cause(
+    kind="unknown",
+    message="run.py gives other outputs for the test vectors than the gate got from the same files.",
+    fix="Try another `route`, or another runtime.",
+)
+
+
+def write_and_try_bundle(
+    job: TargetGateJob, converted: Converted, trial: Trial, whole: Findings, folder: Path
+) -> list[str]:
+    """Writes the bundle into `folder`, adds run.py's pass to the trial or to the whole, and returns warnings."""
+    built, model, done, shipped = converted.job, trial.model, converted.record, Examples([])
+    names = public_class_names(trial.labels.class_names, job.kinds, job.test_vectors)
+    about = model.samples.sizes(built.size), done.conditions, names, model.job.state
+    write = partial(write_bundle, built, done.interface, *about, [] if model.is_part else model.given.beside)
+    warnings = list[str]()
+    if job.test_vectors == "made_up":
+        shipped, warnings = made_up_vectors(job, converted, trial, whole)
+    tried = shipped
+    if not shipped.vectors:
+        tried, can_be_judged = _real_vectors(job, trial, whole)
+        if job.test_vectors is True:
+            shipped, warnings = (tried, []) if can_be_judged else (shipped, [_TOO_ALIKE])
+    workspace = trial.workspace.inside("bundle")
+    _try(job, converted, write(tried, workspace.scratch), trial, whole, workspace)
+    write(shipped, fresh_folder(folder))
+    return warnings
+
+
+def _try(
+    job: TargetGateJob, converted: Converted, bundle: Bundle, trial: Trial, whole: Findings, workspace: Workspace
+) -> None:
+    """Runs the run.py in the scratch folder on its vectors, where this computer can."""
+    files, gated = [link(file, workspace.scratch / file.name) for file in converted.files], trial.passes[0]
+    runnable = replace(converted.runnable(converted.record.interface), files=files)
+    if not (results := converted.backend.gate_device.run_bundle(runnable, workspace)):
+        return
+    stored, on_arm = Vectors.read(workspace.scratch, bundle), host_is_arm()
+    limits = vector_limits(bundle, (on_arm and job.arm_limits) or gated.limits, on_arm)
+    outputs = read_results(results, bundle.tested.results, stored.expected)
+    run = stored.judge(vector_kinds(bundle, job.kinds), outputs, limits)
+    if whole.outcomes:
+        whole.outcomes.append(replace(whole.outcomes[0], run=run, notes=[]))
+    else:
+        trial.passes.append(Pass(run, [], [], limits, gated.precision, None))
+    whole.causes += [] if run.passed else [_NOT_AS_GATED]
+
+
+def _real_vectors(job: TargetGateJob, trial: Trial, whole: Findings) -> tuple[Examples, bool]:
+    """A few of the user's samples, and whether they pass on their own. If not, they expect the target's outputs."""
+    model, gated = trial.model, trial.passes[0]
+    if whole.outcomes:
+        streams, can_be_judged = choose_streams(job, model, whole.outcomes[0])
+        return Examples(streams), can_be_judged
+    picks = [(reference, _choose(reference, gated)) for reference in trial.references]
+    references = [one.among(indices) if indices else _as_gated(one, gated) for one, indices in picks]
+    vectors = [(one.size, model.samples.stored[at], one.outputs[at]) for one in references for at in one.indices]
+    return Examples(vectors), all(indices for _, indices in picks)
+
+
+def _choose(reference: Reference, gated: Pass) -> list[int] | None:
+    """A few samples that pass on their own. Not all do, since so few give a coarser yardstick."""
+    for draw in _draws(reference.positions_in(gated.indices)):
+        indices = [gated.indices[position] for position in draw]
+        alone = reference.among(indices)
+        if not alone.refusal() and judge_run([alone], select(gated.outputs, draw), indices, gated.limits).passed:
+            return indices
+    return None
+
+
+def _as_gated(reference: Reference, gated: Pass) -> Reference:
+    """A few samples with the target's own outputs as their reference, which run.py must repeat."""
+    position_of = {index: position for position, index in enumerate(gated.indices)}
+    outputs = Lazy(range(len(reference.outputs)), lambda index: gated.outputs[position_of[index]])
+    few = evenly([index for index in reference.indices if index in position_of], VECTOR_COUNTS[0])
+    return Reference(outputs, few, reference.labels, reference.kinds, reference.size)
+
+
+def _draws(positions: list[int]) -> Iterator[list[int]]:
+    seeded = random.Random(0)
+    for count in VECTOR_COUNTS:
+        if count >= len(positions):
+            yield positions
+            return
+        yield from (sorted(seeded.sample(positions, count)) for _ in range(DRAWS))

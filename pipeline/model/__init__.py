@@ -1,0 +1,1 @@
+"""The user's model: loading it, running it as the reference, and exporting it."""

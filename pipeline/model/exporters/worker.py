@@ -1,0 +1,130 @@
+"""Runs the reference and exports it, in a child process."""
+
+import os
+import traceback
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from paritygate.pipeline._support.arrays import Array, Arrays
+from paritygate.pipeline._support.pretrained import is_pretrained
+from paritygate.pipeline._support.user_code.loading import UserCodeWorker, blaming_user
+from paritygate.pipeline.data.given import Reading
+from paritygate.pipeline.data.images import to_tensor
+from paritygate.pipeline.model.checkpoints.image_processor import ImageProcessor
+from paritygate.pipeline.model.checkpoints.load import Computed, load_module
+from paritygate.pipeline.model.exporters.batch_axis import readings
+from paritygate.pipeline.model.exporters.exporters import export_onnx, root_reason
+from paritygate.pipeline.model.exporters.flat import SCOPE, Flat, keyword_parameters
+from paritygate.pipeline.model.exporters.given_noise import Draw, GivenNoise
+from paritygate.pipeline.model.exporters.tidy import tidy_export
+from paritygate.pipeline.model.exporters.watching import OwnStatistics, Reads, Watcher, users_line
+from paritygate.pipeline.places.blobs import Blob
+from paritygate.schemas.jobs import ExportJob
+from paritygate.schemas.params import Export
+from paritygate.schemas.ports import Interface, Port
+
+_processor = cache(ImageProcessor)
+
+
+class Worker(UserCodeWorker):
+    def load(self, job: ExportJob, inputs: list[Port], threads: int) -> None:
+        torch.set_grad_enabled(False)
+        torch.set_num_threads(threads)
+        torch.manual_seed(0)
+        torch.backends.mha.set_fastpath_enabled(False)  # no exporter knows the fused attention operators
+        self._job, self._loaded = job, load_module(job)
+        self._buffers = {name: buffer.clone() for name, buffer in self._loaded.named_buffers()}
+        self._take(inputs)
+
+    def rebind(self, interface: dict[str, Any]) -> None:
+        self._take(Interface.model_validate(interface).inputs)
+
+    def _take(self, inputs: list[Port]) -> None:
+        names, selects = [port.name for port in inputs if not port.noise], is_pretrained(Path(self._job.checkpoint))
+        self._inputs, self._module = inputs, Flat(self._loaded, names, self._job.outputs, selects)
+
+    def require_same_as_processor(
+        self, folder: Path, is_trusted: bool, port: Port, shape: list[int], key: str, photo: tuple[str, Array] | None
+    ) -> None:
+        _processor(folder, is_trusted).require_same(port, shape, key, photo)
+
+    def readings(self, sample: Arrays, names: list[str]) -> list[Reading]:
+        return readings(self._loaded, sample, names)
+
+    def argument_names(self) -> list[str]:
+        return self._loaded.argument_names if isinstance(self._loaded, Computed) else keyword_parameters(self._loaded)
+
+    def draws(self, inputs: Arrays) -> list[Draw]:
+        """The random draws that a run makes, in their order."""
+        with GivenNoise() as noise:
+            self.run(inputs)
+        return noise.draws
+
+    def _arguments(self, inputs: Arrays) -> tuple[torch.Tensor, ...]:
+        return tuple(torch.tensor(to_tensor(inputs[port.name], port.model_dump())) for port in self._inputs)
+
+    def run(self, inputs: Arrays) -> Arrays:
+        shapes = ", ".join(f"{port.name} {port.shape} {port.dtype}" for port in self._inputs)
+        with blaming_user(f"The model fails on its `inputs` ({shapes})"):
+            return {name: _array(tensor) for name, tensor in self._module.named(*self._arguments(inputs)).items()}
+
+    def _watched(self, inputs: Arrays) -> tuple[Watcher, Arrays]:
+        arguments = self._arguments(inputs)
+        with Watcher({port.name: tensor for port, tensor in zip(self._inputs, arguments, strict=True)}) as watcher:
+            outputs = self._module.named(*arguments)
+        return watcher, {name: _array(tensor) for name, tensor in outputs.items()}
+
+    def trace(self, inputs: Arrays) -> tuple[list[Blob], Arrays]:
+        watcher, outputs = self._watched(inputs)
+        return watcher.blobs + [Blob(name, name, "Output", value) for name, value in outputs.items()], outputs
+
+    def escapes(self, inputs: Arrays) -> list[tuple[str, str]]:
+        return self._watched(inputs)[0].escapes
+
+    def run_on_own_statistics(self, inputs: Arrays) -> Arrays:
+        """As BatchNorm runs in train mode, but learning nothing."""
+        with OwnStatistics():
+            return self.run(inputs)
+
+    def changed_statistics(self) -> list[str]:
+        """The BatchNorm means that running has changed. That gives away a model traced in train mode."""
+        now = dict(self._module.wrapped.named_buffers())
+        names = [name for name in self._buffers if name.endswith("running_mean")]
+        return [name for name in names if not torch.equal(self._buffers[name], now[name])]
+
+    def export(self, inputs: Arrays, interface: Interface, settings: Export, scratch: Path, path: Path) -> str:
+        raw, outputs = scratch / "raw.onnx", [port.name for port in interface.outputs]
+        used = export_onnx(self._module, self._arguments(inputs), self._inputs, outputs, settings, raw)
+        tidy_export(raw, path, SCOPE, interface)
+        return used
+
+    def line_of(self, node: str, inputs: Arrays, interface: Interface, settings: Export, scratch: Path) -> str | None:
+        """Exports once more, to find the line of code that made a node."""
+        raw, outputs = scratch / "lines.onnx", [port.name for port in interface.outputs]
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), 1)  # the exporter prints the whole graph
+        export_onnx(self._module, self._arguments(inputs), self._inputs, outputs, settings, raw, with_lines=True)
+        return users_line(tidy_export(raw, raw, SCOPE, interface).get(node, ""))
+
+    def traced_reads(self, inputs: Arrays) -> list[tuple[str, str]]:
+        """Each value that Python reads out of a tensor while tracing, when sizes are tensors too."""
+        with Reads() as reads:
+            torch.jit.trace(self._module, self._arguments(inputs), check_trace=False)
+        return reads.escapes
+
+    def save_traced(self, inputs: Arrays, path: Path) -> str | None:
+        """Saves the model as TorchScript. That is only one of ncnn's routes, so a failure is returned as text."""
+        try:
+            torch.jit.trace(self._module, self._arguments(inputs), check_trace=False).save(str(path))
+        except Exception as error:
+            traceback.print_exc()
+            path.unlink(missing_ok=True)
+            return root_reason(error)
+        return None
+
+
+def _array(tensor: torch.Tensor) -> Array:
+    return (tensor.float() if tensor.is_floating_point() else tensor).detach().numpy().copy()

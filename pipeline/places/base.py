@@ -1,0 +1,85 @@
+"""The interface of a device."""
+
+import json
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, ClassVar
+
+from paritygate.pipeline._support.process.child import Child
+from paritygate.pipeline._support.process.workspace import Workspace
+from paritygate.pipeline.places.program_text import program_text
+from paritygate.pipeline.places.session import Session
+from paritygate.schemas.bundle import Runtime
+from paritygate.schemas.params import Tools
+from paritygate.schemas.ports import Interface
+
+
+@dataclass(frozen=True)
+class Runnable:
+    """A model's files, with the worker module that drives their runner. A backend makes it."""
+
+    tool: str  # the runtime's name, for error messages
+    worker: str
+    files: Sequence[Path]
+    interface: Interface
+    settings: Mapping[str, Any] = field(default_factory=dict)  # further keys of the runner's `spec`
+    threads: int | None = None  # for a runtime whose results depend on the count
+    runtime: Runtime | None = None  # these two are None for a model that is never shipped
+    runner: Path | None = None
+    python: Callable[[Tools], str] = lambda _: sys.executable  # asked late, since it may install an environment
+
+    def spec(self, files: Sequence[str]) -> dict[str, Any]:
+        """What its runner is given, as in model.json."""
+        runtime = {"runtime": self.runtime.model_dump()} if self.runtime else {}
+        return self.interface.model_dump() | dict(self.settings) | runtime | {"files": list(files)}
+
+    def as_bundle(self) -> dict[str, Path | bytes]:
+        """By name, the files with which another computer can run it."""
+        assert self.runner
+        files = {file.name: file for file in self.files}
+        return {
+            "run.py": program_text(self.runner).encode(),
+            "model.json": json.dumps(self.spec(list(files))).encode(),
+            **files,
+        }
+
+
+class Place(ABC):
+    """One place to run a model. `name` is as the user writes it: the kind, and for some kinds `:` and an address."""
+
+    kind: ClassVar[str]
+
+    def __init__(self, name: str | None = None) -> None:
+        self.name = name or self.kind
+
+    @property
+    def address(self) -> str:
+        """What follows the kind in its name."""
+        return self.name.partition(":")[2]
+
+    def problem(self) -> str | None:
+        """What is wrong with its name, and the fix."""
+        return None
+
+    @abstractmethod
+    def describe(self) -> str:
+        """The device in a few words that can follow "on"."""
+
+    def open(self, model: Runnable, workspace: Workspace) -> Session:
+        """Loads the model for any number of runs. It raises Unavailable if the device or the runtime is not there."""
+        workspace = replace(workspace, fixed_threads=model.threads)
+        child = Child(model.tool, model.worker, workspace, python=model.python(workspace.tools))
+        with Session.starting(child):
+            spec = model.spec([str(file.absolute()) for file in model.files])
+            options = child.call("load", spec, self.name, workspace.threads)
+        return Session(child, model.interface, self.kind, options)
+
+    def run_bundle(self, model: Runnable, workspace: Workspace) -> Path | None:
+        """Runs the bundle in the scratch folder on its test vectors, through its own run.py.
+
+        Returns the folder of results, or None from a device that cannot start a program.
+        """
+        return None

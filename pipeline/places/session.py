@@ -1,0 +1,86 @@
+"""A loaded model in a child process. The gate and the diagnosis know nothing else of a backend."""
+
+from __future__ import annotations
+
+import itertools
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, Self
+
+from paritygate.pipeline._support.process.child import Child
+from paritygate.pipeline._support.progress import counted
+from paritygate.schemas.ports import Interface
+from paritygate.schemas.verdict import Measured
+
+if TYPE_CHECKING:  # `plan` imports the devices, and needs no numpy
+    from paritygate.pipeline._support.arrays import Arrays
+    from paritygate.pipeline.places.blobs import Blob
+
+
+class Session:
+    """A model that is loaded in a child process. `ran_on` and `options` are what a verdict says of the run."""
+
+    on_arm = False  # and so it computes in fp16 if the options allow
+    samples_per_copy = 16  # fewer are run in less time than it takes to load the model
+
+    def __init__(
+        self, child: Child, interface: Interface, ran_on: str, options: Mapping[str, str | int | bool]
+    ) -> None:
+        self.child, self.interface, self.ran_on, self.options = child, interface, ran_on, dict(options)
+        self.copies: list[Callable[[Interface], Session]] = []  # each loads the model again, for an idle core
+
+    @staticmethod
+    @contextmanager
+    def starting(child: Child) -> Iterator[None]:
+        """Closes the child if the block fails, and leaves it open otherwise."""
+        try:
+            yield
+        except BaseException:
+            child.close()
+            raise
+
+    def run(self, inputs: Arrays) -> Arrays:
+        """The outputs for one sample. Both go by their names in the settings, and an image may be uint8 pixels."""
+        return self.child.call("run", inputs)
+
+    def run_all(self, samples: Sequence[Arrays], indices: Sequence[int], description: str) -> Iterator[Arrays]:
+        """The outputs for those samples, in order. It shows progress, and shares the work out if it has `copies`."""
+        with ExitStack() as others:
+            more = self.copies[: len(indices) // self.samples_per_copy]
+            children = [self.child, *(others.enter_context(start(self.interface)).child for start in more)]
+            running: deque[Child] = deque()
+            for child, index in zip(itertools.cycle(children), counted(indices, description)):
+                if len(running) == len(children):
+                    yield running.popleft().receive()
+                child.send("run", samples[index])
+                running.append(child)
+            while running:
+                yield running.popleft().receive()
+
+    def trace(self, inputs: Arrays) -> tuple[list[Blob], Arrays]:
+        """Every intermediate in the order made, and the outputs of that same run."""
+        return self.child.call("trace", inputs)
+
+    def rebind(self, interface: Interface) -> None:
+        """Makes later runs use that interface's names and preprocessing constants."""
+        self.child.call("rebind", interface.model_dump())
+        self.interface = interface
+
+    @property
+    def seconds(self) -> float:
+        """The time that a real device has spent on the runs so far."""
+        return 0.0
+
+    def measured(self) -> Measured | None:
+        """From a real device, what it is and what the runs so far have cost."""
+        return None
+
+    def close(self) -> None:
+        self.child.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

@@ -1,1 +1,0 @@
-"""The steps of a conversion. Each takes its inputs and a folder to write to, and returns its result."""

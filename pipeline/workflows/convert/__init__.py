@@ -1,1 +1,0 @@
-"""Converting an exported model for one target."""

@@ -1,1 +1,0 @@
-"""Running a candidate on the samples, handing its outputs to the gate, and explaining a failure."""
