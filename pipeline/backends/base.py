@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from paritygate.pipeline._support.errors import ToolError, choose_from, some
 from paritygate.pipeline._support.process.child import worker_template
@@ -186,7 +186,7 @@ class Backend(ABC):
     def gate_device(self) -> Place:
         return place_named(self.devices[0])
 
-    def open(self, files: Sequence[Path], interface: Interface, arithmetic: str, workspace: Workspace) -> Session:
+    def open(self, files: Sequence[Path], interface: Interface, arithmetic: str, workspace: Workspace) -> Session[Any]:
         """Loads a build's files on the device that the gate uses.
 
         An x86 host computes in fp32 whatever it is asked, and the limits expect that. So an Arm host is held to it.
@@ -203,7 +203,9 @@ class Backend(ABC):
     def arithmetic_of(self, target: Target) -> Arithmetic:
         return target.arithmetic or usual_arithmetic(target.precision)
 
-    def open_screen(self, source: Source, files: Sequence[Path], interface: Interface, workspace: Workspace) -> Session:
+    def open_screen(
+        self, source: Source, files: Sequence[Path], interface: Interface, workspace: Workspace
+    ) -> Session[Any]:
         """A build, or the graph that it was made from, on this computer with each tensor rounded to fp16.
 
         Its worker's `is_crowded` says whether any run so far has had a value near or past the end of fp16's range.

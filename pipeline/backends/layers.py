@@ -10,7 +10,7 @@ from paritygate.pipeline._support.arrays import Array, Arrays, relative_error
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline.backends.base import Backend, LayerError, LayerInfo
 from paritygate.pipeline.places.base import Place, Runnable
-from paritygate.pipeline.places.blobs import TensorSummary
+from paritygate.pipeline.places.blobs import RunnerWorker, TensorSummary
 from paritygate.pipeline.places.emulator import budget
 from paritygate.pipeline.places.session import Session
 from paritygate.schemas.ports import Port
@@ -29,11 +29,11 @@ class Layers:
         """The error that each layer adds on the device. If all would take many minutes, only the riskiest run."""
         layers = self.backend.layers(self.model, self.workspace)
         with self._open_here([], [name for layer in layers for name in (*layer.inputs, layer.output)]) as session:
-            summaries: dict[str, TensorSummary] = session.child.call("summarize", self.sample)
+            summaries = session.remote.summarize(self.sample)
             if sum(_work(layer, summaries) for layer in layers) > budget.MANY_MINUTES:
                 layers = riskiest(layers, summaries)
             names = {name for layer in layers for name in (*layer.inputs, layer.output)}
-            here: Arrays = session.child.call("outputs_named", self.sample, names)
+            here = session.remote.outputs_named(self.sample, names)
         apart = self.backend.only_layers(self.model, layers, here, self.workspace)
         given = {port.name: here[port.name] for port in apart.interface.inputs}
         with device.open(apart, self.workspace) as session:
@@ -52,7 +52,7 @@ class Layers:
         with self._open_here([self.backend.tensor_port(tensor, values.dtype.name)]) as session:
             return session.run(self.sample | {tensor: values})
 
-    def _open_here(self, more_inputs: list[Port], tensors: Sequence[str] = ()) -> Session:
+    def _open_here(self, more_inputs: list[Port], tensors: Sequence[str] = ()) -> Session[RunnerWorker]:
         """With `tensors`, those are the outputs in place of the model's own."""
         ports = self.model.interface.model_copy(update={"inputs": self.model.interface.inputs + more_inputs})
         if tensors:

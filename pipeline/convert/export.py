@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -25,6 +26,10 @@ from paritygate.schemas.jobs import ExportJob
 from paritygate.schemas.params import Export
 from paritygate.schemas.ports import Interface
 from paritygate.schemas.records import ExportRecord
+
+if TYPE_CHECKING:
+    from paritygate.pipeline.backends.onnx.worker import Worker as OnnxWorker
+    from paritygate.pipeline.model.exporters.worker import Worker
 
 EXPORTER_CHECK_SAMPLES, EXPORTER_TOLERANCE = 4, 1e-3  # per size; and the relative error at which another is tried
 
@@ -48,20 +53,22 @@ def export_model(
             unrepeatable=unrepeatable,
         )
         if form != "onnx":
-            _export_from_torch(session, model, record, workspace)
-            reads = session.child.call("reads")
+            reads = _export_from_torch(session, model, record, workspace)
     if _describe_graph(folder / ONNX, record):
         _record_leads(model, record.interface, workspace)
     write_json(folder / RECORD, record)
     return Exported(job, samples, folder), reads
 
 
-def _export_from_torch(session: Session, model: Exported, record: ExportRecord, workspace: Workspace) -> None:
+def _export_from_torch(
+    session: "Session[Worker]", model: Exported, record: ExportRecord, workspace: Workspace
+) -> Reads:
+    """Writes the ONNX and the traced graph, fills `record` in, and returns what the model's code has read."""
     job, folder, example = model.job, model.folder, model.samples.stored[0]
-    if learning := session.child.call("changed_statistics"):
+    if learning := session.remote.changed_statistics():
         record.unrepeatable = f"running it changed {some(learning, 2)}"
     with working("Exporting to ONNX"):
-        export = partial(session.child.call, "export", example, record.interface)
+        export = partial(session.remote.export, example, record.interface)
         record.exporter = export(job.export, workspace.scratch, folder / ONNX)
         record.exporters_tried = [record.exporter]
         is_right = partial(_is_right, record.interface, model, workspace)
@@ -75,7 +82,8 @@ def _export_from_torch(session: Session, model: Exported, record: ExportRecord, 
                     say("  The TorchScript exporter's graph is wrong, so the dynamo exporter's is used")
                     record.exporter = "dynamo"
                     shutil.move(other, folder / ONNX)
-        record.torchscript_error = session.child.call("save_traced", example, folder / TRACED)
+        record.torchscript_error = session.remote.save_traced(example, folder / TRACED)
+    return session.remote.reads()
 
 
 def _describe_graph(path: Path, record: ExportRecord) -> bool:
@@ -96,9 +104,9 @@ def _record_leads(model: Exported, interface: Interface, workspace: Workspace) -
     """Stores how far each decided value is from a tie, on a scale that all samples share."""
     raw, scales = workspace.scratch / LEADS, dict[str, list[float]]()
 
-    def measured(session: Session) -> Iterator[Arrays]:
+    def measured(session: "Session[OnnxWorker]") -> Iterator[Arrays]:
         for sample, outputs in zip(model.samples.stored, model.reference, strict=True):
-            found = session.child.call("leads", sample)
+            found = session.remote.leads(sample)
             fitting = {name: one for name, one in found.items() if one[0].size == outputs[name].size}
             for name, (_, scale) in fitting.items():
                 scales.setdefault(name, []).append(scale)
@@ -131,6 +139,4 @@ def source_line(model: Exported, node: str, workspace: Workspace) -> str | None:
         return None
     settings = Export.model_validate({"exporter": record.exporter, "opset": record.opset})
     with open_torch(model.job, record.interface.inputs, workspace) as session:
-        return session.child.call(
-            "line_of", node, model.samples.stored[0], record.interface, settings, workspace.scratch
-        )
+        return session.remote.line_of(node, model.samples.stored[0], record.interface, settings, workspace.scratch)

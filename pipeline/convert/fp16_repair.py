@@ -111,7 +111,7 @@ class Fp16Repair:
         try:
             with result.backend.open_screen(source, result.files, conversion.interface, self._workspace) as session:
                 conversion.screen = record(session, self._samples, indices, result.simulated, "Screening in fp16")
-                is_crowded: bool = session.child.call("is_crowded")
+                is_crowded = session.remote.is_crowded()
         except ToolError:  # the gate tries it again, and fails unless an Arm CPU has run every sample
             conversion.screen, self._screen_passed = None, False
             self._ranked = hardest_first(dict.fromkeys(indices, 0.0), strains)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from paritygate.pipeline._support.errors import ToolError
 from paritygate.pipeline._support.process.child import Child
@@ -15,6 +16,9 @@ from paritygate.schemas.jobs import ConvertJob
 from paritygate.schemas.params import Size
 from paritygate.schemas.ports import Interface
 from paritygate.schemas.records import RepairOutcome, RepairRequest
+
+if TYPE_CHECKING:
+    from paritygate.pipeline.passes.worker import Worker
 
 REPAIR_WORKER = "paritygate.pipeline.passes.worker"
 PROOF_SAMPLES = 32  # per size; should the gate fail on another sample, the diagnosis tests the repairs on that one
@@ -89,9 +93,10 @@ def repair_graph(
         indices=list(samples),
         kinds=job.kinds,
     )
-    with Child("Repairing the graph", REPAIR_WORKER, workspace) as child:
+    child: Child[Worker] = Child("Repairing the graph", REPAIR_WORKER, workspace)
+    with child:
         try:
-            return child.call("repair", request, workspace.threads)
+            return child.remote.repair(request, workspace.threads)
         except ToolError as error:
             if not (problem := error.reason.partition(": cut: ")[2]):
                 raise

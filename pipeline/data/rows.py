@@ -4,7 +4,7 @@ import json
 from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -34,6 +34,9 @@ from paritygate.pipeline.data.ports import is_dynamic
 from paritygate.schemas.jobs import CalibrateJob
 from paritygate.schemas.ports import Port
 
+if TYPE_CHECKING:
+    from paritygate.pipeline.data.worker import Worker
+
 Shape = list[int | str]  # a name stands for any length
 
 
@@ -43,7 +46,7 @@ class RowReader:
     def __init__(self, job: CalibrateJob, beside: Path, workspace: Workspace, resources: ExitStack) -> None:
         self._job, self._beside, self._workspace, self._resources = job, beside, workspace, resources
         self._depths = BitDepths()
-        self._child: Child | None = None
+        self._child: Child[Worker] | None = None
         self.photos: dict[str, tuple[int, int]] = {}  # by label, the width and height before the resize
         if job.tokenizer:
             self._save_tokenizer(Path(job.tokenizer))
@@ -87,17 +90,17 @@ class RowReader:
         self._depths.check()
         if not self._child:
             return None
-        self._child.call("check_depths")
-        return self._child.call("reads")
+        self._child.remote.check_depths()
+        return self._child.remote.reads()
 
     def _decoded(self, path: Path, port: Port) -> Array:
         job, settings = self._job, self._job.inputs[port.name]
         is_sound, key = path.suffix.lower() in SOUND_SUFFIXES, f"models.{job.model}.inputs.{port.name}"
         if isinstance(function := settings.preprocess, str):
-            return self._call("preprocess", function, tuple(job.code), path, settings.sample_rate)
+            return self._worker().preprocess(function, tuple(job.code), path, settings.sample_rate)
         if is_sound and job.features and port.name in FEATURES:
             require_loadable(Path(job.features), job.trust_remote_code)
-            return self._call("features", Path(job.features), job.trust_remote_code, path, port.name)
+            return self._worker().features(Path(job.features), job.trust_remote_code, path, port.name)
         if settings.sample_rate:
             return decode.read_sound(path, settings.sample_rate)
         example = "preprocess: {mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225]}"
@@ -132,7 +135,7 @@ class RowReader:
     def _save_tokenizer(self, path: Path) -> None:
         if path.is_dir():
             require_loadable(path, self._job.trust_remote_code)
-            text = self._call("tokenizer", path, self._job.trust_remote_code)
+            text = self._worker().tokenizer(path, self._job.trust_remote_code)
         else:
             require_extra("huggingface", str(path))
             text = read_text(path)
@@ -145,8 +148,8 @@ class RowReader:
             own.normalizer = normalizers.Sequence([normalizers.Lowercase(), *filter(None, [own.normalizer])])
             write_text(self._beside / TOKENIZER, own.to_str())
 
-    def _call(self, method: str, *arguments: object) -> Any:
+    def _worker(self) -> "Worker":
         if not self._child:
             child = user_child("preprocess", f"{__package__}.worker", self._workspace, self._job.env)
             self._child = self._resources.enter_context(child)
-        return self._child.call(method, *arguments)
+        return self._child.remote

@@ -1,9 +1,10 @@
 """What a diagnosis can experiment with. `compare` has nothing but outputs; a gate in the pipeline has it all."""
 
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from paritygate.pipeline._support.arrays import Arrays
 from paritygate.pipeline._support.process.workspace import Workspace
@@ -12,7 +13,10 @@ from paritygate.pipeline.backends.onnx.sessions import open_onnx
 from paritygate.pipeline.places.session import Session
 from paritygate.schemas.ports import Interface
 
-Opener = Callable[[], Session]
+if TYPE_CHECKING:
+    from paritygate.pipeline.model.exporters.worker import Worker as TorchWorker
+
+Opener = Callable[[], AbstractContextManager[Session]]
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,7 @@ class Lab:
     samples: Sequence[Arrays]  # as stored: images are pixels
     graph: Path | None  # an ONNX graph that is known to be right
     open_candidate: Opener | None = None
-    open_torch: Opener | None = None
+    open_torch: "Callable[[], Session[TorchWorker]] | None" = None
     candidate_graph: Path | None = None  # where the candidate is itself an ONNX graph
     derived: Interface | None = None  # the candidate's own constants, where `app` has replaced them
     float_error: float | None = None  # of the same conversion before its precision was lowered, if that passed
@@ -55,9 +59,9 @@ class Lab:
     fp16: Fp16Trials | None = None
     keep: Path | None = None  # where a failing subgraph is saved
     resources: ExitStack = field(default_factory=ExitStack)
-    _open: dict[str, Session] = field(default_factory=dict)
+    _open: dict[str, Session[Any]] = field(default_factory=dict)
 
-    def _session(self, name: str, opener: Opener | None) -> Session | None:
+    def _session(self, name: str, opener: Opener | None) -> Session[Any] | None:
         if opener and name not in self._open:
             self._open[name] = self.resources.enter_context(opener())
         return self._open.get(name)
@@ -70,7 +74,7 @@ class Lab:
         return self._session("candidate", self.open_candidate)
 
     @property
-    def torch(self) -> Session | None:
+    def torch(self) -> "Session[TorchWorker] | None":
         return self._session("torch", self.open_torch)
 
     @property

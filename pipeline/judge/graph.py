@@ -34,7 +34,7 @@ def judge_graph(
     open_graph = partial(open_onnx, graph.onnx, model.record.interface, workspace, optimize=True, scan_ranges=is_export)
     with trial.run("model", open_graph, model.samples.gated(), job.limits) as session:
         if is_export:
-            write_json(graph.ranges, session.child.call("ranges", model.samples.gated()))
+            write_json(graph.ranges, session.remote.ranges(model.samples.gated()))
     trial.keep(graph.kept_outputs)
     whole = Findings()
     if model.job.state and not trial.failed():

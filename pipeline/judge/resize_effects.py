@@ -17,6 +17,7 @@ from paritygate.pipeline.gate.limits import limits_of, merged_limits
 from paritygate.pipeline.gate.reference import Reference
 from paritygate.pipeline.judge.trial import Trial
 from paritygate.pipeline.model.exported import Exported
+from paritygate.pipeline.places.blobs import RunnerWorker
 from paritygate.pipeline.places.session import Session
 from paritygate.schemas.limits import Limits
 from paritygate.schemas.verdict import Cause, ImageEffect
@@ -26,7 +27,9 @@ UNRELATED = 1.0  # the error of a sample whose outputs cannot be lined up: that 
 MOST_ERROR = 10.0  # more comes only from a mask's huge constant, and says nothing further
 
 
-def measure_effects(trial: Trial, backend: Backend, session: Session | None, graph: Path) -> list[ImageEffect]:
+def measure_effects(
+    trial: Trial, backend: Backend, session: Session[RunnerWorker] | None, graph: Path
+) -> list[ImageEffect]:
     """How the outputs of a target that has passed change with OpenCV's decoder, and with the runtime's resize.
 
     With no session, as for a simulator's recording, the ONNX `graph` stands in for the target.
@@ -40,7 +43,7 @@ def measure_effects(trial: Trial, backend: Backend, session: Session | None, gra
     positions = evenly(positions, SAMPLES) if limit is None else positions
     indices = [gated.indices[position] for position in positions]
     before = select(gated.outputs, positions) if session else select(model.reference, indices)
-    own_scale = steps.child_scale(session.child) if session else steps.library_scale(False, "bilinear")
+    own_scale = steps.child_scale(session.remote.scale) if session else steps.library_scale(False, "bilinear")
     variants: dict[str, tuple[steps.Decode, steps.Scale]] = {
         "OpenCV's decoder": (steps.opencv_decode, scale_pixels),
         f"{backend.name if session else 'OpenCV'}'s resize": (steps.pillow_decode, own_scale),

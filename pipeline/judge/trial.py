@@ -72,7 +72,9 @@ class Trial:
         reason = first_refusal(self.references)
         return Verdict(passed=False, subject=self.subject, precision=self.precision, refused=reason) if reason else None
 
-    def run(self, name: str, open_session: Callable[[], Session], indices: Sequence[int], limits: Limits) -> Session:
+    def run(
+        self, name: str, open_session: Callable[[], Session], indices: Sequence[int], limits: Limits
+    ) -> Session[Any]:
         """Runs and judges those samples, and adds the pass. The session is left open, for the caller to close."""
         session = open_session()
         with Session.starting(session.child):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -20,6 +21,9 @@ from paritygate.schemas.jobs import ExportJob
 from paritygate.schemas.params import Input
 from paritygate.schemas.ports import Interface, Port
 from paritygate.schemas.verdict import Cause
+
+if TYPE_CHECKING:
+    from paritygate.pipeline.model.exporters.worker import Worker
 
 ROOM = 4  # times the largest draw that the samples make, where its shape varies
 Draws = Sequence[tuple[str, tuple[int, ...]]]
@@ -42,9 +46,9 @@ def unrepeatable_cause(model: Exported) -> Cause:
     return Cause(kind="random", message=message, fix=fix, node=first, module=module_of(first))
 
 
-def noise_for_torch(job: ExportJob, session: Session, samples: Samples, folder: Path) -> None:
+def noise_for_torch(job: ExportJob, session: "Session[Worker]", samples: Samples, folder: Path) -> None:
     """Writes the samples with their noise into `folder`, and makes the session take it."""
-    ports = _ports(job, samples, [session.child.call("draws", call) for call in _calls(job, samples)])
+    ports = _ports(job, samples, [session.remote.draws(call) for call in _calls(job, samples)])
     session.rebind(Interface(inputs=_store(samples, ports, folder), outputs=[]))
 
 

@@ -5,6 +5,7 @@ The reference is fed by the recipe too, so no gate could see a wrong one.
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,10 +18,13 @@ from paritygate.pipeline.data.ports import sized
 from paritygate.pipeline.data.samples import Samples
 from paritygate.schemas.jobs import ExportJob
 
+if TYPE_CHECKING:
+    from paritygate.pipeline.model.exporters.worker import Worker
+
 MOST_PHOTOS = 200
 
 
-def require_same_as_processor(job: ExportJob, samples: Samples, torch_child: Callable[[], Child]) -> None:
+def require_same_as_processor(job: ExportJob, samples: Samples, torch_child: Callable[[], "Child[Worker]"]) -> None:
     """Raises UserError, with the recipe that agrees, if an input's differs on test images or on the samples.
 
     `torch_child` gives a process that runs PyTorch. It is called only if there is something to compare.
@@ -36,9 +40,9 @@ def require_same_as_processor(job: ExportJob, samples: Samples, torch_child: Cal
         shapes = [sized(port.shape, size) for size in samples.sizes()]
         own = folder, job.trust_remote_code, port
         for shape in shapes:
-            child.call("require_same_as_processor", *own, shape, key, None)
+            child.remote.require_same_as_processor(*own, shape, key, None)
         files = list(dict.fromkeys(file for entry in index.entries for file in entry.files.get(port.name, ())))
         for file in counted(evenly(files, MOST_PHOTOS), "Comparing with the folder's processor"):
             # Decoded here, since whatever the child opens is recorded as a source of the model.
             pixels = np.asarray(read_image(Path(file), port.pixels.color == "gray"))
-            child.call("require_same_as_processor", *own, shapes[0], key, (file, pixels))
+            child.remote.require_same_as_processor(*own, shapes[0], key, (file, pixels))

@@ -4,11 +4,13 @@ import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from paritygate.pipeline._support.arrays import Arrays, evenly, rms, write_samples
 from paritygate.pipeline._support.errors import UserError, choose_from, some
+from paritygate.pipeline._support.process.child import Child
 from paritygate.pipeline._support.process.workspace import MAX_THREADS, Workspace, cores
 from paritygate.pipeline._support.progress import counted, working
 from paritygate.pipeline._support.user_code.loading import user_child
@@ -26,16 +28,19 @@ from paritygate.pipeline.places.session import Session
 from paritygate.schemas.jobs import ExportJob
 from paritygate.schemas.ports import Interface, Port
 
+if TYPE_CHECKING:
+    from paritygate.pipeline.model.exporters.worker import Worker
+
 REPEAT_TOLERANCE = 1e-5
 # The last bits of torch's results depend on the thread count, and they end up in the release.
 _REFERENCE_THREADS = min(cores(), MAX_THREADS)
 
 
-def open_torch(job: ExportJob, inputs: list[Port], workspace: Workspace) -> Session:
+def open_torch(job: ExportJob, inputs: list[Port], workspace: Workspace) -> "Session[Worker]":
     """Loads the job's model in a child process, as a session that runs PyTorch."""
-    child = user_child("PyTorch", TORCH_WORKER, workspace, job.env)
+    child: Child[Worker] = user_child("PyTorch", TORCH_WORKER, workspace, job.env)
     with Session.starting(child):
-        child.call("load", job, inputs, _REFERENCE_THREADS)
+        child.remote.load(job, inputs, _REFERENCE_THREADS)
     return Session(child, Interface(inputs=inputs, outputs=[]), "cpu", {})
 
 
@@ -46,7 +51,7 @@ def open_reference(model: Exported, workspace: Workspace) -> Session:
     return open_torch(model.job, model.record.interface.inputs, workspace)
 
 
-def open_source(job: ExportJob, samples: Samples, folder: Path, workspace: Workspace) -> Session:
+def open_source(job: ExportJob, samples: Samples, folder: Path, workspace: Workspace) -> Session[Any]:
     """The reference of a model that is yet to be exported. An ONNX file is copied into `folder`, as is any noise."""
     if form_of(Path(job.checkpoint)) != "onnx":
         with working("Loading the model"):
@@ -65,7 +70,7 @@ def open_source(job: ExportJob, samples: Samples, folder: Path, workspace: Works
     return open_onnx(folder / ONNX, Interface(inputs=inputs, outputs=outputs), workspace)
 
 
-def open_checkpoint(job: ExportJob, ports: list[Port], copy: Path, workspace: Workspace) -> Session:
+def open_checkpoint(job: ExportJob, ports: list[Port], copy: Path, workspace: Workspace) -> Session[Any]:
     """The job's ONNX file as it is. A `copy` of it gets the user's names."""
     from paritygate.pipeline.model.exporters.onnx_source import adopt_onnx
 

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from paritygate.pipeline._support.process.child import Child
 from paritygate.pipeline._support.process.workspace import Workspace
@@ -15,6 +15,9 @@ from paritygate.pipeline.places.session import Session
 from paritygate.schemas.bundle import Runtime
 from paritygate.schemas.params import Tools
 from paritygate.schemas.ports import Interface
+
+if TYPE_CHECKING:
+    from paritygate.pipeline.places.blobs import RunnerWorker
 
 
 @dataclass(frozen=True)
@@ -68,13 +71,13 @@ class Place(ABC):
     def describe(self) -> str:
         """The device in a few words that can follow "on"."""
 
-    def open(self, model: Runnable, workspace: Workspace) -> Session:
+    def open(self, model: Runnable, workspace: Workspace) -> Session[Any]:
         """Loads the model for any number of runs. It raises Unavailable if the device or the runtime is not there."""
         workspace = replace(workspace, fixed_threads=model.threads)
-        child = Child(model.tool, model.worker, workspace, python=model.python(workspace.tools))
+        child: Child[RunnerWorker] = Child(model.tool, model.worker, workspace, python=model.python(workspace.tools))
         with Session.starting(child):
             spec = model.spec([str(file.absolute()) for file in model.files])
-            options = child.call("load", spec, self.name, workspace.threads)
+            options = child.remote.load(spec, self.name, workspace.threads)
         return Session(child, model.interface, self.kind, options)
 
     def run_bundle(self, model: Runnable, workspace: Workspace) -> Path | None:

@@ -29,6 +29,14 @@ class RunnerWorker:
 
     model: Any
 
+    def load(self, spec: dict[str, Any], device: str, threads: int) -> dict[str, Any]:
+        """Loads the model that `spec` describes, and returns the runtime's options as they took effect."""
+        raise NotImplementedError
+
+    def scale(self, pixels: Array, width: int, height: int) -> Array:
+        """The image as the runtime's own function resizes it."""
+        raise NotImplementedError
+
     def run(self, inputs: Arrays) -> Arrays:
         return self.model.run(inputs)
 

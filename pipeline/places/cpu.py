@@ -3,6 +3,7 @@
 import platform
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from paritygate.pipeline._support.process.spawn import run_program
 from paritygate.pipeline._support.process.workspace import Workspace
@@ -27,7 +28,7 @@ class Cpu(Place):
     def describe(self) -> str:
         return "this computer's CPU"
 
-    def open(self, model: Runnable, workspace: Workspace) -> Session:
+    def open(self, model: Runnable, workspace: Workspace) -> Session[Any]:
         """A runtime that is held to fewer threads than there are is loaded several times for a long run."""
         session, open_one = super().open(model, workspace), super().open
         session.on_arm = host_is_arm()

@@ -6,9 +6,9 @@ import itertools
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Generic, Self
 
-from paritygate.pipeline._support.process.child import Child
+from paritygate.pipeline._support.process.child import Child, WorkerT
 from paritygate.pipeline._support.progress import counted
 from paritygate.schemas.ports import Interface
 from paritygate.schemas.verdict import Measured
@@ -18,14 +18,14 @@ if TYPE_CHECKING:  # `plan` imports the devices, and needs no numpy
     from paritygate.pipeline.places.blobs import Blob
 
 
-class Session:
+class Session(Generic[WorkerT]):
     """A model that is loaded in a child process. `ran_on` and `options` are what a verdict says of the run."""
 
     on_arm = False  # and so it computes in fp16 if the options allow
     samples_per_copy = 16  # fewer are run in less time than it takes to load the model
 
     def __init__(
-        self, child: Child, interface: Interface, ran_on: str, options: Mapping[str, str | int | bool]
+        self, child: Child[Any], interface: Interface, ran_on: str, options: Mapping[str, str | int | bool]
     ) -> None:
         self.child, self.interface, self.ran_on, self.options = child, interface, ran_on, dict(options)
         self.copies: list[Callable[[Interface], Session]] = []  # each loads the model again, for an idle core
@@ -40,9 +40,14 @@ class Session:
             child.close()
             raise
 
+    @property
+    def remote(self) -> WorkerT:
+        """The worker in the child process, for what only it can do."""
+        return self.child.remote
+
     def run(self, inputs: Arrays) -> Arrays:
         """The outputs for one sample. Both go by their names in the settings, and an image may be uint8 pixels."""
-        return self.child.call("run", inputs)
+        return self.child.remote.run(inputs)
 
     def run_all(self, samples: Sequence[Arrays], indices: Sequence[int], description: str) -> Iterator[Arrays]:
         """The outputs for those samples, in order. It shows progress, and shares the work out if it has `copies`."""
@@ -60,11 +65,11 @@ class Session:
 
     def trace(self, inputs: Arrays) -> tuple[list[Blob], Arrays]:
         """Every intermediate in the order made, and the outputs of that same run."""
-        return self.child.call("trace", inputs)
+        return self.child.remote.trace(inputs)
 
     def rebind(self, interface: Interface) -> None:
         """Makes later runs use that interface's names and preprocessing constants."""
-        self.child.call("rebind", interface.model_dump())
+        self.child.remote.rebind(interface.model_dump())
         self.interface = interface
 
     @property

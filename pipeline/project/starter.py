@@ -14,7 +14,7 @@ from paritygate.pipeline._support.process.workspace import outside_workspace
 from paritygate.pipeline._support.templates import Templates
 from paritygate.pipeline.data.inference import array_inputs
 from paritygate.pipeline.model.checkpoints.forms import form_of
-from paritygate.pipeline.model.checkpoints.inspecting import seen_in
+from paritygate.pipeline.model.checkpoints.inspecting import inspector
 from paritygate.pipeline.project.settings.load import FILL_IN
 
 _TEMPLATES = Path(__file__).with_name("templates")
@@ -36,7 +36,8 @@ def starting_params(checkpoint: Path | None, calibration: Path | None, is_truste
         if paths["checkpoint"].replace("..", "").strip("./") == "":
             raise UserError(f"The project would lie inside {checkpoint}. Run `init` in a folder above or beside it.")
         require_loadable(checkpoint, is_trusted, "pass --trust-remote-code")
-        entry = _seen_in(Path(paths["checkpoint"]), "describe_folder", calibration, is_trusted)
+        with outside_workspace("init") as workspace, inspector(checkpoint, workspace) as worker:
+            entry = worker.describe_folder(Path(paths["checkpoint"]), calibration, is_trusted)
         return render(
             "project/pretrained.yaml.j2",
             **entry,
@@ -44,7 +45,9 @@ def starting_params(checkpoint: Path | None, calibration: Path | None, is_truste
             is_always_fixed=computes_positions(checkpoint),
         )
     seen: dict[str, Any] = {"form": None, "entries": [], "pickled": None, "inputs": {}, "outputs": [], "channels": 3}
-    seen |= _seen_in(checkpoint, "describe") if checkpoint else {}
+    if checkpoint:
+        with outside_workspace("init") as workspace, inspector(checkpoint, workspace) as worker:
+            seen |= worker.describe(checkpoint)
     arrays = array_inputs(calibration) if calibration else {}
     inputs = seen["inputs"] or arrays or {"image": ([1, seen["channels"], FILL_IN, FILL_IN], "float32")}
     inputs = {key: ([length or FILL_IN for length in shape], dtype) for key, (shape, dtype) in inputs.items()}
@@ -53,11 +56,6 @@ def starting_params(checkpoint: Path | None, calibration: Path | None, is_truste
     unclear = [key for key, (shape, dtype) in arrays.items() if dtype == "float32" and len(shape) in axes]
     unclear *= not seen["inputs"]
     return render("project/params.yaml.j2", **seen | {"inputs": inputs}, images=not arrays, unclear=unclear)
-
-
-def _seen_in(checkpoint: Path, method: str, *arguments: object) -> dict[str, Any]:
-    with outside_workspace("init") as workspace:
-        return seen_in(checkpoint, workspace, method, *arguments)
 
 
 def _yaml_text(value: Any) -> str:

@@ -3,6 +3,7 @@
 import pickle
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from paritygate.pipeline._support.arrays import evenly
 from paritygate.pipeline._support.progress import counted, working
@@ -13,6 +14,9 @@ from paritygate.pipeline.places.base import Runnable
 from paritygate.pipeline.places.cpu import Cpu
 from paritygate.pipeline.places.session import Session
 from paritygate.pipeline.quantize.choosing import choose
+
+if TYPE_CHECKING:
+    from paritygate.pipeline.quantize.deciding_worker import Worker
 
 CLIPPING_SAMPLES = 128
 
@@ -25,8 +29,8 @@ def with_decisions(backend: Backend, source: Source, calibration: Calibration) -
     if backend.reads_decisions:
         return replace(calibration, decisions=decisions)
     with _open(source, calibration.graph) as session:
-        session.child.call(
-            "write", decisions, kernels.rounds_outputs, written := source.workspace.scratch.absolute() / "int8.onnx"
+        session.remote.write(
+            decisions, kernels.rounds_outputs, written := source.workspace.scratch.absolute() / "int8.onnx"
         )
     return replace(calibration, decisions=decisions, written=written)
 
@@ -36,8 +40,8 @@ def with_int8_tables(source: Source) -> Source:
     if "Gather" not in source.operators:
         return source
     with _open(source, source.file) as session:
-        session.child.call(
-            "write", session.child.call("tables"), False, written := source.workspace.scratch.absolute() / "tables.onnx"
+        session.remote.write(
+            session.remote.tables(), False, written := source.workspace.scratch.absolute() / "tables.onnx"
         )
     return replace(source, file=written)
 
@@ -48,21 +52,20 @@ def possible_layers(source: Source, calibration: Calibration, kernels: Kernels) 
     if kept.exists():
         return pickle.loads(kept.read_bytes())
     with _open(source, calibration.graph) as session:
-        child = session.child
-        child.call("begin", kernels, len(samples))
+        session.remote.begin(kernels, len(samples))
         for sample in counted(samples, "Calibrating"):
-            child.call("observe", sample)
+            session.remote.observe(sample)
         with working("Balancing and rounding the weights"):
-            decisions: Decisions = child.call("decide")
+            decisions = session.remote.decide()
         if calibration.method in CLIPPING:
             for position in counted(evenly(range(len(samples)), CLIPPING_SAMPLES), "Finding where to clip"):
-                child.call("count_magnitudes", samples[position])
-            decisions = child.call("clipped", calibration.method)
+                session.remote.count_magnitudes(samples[position])
+            decisions = session.remote.clipped(calibration.method)
     kept.write_bytes(pickle.dumps(decisions))
     return decisions
 
 
-def _open(source: Source, exported: Path) -> Session:
+def _open(source: Source, exported: Path) -> "Session[Worker]":
     """Traced TorchScript has the weights of the exported graph, so that stands in for it."""
     graph, inputs = source.file if source.file.suffix == ".onnx" else exported, source.interface.inputs
     moved = [port.runtime_name for port in inputs if port.layout == "nhwc" and "channels_last_input" in source.repairs]

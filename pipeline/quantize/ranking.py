@@ -4,13 +4,18 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from paritygate.pipeline._support.arrays import Arrays, evenly
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline._support.progress import counted
 from paritygate.pipeline.places.base import Runnable
 from paritygate.pipeline.places.cpu import Cpu
+from paritygate.pipeline.places.session import Session
 from paritygate.schemas.ports import Interface
+
+if TYPE_CHECKING:
+    from paritygate.pipeline.quantize.worker import Worker
 
 SAMPLES = 8
 FREE_SHARE = 0.03  # of the weights: below it, keeping a layer in float costs next to nothing
@@ -43,19 +48,18 @@ def rank_layers(
     """The layers most worth keeping in float first. When time runs short it goes on with fewer samples."""
     settings = {"optimize": False, "scan_ranges": False}
     ranked, few = [], evenly(indices, SAMPLES)
-    with Cpu().open(
-        Runnable("ONNX Runtime", f"{__package__}.worker", [graph], interface, settings), workspace
-    ) as session:
-        child = session.child
+    model = Runnable("ONNX Runtime", f"{__package__}.worker", [graph], interface, settings)
+    session: Session[Worker] = Cpu().open(model, workspace)
+    with session:
         for index in few:
-            child.call("observe", stored[index])
-        layers = child.call("layers", every_tensor)
+            session.remote.observe(stored[index])
+        layers = session.remote.layers(every_tensor)
         total = sum(size for _, size in layers) or 1
         # From the output backwards: if time runs out, the layers that are seen are those that matter most often.
         for nodes, size in counted(layers[::-1], "Ranking layers"):
             if (start := time.monotonic()) > deadline:
                 break
-            child.call("quantize_only", nodes, every_tensor)
+            session.remote.quantize_only(nodes, every_tensor)
             ranked.append(RankedLayer(nodes, harm_of([session.run(stored[i]) for i in few], few), size / total))
             needed = (time.monotonic() - start) * (len(layers) - len(ranked))
             if len(ranked) > 1 and start + needed > deadline and len(few) > 3:

@@ -12,7 +12,7 @@ from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline._support.validation import validated
 from paritygate.pipeline.data.given import Parameters, Reading
 from paritygate.pipeline.model.checkpoints.forms import form_of
-from paritygate.pipeline.model.checkpoints.inspecting import seen_in
+from paritygate.pipeline.model.checkpoints.inspecting import inspector
 from paritygate.pipeline.model.reference import open_torch
 from paritygate.pipeline.settings.jobs import export_job
 from paritygate.schemas.params import Model
@@ -61,7 +61,8 @@ def checkpoint_parameters(checkpoint: Path, keywords: Mapping[str, Any], workspa
 
     def readings(sample: Arrays, names: list[str]) -> list[Reading]:
         if form_of(checkpoint) == "onnx":  # which states its inputs' axes
-            stated = seen_in(checkpoint, workspace, "describe")["inputs"]
+            with inspector(checkpoint, workspace) as worker:
+                stated = worker.describe(checkpoint)["inputs"]
             axes = {name: len(shape) for name, (shape, _) in stated.items()}
             axes = axes if axes.keys() == sample.keys() else dict(zip(sample, axes.values(), strict=False))
             return [Reading(tuple(name for name in names if axes.get(name) == sample[name].ndim + 1), 0, [])]
@@ -70,7 +71,7 @@ def checkpoint_parameters(checkpoint: Path, keywords: Mapping[str, Any], workspa
             settings["code"] = list(map(str, roots))
         settings |= {"checkpoint": str(checkpoint), "calibration": "-", "inputs": {"input": {"shape": [1]}}}
         with open_torch(export_job("model", validated("", Model, settings)), [], workspace) as session:
-            return session.child.call("readings", sample, names)
+            return session.remote.readings(sample, names)
 
     return Parameters(readings=None if keywords.get("join") else readings)
 

@@ -19,7 +19,7 @@ from paritygate.pipeline.judge.labels import store_labels
 from paritygate.pipeline.judge.steps import steps_for
 from paritygate.pipeline.judge.target import Judged
 from paritygate.pipeline.model.checkpoints.forms import checkpoint_files, form_of
-from paritygate.pipeline.model.checkpoints.inspecting import seen_in
+from paritygate.pipeline.model.checkpoints.inspecting import inspector
 from paritygate.pipeline.model.exported import Graph, Graphs
 from paritygate.pipeline.model.exporters.warming import warm_torch
 from paritygate.pipeline.settings.jobs import model_jobs
@@ -46,7 +46,8 @@ class ModelRun:
         self.log.touch()
         if not self._snapshot and is_path(samples) and is_pretrained(Path(model)) and "inputs" not in keywords:
             about = Path(samples), keywords.get("trust_remote_code") is True, keywords.get("columns")
-            settings = seen_in(Path(model), self._workspace(), "describe_folder", *about) | settings
+            with inspector(Path(model), self._workspace()) as worker:
+                settings = worker.describe_folder(Path(model), *about) | settings
         if self._snapshot:
             parameters = self._snapshot.parameters
         else:

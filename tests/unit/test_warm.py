@@ -44,33 +44,33 @@ def start(tmp_path):
 
 def test_children_share_an_import_and_nothing_else(start, tmp_path):
     with start() as one, start() as other:
-        first, second = one.call("look", "one"), other.call("look", "other")
+        first, second = one.remote.look("one"), other.remote.look("other")
         assert first[0] == second[0] and len({first[0], first[1], second[1]}) == 3
         assert second[2:] == (["other"], str(tmp_path), None) and "other" in other.output()
     with start(MARK="set") as third:
-        assert third.call("look", "")[4] == "set"
+        assert third.remote.look("")[4] == "set"
 
 
 def test_a_crash_a_hang_or_a_killed_template_costs_one_child(start):
     with start() as child:
-        template = child.call("look", "")[0]
+        template = child.remote.look("")[0]
         with pytest.raises(ToolError, match=r"crashed \(SIGABRT\)"):
-            child.call("crash")
+            child.remote.crash()
     with start(timeout=0.5) as child, pytest.raises(TimedOut):
-        child.call("hang")
+        child.remote.hang()
     with start() as child:
-        assert child.call("look", "")[0] == template
+        assert child.remote.look("")[0] == template
         os.kill(template, signal.SIGKILL)
         with pytest.raises(ToolError, match="SIGKILL"):
-            child.call("hang")
+            child.remote.hang()
     with start() as child:
-        assert child.call("look", "")[0] != template
+        assert child.remote.look("")[0] != template
 
 
 def test_it_can_be_switched_off(start, monkeypatch):
     monkeypatch.setenv("PARITYGATE_WARM", "0")
     with start() as child:
-        imported_by, pid, *_ = child.call("look", "")
+        imported_by, pid, *_ = child.remote.look("")
     assert imported_by == pid
 
 
@@ -83,8 +83,8 @@ def test_nothing_outlives_a_killed_owner(start, tmp_path):
         keep_warm(os.getpid())
         here = pathlib.Path.cwd()
         child = Child("it", "sample_worker", Workspace(here, here / "log", Tools()), env={{"PYTHONPATH": str(here)}})
-        print(*child.call("look", "")[:2], flush=True)
-        child.call("hang")
+        print(*child.remote.look("")[:2], flush=True)
+        child.remote.hang()
     """
     command = [sys.executable, "-c", textwrap.dedent(program)]
     with subprocess.Popen(command, cwd=tmp_path, env=ENVIRONMENT, stdout=subprocess.PIPE) as owner:

@@ -2,10 +2,12 @@
 
 import pickle
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from multiprocessing.connection import Pipe
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Generic, Self, cast
+
+from typing_extensions import TypeVar
 
 from paritygate.pipeline._support.errors import TimedOut, ToolError, Unavailable, UserError
 from paritygate.pipeline._support.process import serve
@@ -28,8 +30,14 @@ def worker_template(module: str, python: str = sys.executable, env: Mapping[str,
     return Template(python, module, tool_environment(env))
 
 
-class Child:
-    """A child process that holds one instance of `module.Worker`. `tool` names it in error messages."""
+WorkerT = TypeVar("WorkerT", covariant=True, default=object)
+
+
+class Child(Generic[WorkerT]):
+    """A child process that holds one instance of `module.Worker`. `tool` names it in error messages.
+
+    The type parameter is that class, imported under TYPE_CHECKING, so that mypy checks each call through `remote`.
+    """
 
     patience: Patience | None = None  # while it is set, a call that is silent for longer counts as a hang
 
@@ -54,10 +62,10 @@ class Child:
             command = [python, BOOT, *call, str(theirs.fileno())]
             self._process: Process = fork or spawn(command, workspace, env=env, cwd=folder, pass_fds=[theirs.fileno()])
 
-    def call(self, method: str, *arguments: Any) -> Any:
-        """Returns the method's result. A crash, a hang or an exception in the child is raised here."""
-        self.send(method, *arguments)
-        return self.receive()
+    @property
+    def remote(self) -> WorkerT:
+        """The worker. A call of its methods runs in the child, and a crash, a hang or an exception is raised here."""
+        return cast(WorkerT, _Remote(self))
 
     def send(self, method: str, *arguments: Any) -> None:
         """Starts a call, whose result `receive` must fetch before the next one."""
@@ -98,3 +106,15 @@ class Child:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+class _Remote:
+    def __init__(self, child: Child) -> None:
+        self._child = child
+
+    def __getattr__(self, method: str) -> Callable[..., Any]:
+        def call(*arguments: Any) -> Any:
+            self._child.send(method, *arguments)
+            return self._child.receive()
+
+        return call

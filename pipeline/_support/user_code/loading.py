@@ -29,7 +29,7 @@ def user_environment(env: Mapping[str, str] | None) -> dict[str, str]:
     return inherited | dict(env or {})
 
 
-def user_child(tool: str, module: str, workspace: Workspace, env: Mapping[str, str] | None = None) -> Child:
+def user_child(tool: str, module: str, workspace: Workspace, env: Mapping[str, str] | None = None) -> Child[Any]:
     """Starts a module whose `Worker` is a `UserCodeWorker`, in the working folder, from which its paths start."""
     return Child(tool, module, workspace, env=user_environment(env), cwd=Path.cwd())
 

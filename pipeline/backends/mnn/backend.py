@@ -31,6 +31,7 @@ from paritygate.schemas.ports import Interface
 if TYPE_CHECKING:
     from paritygate.pipeline._support.arrays import Arrays
     from paritygate.pipeline.backends.adopting import Adoption
+    from paritygate.pipeline.backends.mnn.worker import Worker
 
 _RESERVED = ["framework", "modelFile", "MNNModel", "fp16", "weightQuantBits", "keepInputFormat", "saveExternalData"]
 # MNN 3.6 writes a recurrent layer as a loop, which is wrong from its second step in fp16 on Arm.
@@ -128,9 +129,10 @@ class Mnn(Backend):
     def adopt(self, adoption: "Adoption", precision: str) -> Callable[[], Session]:
         from paritygate.pipeline.backends.adopting import in_natural_order, require_shapes
 
-        with Child("MNN", self.worker, adoption.workspace) as child:
+        child: Child[Worker] = Child("MNN", self.worker, adoption.workspace)
+        with child:
             try:
-                shapes, outputs = child.call("ports", str(adoption.file.absolute()))
+                shapes, outputs = child.remote.ports(str(adoption.file.absolute()))
             except ToolError:
                 raise UserError(f"{adoption.file} is not a whole MNN model. Convert or copy it again.") from None
         probing = runtime_types(adoption.probing(in_natural_order(shapes), in_natural_order(outputs)))

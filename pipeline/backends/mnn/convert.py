@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from paritygate.pipeline._support.errors import ToolError
 from paritygate.pipeline._support.files import link
@@ -11,6 +11,9 @@ from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline.backends.base import UnsupportedOperators
 from paritygate.pipeline.backends.failures import patience_for, with_last_words
 
+if TYPE_CHECKING:
+    from paritygate.pipeline.backends.mnn.tools_worker import Worker
+
 EXACT_GELU = "useGeluApproximation"
 _STORAGE = {"fp16": ["--fp16"], "int8-weights": ["--weightQuantBits", "8"], "int4-weights": ["--weightQuantBits", "4"]}
 _INT4_DEFAULTS = {"hqq": True}  # on ResNet-18 it loses less than plain, asymmetric or per-block scales
@@ -18,7 +21,7 @@ _UUID = re.compile(rb"(?<=\x24\0\0\0)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}(?
 _FIXED_UUID = b"00000000-0000-4000-8000-000000000000"
 
 
-def tools_child(workspace: Workspace) -> Child:
+def tools_child(workspace: Workspace) -> "Child[Worker]":
     return Child("MNN's converter", f"{__package__}.tools_worker", workspace)
 
 
@@ -39,7 +42,7 @@ def convert(graph: Path, destination: Path, precision: str, options: dict[str, A
     with tools_child(workspace) as child:
         child.patience = patience_for(graph, workspace.tools)
         try:
-            child.call("convert", arguments)
+            child.remote.convert(arguments)
             if unsupported := re.search(r"These Op Not Support: (.*)", child.output()):
                 raise UnsupportedOperators(re.findall(r"ONNX::(\w+)", unsupported[1]) or [unsupported[1].strip()])
             deliver(result, destination, "MNN's converter", workspace)

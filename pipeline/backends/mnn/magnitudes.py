@@ -15,7 +15,9 @@ from paritygate.pipeline.places.blobs import RunnerWorker
 from paritygate.pipeline.places.session import Session
 
 
-def gather(names: list[str], samples: Sequence[Arrays], open_float: Callable[[], Session], scratch: Path) -> Statistics:
+def gather(
+    names: list[str], samples: Sequence[Arrays], open_float: Callable[[], "Session[MeasuringWorker]"], scratch: Path
+) -> Statistics:
     """Runs the float model on the samples, and returns each named tensor's histogram and peak.
 
     The result is kept in `scratch`, since `tune` builds from one source many times.
@@ -24,10 +26,10 @@ def gather(names: list[str], samples: Sequence[Arrays], open_float: Callable[[],
     known: Statistics = pickle.loads(kept.read_bytes()) if kept.exists() else {}
     if set(names) - known.keys():
         with open_float() as session:
-            for step in "find_peaks", "count_magnitudes":
+            for step in session.remote.find_peaks, session.remote.count_magnitudes:
                 for sample in counted(samples, "Calibrating"):
-                    session.child.call(step, sample, list(dict.fromkeys(names)))
-            known |= session.child.call("statistics")
+                    step(sample, list(dict.fromkeys(names)))
+            known |= session.remote.statistics()
         kept.write_bytes(pickle.dumps(known))
     return known
 

@@ -23,7 +23,7 @@ def quantize(
     float_model: Path,
     destination: Path,
     calibration: Calibration,
-    open_float: Callable[[Interface], Session],
+    open_float: Callable[[Interface], Session[magnitudes.MeasuringWorker]],
 ) -> list[str]:
     """Writes the int8 model to `destination`, and returns the names of the repairs that it made."""
     own_scales = calibration.method in ("percentile", "max")
@@ -57,7 +57,7 @@ def _run_quantizer(source: Source, float_model: Path, destination: Path, calibra
     (scratch / "quantization.json").write_text(json.dumps(config), encoding="utf-8")
     with tools_child(source.workspace) as child:
         try:
-            child.call("quantize", [float_model.name, "quantized.mnn", "quantization.json"])
+            child.remote.quantize([float_model.name, "quantized.mnn", "quantization.json"])
         except ToolError as error:
             reason = f"{error.reason} in its {calibration.method.upper()} pass. Use the method `dynamic`"
             raise ToolError(reason, source.workspace.log) from None

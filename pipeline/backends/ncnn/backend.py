@@ -31,6 +31,8 @@ if TYPE_CHECKING:
     from paritygate.pipeline._support.arrays import Arrays
     from paritygate.pipeline.backends.adopting import Adoption
     from paritygate.pipeline.backends.ncnn.formats import Layer
+    from paritygate.pipeline.backends.ncnn.screen_worker import Worker as ScreenWorker
+    from paritygate.pipeline.backends.ncnn.worker import Worker
 
 _WITHOUT_PNNX = (*LOWERINGS, "nan_guard", "modulo")  # the other repairs are for pnnx's faults
 _WITH_A_FUNCTION = ("BinaryOp", "UnaryOp", "Reduction", "Pooling")  # their setting 0 says which
@@ -121,10 +123,13 @@ class Ncnn(Backend):
         from paritygate.pipeline.backends.ncnn.formats import write_model
 
         write_model(layers, *(files := [workspace.scratch / "float.param", workspace.scratch / "float.weights"]))
-        with self.open(files, interface, "fp32", workspace) as session:
-            return session.child.call("shapes", sample)
+        session: Session[Worker] = self.open(files, interface, "fp32", workspace)
+        with session:
+            return session.remote.shapes(sample)
 
-    def open_screen(self, source: Source, files: Sequence[Path], interface: Interface, workspace: Workspace) -> Session:
+    def open_screen(
+        self, source: Source, files: Sequence[Path], interface: Interface, workspace: Workspace
+    ) -> "Session[ScreenWorker]":
         model = self.runnable(files, interface, self.runtime("fp32", None, versions(self.runtime_package), interface))
         return self.gate_device.open(replace(model, worker=f"{__package__}.screen_worker"), workspace)
 
@@ -161,8 +166,9 @@ class Ncnn(Backend):
         from paritygate.pipeline.backends.ncnn.formats import read_param, read_weights
 
         param, weights = model.files
-        with Child("ncnn", self.worker, workspace) as child:
-            read_weights(weights, layers := read_param(param), child.call("weight_layout", param.absolute()))
+        child: Child[Worker] = Child("ncnn", self.worker, workspace)
+        with child:
+            read_weights(weights, layers := read_param(param), child.remote.weight_layout(param.absolute()))
         return layers
 
     def adopt(self, adoption: "Adoption", precision: str) -> Callable[[], Session]:

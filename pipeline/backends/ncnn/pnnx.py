@@ -3,7 +3,7 @@
 import re
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from paritygate.pipeline._support.errors import ToolError
 from paritygate.pipeline._support.files import link
@@ -16,6 +16,9 @@ from paritygate.pipeline.data.ports import sized
 from paritygate.schemas.params import Size
 from paritygate.schemas.ports import Interface
 
+if TYPE_CHECKING:
+    from paritygate.pipeline.backends.ncnn.worker import Worker
+
 NO_BATCH_AXIS = 233
 _CRASHED_AT = re.compile(r'invalid model\. In Node, \(".*?", (\w+),')
 _TYPES = {"float32": "f32", "int64": "i64", "int32": "i32", "uint8": "u8", "bool": "bool"}
@@ -25,7 +28,8 @@ def convert(source: Source, options: dict[str, Any], fp16: bool = False) -> tupl
     """The model's layers and ports. pnnx runs once for a source's scratch folder, however often it is asked."""
     scratch = source.workspace.scratch
     param, weights, script = (scratch / name for name in ("model.ncnn.param", "model.ncnn.bin", "model_ncnn.py"))
-    with Child("ncnn", f"{__package__}.worker", source.workspace) as child:
+    child: Child[Worker] = Child("ncnn", f"{__package__}.worker", source.workspace)
+    with child:
         if not script.exists():
             try:
                 run_program(
@@ -43,9 +47,9 @@ def convert(source: Source, options: dict[str, Any], fp16: bool = False) -> tupl
         try:
             layers = read_param(param)
             # pnnx exits 0 with operators that ncnn lacks.
-            if unknown := child.call("unknown_types", list(dict.fromkeys(layer.type for layer in layers))):
+            if unknown := child.remote.unknown_types(list(dict.fromkeys(layer.type for layer in layers))):
                 raise UnsupportedOperators(unknown)
-            read_weights(weights, layers, child.call("weight_layout", param))
+            read_weights(weights, layers, child.remote.weight_layout(param))
         except (ValueError, KeyError) as error:
             raise ToolError(f"pnnx wrote a broken model: {error}", source.workspace.log) from None
     return layers, _interface(source.interface, script.read_text(encoding="utf-8"))

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from paritygate.pipeline._support.errors import ToolError, UserError
 from paritygate.pipeline._support.process.workspace import Workspace
@@ -12,18 +13,21 @@ from paritygate.pipeline.places.cpu import Cpu
 from paritygate.pipeline.places.session import Session
 from paritygate.schemas.ports import Interface
 
+if TYPE_CHECKING:
+    from paritygate.pipeline.backends.onnx.worker import Worker
+
 WORKER = f"{__package__}.worker"
 
 
 def open_onnx(
     path: Path, interface: Interface, workspace: Workspace, optimize: bool = False, scan_ranges: bool = False
-) -> Session:
+) -> "Session[Worker]":
     """Loads the graph on the CPU. With `scan_ranges`, the worker's `ranges` covers every run that follows."""
     settings = {"optimize": optimize, "scan_ranges": scan_ranges}
     return Cpu().open(Runnable("ONNX Runtime", WORKER, [path], interface, settings), workspace)
 
 
-def open_rounded(path: Path, interface: Interface, workspace: Workspace) -> Session:
+def open_rounded(path: Path, interface: Interface, workspace: Workspace) -> "Session[Worker]":
     """Loads the graph with each tensor rounded to fp16."""
     settings = {"optimize": True, "scan_ranges": True, "rounded": True}
     session = Cpu().open(Runnable("ONNX Runtime", WORKER, [path], interface, settings), workspace)
@@ -38,7 +42,7 @@ def adopt_onnx_file(adoption: Adoption, precision: str) -> Callable[[], Session]
     except ToolError as error:
         raise UserError(f"{adoption.file} does not load. {error.reason}") from None
     with session:
-        inputs, outputs = session.child.call("ports")
+        inputs, outputs = session.remote.ports()
         probing = adoption.probing(list(inputs), outputs)
         require_shapes(probing, {name: shape for name, (shape, _) in inputs.items()})
         for port in probing.inputs:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from paritygate.pipeline._support.errors import ToolError, some
 from paritygate.pipeline._support.files import link
@@ -21,13 +21,16 @@ from paritygate.schemas.jobs import ConvertJob
 from paritygate.schemas.params import App
 from paritygate.schemas.ports import Interface
 
+if TYPE_CHECKING:
+    from paritygate.pipeline.backends.rknn.worker import Worker
+
 _CPU_LAYER = re.compile(r"^D RKNN: \[.*?\] \d+ +(\w+) +\S+ +CPU .*?(\S+) *$", re.MULTILINE)
 _HARMLESS = ("InputOperator", "OutputOperator", "Reshape", "Flatten", "Squeeze", "Unsqueeze")  # they compute nothing
 _CUSTOM = re.compile(r"No lowering found for: (.*), node type")
 _UNSUPPORTED = re.compile(r"(?:No Op registered for|Unsupport(?:ed)? (?:CPU )?op:?) (\w+)")
 
 
-def toolkit_child(workspace: Workspace) -> Child:
+def toolkit_child(workspace: Workspace) -> "Child[Worker]":
     return Child("rknn-toolkit2", f"{__package__}.worker", workspace, python=rknn_python(workspace.tools))
 
 
@@ -52,9 +55,9 @@ def convert(
         try:
             with Session.starting(child):
                 child.patience = crashing_rules.patience(None if calibration else patience_for(graph, workspace.tools))
-                child.call("build", graph.name, crashing_rules.configured(config, source.learnt), dataset, in_float)
+                child.remote.build(graph.name, crashing_rules.configured(config, source.learnt), dataset, in_float)
                 child.patience = None
-                child.call("simulate", interface.model_dump(), str(destination.absolute()))
+                child.remote.simulate(interface.model_dump(), str(destination.absolute()))
             break
         except ToolError as error:
             if not crashing_rules.learn(child.output(), source.learnt, source.skipped):

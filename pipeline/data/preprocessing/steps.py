@@ -8,7 +8,6 @@ import numpy as np
 
 from paritygate.pipeline._support.arrays import Array
 from paritygate.pipeline._support.errors import UserError
-from paritygate.pipeline._support.process.child import Child
 from paritygate.pipeline.data.decode import read_image
 from paritygate.pipeline.data.images import scale_pixels
 
@@ -35,9 +34,11 @@ def library_scale(antialias: bool, interpolation: str | None = None) -> Scale:
     return lambda pixels, width, height, resize: scale_pixels(pixels, width, height, resize | own)
 
 
-def child_scale(child: Child) -> Scale:
+def child_scale(resize_in_child: Callable[[Array, int, int], Array]) -> Scale:
+    """From a worker's method that takes pixels with a channel axis, a width and a height."""
+
     def scale(pixels: Array, width: int, height: int, resize: dict[str, Any]) -> Array:
-        scaled = child.call("scale", pixels.reshape(*pixels.shape[:2], -1), width, height)
+        scaled = resize_in_child(pixels.reshape(*pixels.shape[:2], -1), width, height)
         return scaled.reshape(height, width, *pixels.shape[2:])
 
     return scale

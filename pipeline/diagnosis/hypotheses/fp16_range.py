@@ -52,7 +52,7 @@ def test(case: Case) -> Iterator[Finding]:
         error, place = errors_by_sample([case.reference], [outputs], [index])[index], None
         if error > max(case.scales.noise(), 0.25 * min(case.errors[case.positions[0]], 1)):
             place = _on_the_screen(
-                blobs, rounded, [port.runtime_name for port in lab.interface.outputs], plain.child.call("constants")
+                blobs, rounded, [port.runtime_name for port in lab.interface.outputs], plain.remote.constants()
             )
     inside = not place
     if inside and trials.layer_errors:

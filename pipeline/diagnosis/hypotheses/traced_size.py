@@ -14,7 +14,7 @@ def test(case: Case) -> Iterator[Finding]:
     traced, failing = lab.samples[0], lab.samples[case.chosen[0]]
     if all(traced[name].shape == one.shape for name, one in failing.items()) or not lab.torch:
         return
-    right, wrong = (lab.torch.child.call("traced_reads", sample) for sample in (traced, failing))
+    right, wrong = (lab.torch.remote.traced_reads(sample) for sample in (traced, failing))
     if differing := [(one, other) for one, other in zip(right, wrong, strict=False) if one != other]:
         (where, frozen), (_, needed) = differing[0]
         message = (

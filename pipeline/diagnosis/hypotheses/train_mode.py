@@ -18,7 +18,7 @@ def test(case: Case) -> Iterator[Finding]:
         message = f"The same input gives outputs {change:.2g} apart on two runs, as dropout does."
         yield Finding(Cause(kind="train_mode", message=message, fix=FIX), at_first_wrong_layer=True)
     elif lab.torch:
-        predicted = stack(lab.torch.child.call("run_on_own_statistics", sample) for sample in case.inputs)
+        predicted = stack(lab.torch.remote.run_on_own_statistics(sample) for sample in case.inputs)
         if evidence := case.weigh(predicted, case.got):
             message = f"BatchNorm uses each input's own statistics. PyTorch in train mode reproduces it ({evidence})."
             yield Finding(Cause(kind="train_mode", message=message, fix=FIX), evidence.after, at_first_wrong_layer=True)

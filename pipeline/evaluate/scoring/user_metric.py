@@ -1,10 +1,12 @@
 """A metric that is the user's own function."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from paritygate.pipeline._support.arrays import Array, Arrays, write_samples
+from paritygate.pipeline._support.process.child import Child
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline._support.user_code.loading import user_child
 from paritygate.pipeline._support.user_code.watching import Reads
@@ -14,6 +16,9 @@ from paritygate.pipeline.gate.reference import Reference
 from paritygate.pipeline.gate.texts import as_text, is_text
 from paritygate.schemas.jobs import LabelsJob
 from paritygate.schemas.verdict import Answer
+
+if TYPE_CHECKING:
+    from paritygate.pipeline.evaluate.scoring.user_metric_worker import Worker
 
 
 class UserMetric(Measure):
@@ -34,10 +39,12 @@ class UserMetric(Measure):
             return {side: np.array(as_text(one)) if is_text(one) else one for side, one in own.items()}
 
         write_samples(path := self._workspace.scratch.absolute() / "scored.bin", map(both, units, outputs))
-        with user_child("metric", f"{__package__}.user_metric_worker", self._workspace, self._job.env) as child:
+        child: Child[Worker] = user_child("metric", f"{__package__}.user_metric_worker", self._workspace, self._job.env)
+        assert self.settings.metric
+        with child:
             given = self.settings.metric, self._job.code, path, [unit.label for unit in units], self.settings.labels
-            marks = Marks(*child.call("score", *given, subsets))
-            self.reads = child.call("reads")
+            marks = Marks(*child.remote.score(*given, subsets))
+            self.reads = child.remote.reads()
         return marks
 
     def show(self, unit: Unit, outputs: Arrays) -> Answer:

@@ -15,7 +15,13 @@ from paritygate.pipeline._support.user_code.loading import UserCodeWorker, blami
 
 class Worker(UserCodeWorker):
     def score(
-        self, function: str, code: list[str], path: Path, samples: list[str], labels: str | None, subsets: list[Array]
+        self,
+        function: str,
+        code: list[str],
+        path: Path,
+        samples: list[str],
+        labels: str | None,
+        subsets: Sequence[Array],
     ) -> tuple[list[dict[str, float]], list[float]]:
         """The metric on each subset of the samples in `path`, and on each sample if the function gives that."""
         call, name, stored = load_function(function, code), split_function(function)[1], read_samples(path)

@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,9 +17,14 @@ from paritygate.pipeline.data.images import fit_pixels, scale_pixels
 from paritygate.pipeline.data.listing import ARRAY_SUFFIXES, set_files
 from paritygate.pipeline.data.preprocessing import steps
 from paritygate.pipeline.data.saved import load_arrays
+from paritygate.pipeline.places.blobs import RunnerWorker
 from paritygate.pipeline.places.cpu import Cpu
 from paritygate.schemas.jobs import ExportJob
 from paritygate.schemas.ports import Pixels
+
+if TYPE_CHECKING:
+    from paritygate.pipeline.data.preprocessing.torchvision_worker import Worker as TorchvisionWorker
+    from paritygate.pipeline.data.worker import Worker
 
 RUNTIMES = [name for name in BACKENDS if Cpu.kind in backend_named(name).devices]
 NAMES = ["recipe", "pillow", "opencv", "torchvision", *RUNTIMES]
@@ -69,18 +75,20 @@ def preprocess(name: str, photos: Photos, job: ExportJob, workspace: Workspace) 
             return Preprocessed(np.stack(_dumped(Path(name), photos)), None)
         if ":" not in name:
             raise UserError(f"`{name}` is no preprocessor, path.py:function or dump. {choose_from(name, NAMES)}")
-        child = children.enter_context(user_child(name, "paritygate.pipeline.data.worker", workspace, job.env))
-        tensors = (child.call("preprocess", name, tuple(job.code), file) for file in photos.files)
+        child: Child[Worker] = user_child(name, "paritygate.pipeline.data.worker", workspace, job.env)
+        children.enter_context(child)
+        tensors = (child.remote.preprocess(name, tuple(job.code), file) for file in photos.files)
         return Preprocessed(np.stack([photos.levels_of(tensor, name) for tensor in tensors]), None)
 
 
 def _known_steps(name: str, workspace: Workspace, children: ExitStack) -> tuple[steps.Decode, steps.Scale]:
     if name == "torchvision":
-        child = children.enter_context(Child(name, f"{steps.__package__}.torchvision_worker", workspace))
-        return lambda path, gray: child.call("decode", path.absolute(), gray), steps.child_scale(child)
+        child: Child[TorchvisionWorker] = Child(name, f"{steps.__package__}.torchvision_worker", workspace)
+        children.enter_context(child)
+        return lambda path, gray: child.remote.decode(path.absolute(), gray), steps.child_scale(child.remote.scale)
     if name in RUNTIMES:  # they have no decoder of their own
-        child = children.enter_context(Child(name, backend_named(name).worker, workspace))
-        return steps.pillow_decode, steps.child_scale(child)
+        runtime = children.enter_context(Child[RunnerWorker](name, backend_named(name).worker, workspace))
+        return steps.pillow_decode, steps.child_scale(runtime.remote.scale)
     if name == "opencv":
         return steps.opencv_decode, steps.library_scale(antialias=False)
     return steps.pillow_decode, steps.library_scale(antialias=True) if name == "pillow" else scale_pixels

@@ -1,17 +1,23 @@
 """Looking into a checkpoint, in a child process."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline._support.progress import working
 from paritygate.pipeline._support.user_code.loading import user_child
 
+if TYPE_CHECKING:
+    from paritygate.pipeline.model.checkpoints.inspect_worker import Worker
 
-def seen_in(checkpoint: Path, workspace: Workspace, method: str, *arguments: object) -> dict[str, Any]:
-    """What that method of `inspect_worker` finds."""
+
+@contextmanager
+def inspector(checkpoint: Path, workspace: Workspace) -> Iterator["Worker"]:
+    """The worker that describes that checkpoint."""
     with (
         working(f"Looking into {checkpoint}"),
         user_child("PyTorch", f"{__package__}.inspect_worker", workspace) as child,
     ):
-        return child.call(method, checkpoint, *arguments)
+        yield child.remote

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from paritygate.pipeline._support.arrays import Arrays
+from paritygate.pipeline._support.process.child import Child
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline._support.user_code.loading import user_child
 from paritygate.pipeline.data.media import TOKENIZER, Tokens
@@ -15,6 +16,9 @@ from paritygate.pipeline.gate.texts import as_codes
 from paritygate.pipeline.places.session import Session
 from paritygate.schemas.jobs import ExportJob
 from paritygate.schemas.ports import Port
+
+if TYPE_CHECKING:
+    from paritygate.pipeline.model.parts.join_worker import Worker
 
 Answers = dict[str, Any]  # an array or a text, by name
 Parts = Callable[[str, list[Any], Arrays], Any]  # from a part's name and its arguments to what it returns
@@ -28,16 +32,17 @@ class Joiner:
     """The function, loaded in a child process."""
 
     def __init__(self, job: ExportJob, samples: Samples, workspace: Workspace) -> None:
-        self.child, self._samples = user_child("join", f"{__package__}.join_worker", workspace, job.env), samples
+        self.child: Child[Worker] = user_child("join", f"{__package__}.join_worker", workspace, job.env)
+        self._samples = samples
         with Session.starting(self.child):
-            self.child.call("load", job)
+            self.child.remote.load(job)
 
     def run(self, index: int, parts: Parts, most_calls: int) -> Answers:
-        asked = self.child.call("begin", self._samples.tensors(index), self._samples.labels[index])
+        asked = self.child.remote.begin(self._samples.tensors(index), self._samples.labels[index])
         for _ in range(most_calls + 1):
             if isinstance(asked, dict):
                 return asked
-            asked = self.child.call("resume", parts(*asked))
+            asked = self.child.remote.resume(parts(*asked))
         raise Endless(f"`join` does not end on {self._samples.labels[index]} within {most_calls:,} calls of its parts")
 
     def __enter__(self) -> Self:

@@ -45,7 +45,7 @@ def record_whole(model: Exported, workspace: Workspace) -> tuple[ExportRecord, R
             calls.store(model.folder / PARTS / name / WHOLE)
         counts, again = list(parts.counts), evenly(range(len(reference)), 2)
         changes = [difference(reference[index], spelling.arrays(parts.answers(joiner, index))) for index in again]
-        reads: Reads = joiner.child.call("reads")
+        reads = joiner.child.remote.reads()
     keep_its_files(job, reads, listed, model.folder)
     record = ExportRecord(
         form="parts",
@@ -89,8 +89,8 @@ class _Parts:
             self._names[name] = onnx_inputs(Path(job.checkpoint))
         elif name not in self._names:
             with working(f"Loading the part {name}"):
-                self._sessions[name] = self._resources.enter_context(open_torch(job, [], self._workspace))
-            self._names[name] = self._sessions[name].child.call("argument_names")
+                self._sessions[name] = session = self._resources.enter_context(open_torch(job, [], self._workspace))
+            self._names[name] = session.remote.argument_names()
         return self._names[name]
 
     def _session(self, name: str, inputs: Arrays) -> Session:
