@@ -1,5 +1,6 @@
 """What a gate writes, format version 1. The scalar fields at the top are what `dvc metrics show` prints."""
 
+from enum import StrEnum
 from typing import Literal
 
 from pydantic import Field
@@ -7,7 +8,16 @@ from pydantic import Field
 from paritygate.schemas._base import Schema
 
 OWN_LENGTHS = "their own lengths"  # the `size` of samples that were not padded
-SCREEN = "screen"  # the name of the run that rounds each tensor to fp16
+
+
+class Role(StrEnum):
+    """The names of a gate's own runs. Any other run is named after its device."""
+
+    MODEL = "model"
+    FLOAT_BUILD = "float_build"
+    SCREEN = "screen"
+    ARM_LAYERS = "arm64_layers"
+    TEST_VECTORS = "test_vectors"
 
 
 class Check(Schema):
@@ -112,7 +122,7 @@ class Measured(Schema):
 class Run(Schema):
     """One pass over the samples, judged against the reference."""
 
-    name: str = Field(description="`model`, `float_build`, `screen`, `test_vectors` or a device.")
+    name: str = Field(description="`model`, `float_build`, `screen`, `arm64_layers`, `test_vectors` or a device.")
     scope: Literal["samples", "streams", "whole"] = Field(
         "samples", description="What ran: single calls, streams on the model's own state, or all parts joined."
     )
@@ -128,7 +138,7 @@ class Run(Schema):
     @property
     def place(self) -> str:
         """Where it ran, with the fp16 screen told apart from the CPU that it runs on."""
-        return SCREEN if self.name == SCREEN else self.ran_on
+        return Role.SCREEN.value if self.name == Role.SCREEN else self.ran_on
 
 
 class Cause(Schema):
@@ -185,7 +195,7 @@ class Verdict(Schema):
     @property
     def model_runs(self) -> list[Run]:
         """The runs of what is judged on the gated samples, so not those of the float build or the test vectors."""
-        return self.runs[:1] + [run for run in self.runs[1:] if run.name not in ("float_build", "test_vectors")]
+        return self.runs[:1] + [run for run in self.runs[1:] if run.name not in (Role.FLOAT_BUILD, Role.TEST_VECTORS)]
 
     @property
     def metrics(self) -> list[Metric]:

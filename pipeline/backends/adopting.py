@@ -1,7 +1,7 @@
 """Pairing the inputs and outputs of a file that was converted elsewhere with the model's."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -63,7 +63,7 @@ class Adoption:
         return Interface(inputs=probing.inputs, outputs=outputs)
 
 
-def in_natural_order(names: Sequence[str]) -> list[str]:
+def in_natural_order(names: Iterable[str]) -> list[str]:
     """The names sorted with their numbers as numbers, so that out2 comes before out10."""
     return sorted(names, key=lambda name: [(len(part), part) for part in re.split(r"(\d+)", name)])
 

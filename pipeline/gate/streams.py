@@ -56,13 +56,13 @@ class Streams:
     ) -> None:
         self._outputs, self._labels, self._steps, self._states = outputs, labels, steps, states
         self.indices, sampled = list(indices), list(dict.fromkeys(stream for stream, _ in steps.values()))
-        chosen, numbers = self._chosen(select(outputs, sampled), sampled), range(max(steps) + 1)
+        chosen, numbers = self.chosen_steps(select(outputs, sampled), sampled), range(max(steps) + 1)
         names = Lazy(numbers, lambda number: f"{labels[steps[number][0]]}[{steps[number][1]}]")
         self.reference = Reference(Lazy(numbers, chosen.__getitem__), list(chosen), names, kinds, size)
 
     def judge(self, got: Sequence[Arrays], indices: Sequence[int], limits: Limits, **about: Any) -> JudgedStreams:
         """`got` holds the streams `indices`, or their beginnings. `about` is the run's name, device and options."""
-        reference, chosen = self.reference, self._chosen(got, indices)
+        reference, chosen = self.reference, self.chosen_steps(got, indices)
         outputs, numbers = list(chosen.values()), list(chosen)
         run = judge_run([reference], outputs, numbers, _for_related_steps(limits), **about)
         run.scope = "streams"
@@ -89,7 +89,8 @@ class Streams:
         run.passed = not has_wrong_outputs(run)
         return JudgedStreams(run, chosen, worst)
 
-    def _chosen(self, streams: Sequence[Arrays], indices: Sequence[int]) -> dict[int, Arrays]:
+    def chosen_steps(self, streams: Sequence[Arrays], indices: Sequence[int]) -> dict[int, Arrays]:
+        """By their numbers, the outputs of the chosen steps that lie in those streams."""
         found = {}
         for index, stream in zip(indices, streams, strict=True):
             length = min(map(len, stream.values()))

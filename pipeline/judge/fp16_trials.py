@@ -13,7 +13,7 @@ from paritygate.pipeline.diagnosis.wording import fp32_arithmetic_fix
 from paritygate.pipeline.judge.trial import Pass
 from paritygate.pipeline.model.exported import Graphs
 from paritygate.pipeline.passes.registry import FOR_FP16
-from paritygate.schemas.verdict import SCREEN
+from paritygate.schemas.verdict import Role
 
 _ON_THE_CPU = "This NPU has no fp32. Rescale that part in the model, or run the model on the board's CPU with ncnn."
 
@@ -30,7 +30,7 @@ def fp16_trials(
         repaired = (is_fitted or "fp16_masks" in done.repairs) and "channels_last_input" not in done.repairs
         return source().file if repaired else graphs.of_route(done.route).onnx
 
-    if failed.arm or failed.run.name == SCREEN:
+    if failed.arm or failed.run.name == Role.SCREEN:
         fix = fp32_arithmetic_fix(job.target, backend.runtime_options("fp32"))
         if skipped := [name for name in job.skip_repairs if name.startswith(("fp16_", "fp32_", "whole_", "native_"))]:
             fix += f" Or take {', '.join(skipped)} out of skip_repairs."

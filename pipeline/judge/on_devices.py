@@ -25,7 +25,7 @@ from paritygate.pipeline.places.registry import place_named
 from paritygate.schemas.jobs import TargetGateJob
 from paritygate.schemas.limits import Limits
 from paritygate.schemas.records import Emulation, Recording
-from paritygate.schemas.verdict import SCREEN, Cause, Run
+from paritygate.schemas.verdict import Cause, Role, Run
 
 LAYERS = "arm64_layers"  # the name of the run in which only the riskiest layers were emulated
 
@@ -131,14 +131,14 @@ class DevicePasses:
         if any(len(one.indices) == len(self._indices) for one in self._whole_samples_on_arm()):
             self.notes.append("The fp16 screen could not run, but an Arm CPU has run every sample.")
             return
-        self._add_failure(SCREEN, Cpu.kind, crash_cause(None, reason, self.trial.workspace))
+        self._add_failure(Role.SCREEN, Cpu.kind, crash_cause(None, reason, self.trial.workspace))
 
     def _add_screen(self, outputs: Sequence[Arrays]) -> None:
         """The screen decides only where no Arm CPU has run, and only if that CPU does not contradict it."""
         trial, limits, on_arm = self.trial, self.job.arm_limits, self._whole_samples_on_arm()
         assert limits
         screen = Recording(samples=self._indices, ran_on=Cpu.kind, options={})
-        if trial.add(SCREEN, screen, outputs, limits, trial.precision, None).run.passed or not on_arm:
+        if trial.add(Role.SCREEN, screen, outputs, limits, trial.precision, None).run.passed or not on_arm:
             return
         if not trial.passes[-1].is_wrong:  # only its metric is past a limit, and an Arm CPU has given its own
             trial.passes.pop()

@@ -31,7 +31,7 @@ from paritygate.pipeline.passes.node_names import module_of
 from paritygate.pipeline.passes.registry import FOR_FP16, REPAIRS
 from paritygate.schemas.jobs import TargetGateJob
 from paritygate.schemas.records import Recording
-from paritygate.schemas.verdict import SCREEN, Cause, ImageEffect, Verdict
+from paritygate.schemas.verdict import Cause, ImageEffect, Role, Verdict
 
 
 @dataclass(frozen=True)
@@ -150,7 +150,7 @@ class _TargetGate:
         name, runs = failed.run.name, {one.run.name: one.run for one in self._trial.passes}
         if name == "float_build":
             verdict.notes.append(f"The conversion is wrong in {failed.precision}, before any precision is given up.")
-        elif name != "model" and name != SCREEN and not failed.arm:
+        elif name != "model" and name != Role.SCREEN and not failed.arm:
             device = self._converted.backend.gate_device
             verdict.notes.append(f"It passes on {device.describe()}, so the fault is {name}'s own.")
         in_float, is_own = runs.get("float_build"), name in ("model", "float_build")

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from paritygate.pipeline.convert.built import Built
 from paritygate.pipeline.judge.whole.base import Plan
 from paritygate.schemas.limits import Limits
-from paritygate.schemas.verdict import SCREEN
+from paritygate.schemas.verdict import Role
 
 
 def on_the_host(networks: Mapping[str, Built], indices: Sequence[int], limits: Limits) -> Plan:
@@ -17,4 +17,4 @@ def on_the_screen(networks: Mapping[str, Built], indices: Sequence[int], limits:
     if not (screened := [name for name, one in networks.items() if one.converted.is_fp16_on_arm]):
         return None
     openers = {name: one.open_screen if name in screened else one.open for name, one in networks.items()}
-    return Plan(SCREEN, openers, indices, limits)
+    return Plan(Role.SCREEN, openers, indices, limits)

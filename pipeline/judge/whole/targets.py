@@ -23,7 +23,7 @@ from paritygate.pipeline.places.base import Place
 from paritygate.pipeline.places.emulator.budget import BUDGET, MANY_MINUTES
 from paritygate.pipeline.places.registry import place_named
 from paritygate.schemas.jobs import TargetGateJob
-from paritygate.schemas.verdict import SCREEN, Cause
+from paritygate.schemas.verdict import Cause, Role
 
 LEAST_CALL = BUDGET / 6000  # what the emulated Python spends around any call, however small the network
 
@@ -38,7 +38,7 @@ def judge_built(whole: Whole, networks: Mapping[str, Built], job: TargetGateJob)
     failed = next((one for one in passes.outcomes if one.is_wrong), None)
     if failed and failed.crash:
         name, host = failed.plan.name, next(iter(networks.values())).converted.backend.gate_device
-        device = None if name == SCREEN else host if failed is passes.outcomes[0] else place_named(name)
+        device = None if name == Role.SCREEN else host if failed is passes.outcomes[0] else place_named(name)
         findings.causes.insert(0, crash_cause(device, failed.crash, whole.workspace))
     elif failed:
         with working("Looking for the cause"):
