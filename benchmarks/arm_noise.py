@@ -42,7 +42,7 @@ def row(target: str, count: int) -> str:
 
 def main(count: str = "8", *targets: str) -> None:
     print(f"| target | {' | '.join(CHECKS)} |")
-    for emulated in sorted(WORK.glob("*/artifacts/*/targets/*/output/emulated.bin")):
+    for emulated in sorted(WORK.glob("*/artifacts/*/targets/*/output/arm64.outputs")):
         if (target := emulated.parents[1].name) in targets or not targets:
             with contextlib.chdir(emulated.parents[5]):
                 print(row(target, int(count)), flush=True)

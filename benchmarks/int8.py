@@ -17,8 +17,8 @@ from benchmarks.projects import ENVIRONMENT, project, resnet_project
 from paritygate import ParitygateError
 from paritygate.pipeline._support.process.warm import keep_warm
 from paritygate.pipeline._support.progress import quiet
-from paritygate.pipeline.backends.onnx.sessions import open_onnx
-from paritygate.pipeline.judge.trial import Trial
+from paritygate.pipeline.evaluate.network import graph_network
+from paritygate.pipeline.judge.gate import Gate
 from paritygate.pipeline.project.stored import read_job, stored_graphs, stored_target
 from paritygate.pipeline.project.workspaces import stage_workspace
 from paritygate.schemas import Verdict
@@ -93,9 +93,9 @@ def of_onnxruntime(made: Project, is_dynamic: bool) -> str:
             feeds = map(model.samples.tensors, calibrating)
             reader = type("Reader", (quantization.CalibrationDataReader,), {"get_next": lambda _: next(feeds, None)})
             quantization.quantize_static(graph, file, reader(), **options)
-        trial = Trial("", "int8", model, model.references(job.kinds), workspace, graphs.exported.labels)
-        trial.run("model", lambda: open_onnx(file, model.record.interface, workspace, True), gated, job.limits).close()
-        return figures(made, trial.verdict(), [file])
+        gate = Gate("", "int8", job, model, graphs.exported.labels, workspace)
+        gate.evaluate(graph_network(model, file, workspace), gated)
+        return figures(made, gate.finish(), [file])
 
 
 def main(names: list[str]) -> None:

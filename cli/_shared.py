@@ -43,10 +43,3 @@ def planned(section: Literal["models", "targets"], name: str) -> "Planner":
     if name not in (known := getattr(planner.params, section)):
         raise UserError(f"params.yaml has no `{name}` under {section}. {choose_from(name, known)}")
     return planner
-
-
-def require_one_network(planner: "Planner", model: str, command: str, fix: str) -> None:
-    from paritygate.pipeline._support.errors import UserError
-
-    if planner.params.models[model].parts:
-        raise UserError(f"models.{model} is in parts, and `{command}` takes one network. {fix}")

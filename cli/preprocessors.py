@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from paritygate.cli._shared import Json, as_json_text, planned, require_one_network
+from paritygate.cli._shared import Json, as_json_text, planned
 
 _CHOICES = "recipe, pillow, opencv, torchvision, ncnn, mnn, path.py:function, or dumped tensors (a folder or a .npy)."
 
@@ -14,6 +14,7 @@ def command(
     json: Json = False,
 ) -> None:
     """Compare two preprocessors: channel order, decoder, resize and normalisation, and the effect of each."""
+    from paritygate.pipeline._support.errors import UserError
     from paritygate.pipeline.judge.preprocessors.compare import compare_preprocessors
     from paritygate.pipeline.project.layout import ModelPaths
     from paritygate.pipeline.project.parallel.run import bring_up_to_date
@@ -24,7 +25,11 @@ def command(
     from paritygate.pipeline.settings.jobs import gate_job
 
     planner = planned("models", model)
-    require_one_network(planner, model, "preprocessors", "List the first part as a model of its own.")
+    if planner.params.models[model].parts:
+        raise UserError(
+            f"models.{model} is in parts, and `preprocessors` takes one network. "
+            "List the first part as a model of its own."
+        )
     bring_up_to_date([f"gate_export@{model}"])
     require_passed(ModelPaths(model).export)
     with stage_workspace(f"preprocessors@{model}") as workspace:

@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from paritygate.cli._shared import planned, require_one_network
+from paritygate.cli._shared import planned
 
 
 def command(
@@ -14,8 +14,6 @@ def command(
     from paritygate.pipeline.project.tune import require_int8, tune
 
     planner = planned("targets", target)
-    fix = f"Give a part another `precision` or `quantize` under targets.{target}.parts."
-    require_one_network(planner, planner.params.targets[target].model, "tune", fix)
     require_int8(planner, target)
     bring_up_to_date([f"gate_simplify@{planner.params.targets[target].model}"])
     for line in tune(planner, target, budget):

@@ -6,10 +6,26 @@ from paritygate.schemas._base import Schema
 from paritygate.schemas.limits import Limits
 from paritygate.schemas.params import App, Arithmetic, Export, Input, Output, Precision, Quantize, Size, TestVectors
 
+ALONE = ""  # the name of the one network of a model that is not in parts
+
 
 class Job(Schema):
     model: str
     tools: dict[str, str]
+
+
+class NetworkJob(Job):
+    """Of a step that is done for each of a model's networks."""
+
+    parts: dict[str, Self] = {}
+
+    @property
+    def networks(self) -> dict[str, Self]:
+        """The job of each network: its parts', or its own."""
+        return self.parts or {ALONE: self}
+
+    def part(self, name: str) -> Self:
+        return self.parts[name] if name else self
 
 
 class SourceJob(Job):
@@ -57,7 +73,7 @@ class CalibrateJob(SourceJob):
         return self.calibration
 
 
-class ExportJob(SourceJob):
+class ExportJob(SourceJob, NetworkJob):
     checkpoint: str
     build: str | None
     build_args: dict[str, Any]
@@ -75,12 +91,6 @@ class ExportJob(SourceJob):
     join: str | None = None
     ship: list[str] = []
     texts: list[str] = []  # the outputs of `join` that are sequences of tokens
-    parts: dict[str, "ExportJob"] = {}
-
-    @property
-    def networks(self) -> list["ExportJob"]:
-        """Its parts, or itself if it has none."""
-        return list(self.parts.values()) or [self]
 
     @property
     def functions(self) -> list[str]:
@@ -116,15 +126,14 @@ class LabelsJob(SourceJob):
         return {key: value for key, value in named if key.endswith((".labels", ".names")) and isinstance(value, str)}
 
 
-class GateJob(Job):
+class GateJob(NetworkJob):
     kinds: dict[str, Output]
     labels: LabelsJob | None = None
     limits: Limits
     stated: Limits  # those of them that the user wrote
-    parts: dict[str, Self] = {}
 
 
-class ConvertJob(Job):
+class ConvertJob(NetworkJob):
     target: str
     backend: str
     precision: Precision
@@ -139,7 +148,6 @@ class ConvertJob(Job):
     quantize: Quantize
     app: dict[str, App]  # only for a backend whose outputs are recorded during the build
     kinds: dict[str, Output] = {}  # those without which another order of rows, or another CTC timing, would seem wrong
-    parts: dict[str, "ConvertJob"] = {}
 
 
 class TargetGateJob(GateJob):

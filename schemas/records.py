@@ -6,7 +6,7 @@ from paritygate.schemas._base import Schema
 from paritygate.schemas.manifest import Attempt, Quantization
 from paritygate.schemas.params import Output, Size
 from paritygate.schemas.ports import Interface, Port, Tail
-from paritygate.schemas.verdict import Cause
+from paritygate.schemas.verdict import Cause, Role
 
 ABSENT = "absent"
 
@@ -105,20 +105,22 @@ class ExportRecord(Schema):
 
 
 class Recording(Schema):
-    """Outputs saved during a conversion, for the gate to judge."""
+    """What ran in one place. A conversion keeps some, with their outputs, so that its gate need not run them again."""
 
+    place: str
     samples: list[int]
-    sha256: str = ""
     ran_on: str
-    options: dict[str, str | int | bool]
+    options: dict[str, str | int | bool] = {}
+    in_fp16: bool = False  # as a phone's CPU computes
+    share: float = 1.0  # of each stream, from its beginning
+    layers: int | None = None  # how many ran there, if a sample was too much work to run whole
+    crash: str | None = None  # why it has no outputs
+    sha256: str = ""  # of the file that holds them
 
-
-class Emulation(Schema):
-    """The shipped file on an Arm CPU, for the hardest samples. It has outputs, or a crash."""
-
-    recording: Recording | None = None
-    crash: str | None = None
-    layers: int | None = None  # how many ran there, if a sample is too much work to run whole
+    @property
+    def name(self) -> str:
+        """Of its run in a verdict."""
+        return self.place if self.layers is None else Role.ARM_LAYERS.value
 
 
 class Conversion(Schema):
@@ -135,11 +137,8 @@ class Conversion(Schema):
     quantization: Quantization | None
     gate_samples: list[int]
     notes: list[str]
-    float_build: Recording | None
-    simulation: Recording | None
     kept_in_fp32: list[str] = []
-    screen: Recording | None = None
-    emulations: list[Emulation] = []
+    recordings: list[Recording] = []
 
 
 class SampleLoad(Schema):

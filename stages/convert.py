@@ -1,7 +1,7 @@
 """Convert for one target."""
 
 from paritygate.pipeline._support.files import fresh_folder
-from paritygate.pipeline.judge.steps import steps_for
+from paritygate.pipeline.convert.target import convert_target
 from paritygate.pipeline.project.layout import ModelPaths, job_file
 from paritygate.pipeline.project.receipts import require_passed, write_receipt
 from paritygate.pipeline.project.stored import stored_graphs, stored_target
@@ -13,6 +13,6 @@ def run(target: str) -> None:
     job, paths = planned.job, ModelPaths(planned.job.model)
     require_passed(paths.export, paths.simplify)
     with stage_workspace(f"convert@{target}") as workspace:
-        steps_for(job).convert(job, stored_graphs(job.model), fresh_folder(planned.folder), planned.handover, workspace)
+        convert_target(job, stored_graphs(job.model), fresh_folder(planned.folder), planned.large_outputs, workspace)
     covered = job_file("convert", target), paths.export.stamp, paths.simplify.stamp, planned.folder
     write_receipt(paths.target(target).receipt, *covered)

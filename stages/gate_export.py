@@ -2,11 +2,11 @@
 
 import shutil
 
+from paritygate.pipeline.judge.graph import judge_graph
 from paritygate.pipeline.judge.labels import store_labels
-from paritygate.pipeline.judge.steps import steps_for
 from paritygate.pipeline.project.layout import ModelPaths, job_file
 from paritygate.pipeline.project.receipts import write_receipt
-from paritygate.pipeline.project.sources.state import Recording
+from paritygate.pipeline.project.sources.state import SourceWatch
 from paritygate.pipeline.project.stored import read_job, stored_graphs
 from paritygate.pipeline.project.workspaces import stage_workspace
 from paritygate.schemas.jobs import GateJob
@@ -20,12 +20,10 @@ def run(model: str) -> None:
     def judge() -> Verdict:
         graphs = stored_graphs(model)
         if job.labels:
-            recording = Recording(job.labels)
+            watch = SourceWatch(job.labels)
             reads = store_labels(job, graphs.model, graphs.exported, workspace)
-            write_receipt(paths.labels.receipt, graphs.exported.labels_file, sources=recording.finish(reads))
-        verdict = steps_for(job).judge_graph(
-            job, graphs.model, graphs.exported, None, workspace, paths.export.diagnosis
-        )
+            write_receipt(paths.labels.receipt, graphs.exported.labels_file, sources=watch.finish(reads))
+        verdict = judge_graph(job, graphs.model, graphs.exported, None, workspace, paths.export.diagnosis)
         if graphs.exported.ranges.exists():
             shutil.copyfile(graphs.exported.ranges, paths.ranges)  # where dvc.yaml and the stamp have it
         return verdict

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from paritygate.pipeline.judge.steps import steps_for
+from paritygate.pipeline.judge.graph import judge_graph
 from paritygate.pipeline.project.layout import ModelPaths, job_file
 from paritygate.pipeline.project.receipts import require_passed
 from paritygate.pipeline.project.sources.freshness import require_as_planned
@@ -19,7 +19,7 @@ def run(model: str) -> None:
     graphs = stored_graphs(model)
     with stage_workspace(f"gate_simplify@{model}") as workspace:
         judge = partial(
-            steps_for(job).judge_graph,
+            judge_graph,
             job,
             graphs.model,
             graphs.simplified,

@@ -1,6 +1,6 @@
 """Gate one converted target."""
 
-from paritygate.pipeline.judge.steps import steps_for
+from paritygate.pipeline.judge.target import judge_target
 from paritygate.pipeline.project.layout import ModelPaths, job_file
 from paritygate.pipeline.project.receipts import require_passed
 from paritygate.pipeline.project.sources.freshness import require_as_planned
@@ -20,11 +20,7 @@ def run(target: str) -> None:
 
     def judge() -> Verdict:
         graphs, converted = stored_graphs(job.model), stored_target(target)
-        return (
-            steps_for(job)
-            .judge_target(job, graphs, converted, step.bundle, workspace, step.diagnosis, can_tune=True)
-            .verdict
-        )
+        return judge_target(job, graphs, converted, step.bundle, workspace, step.diagnosis, can_tune=True).verdict
 
     with stage_workspace(f"gate_target@{target}") as workspace:
         run_gate(step, job_file("gate_target", target), judge, [paths.export.stamp], paths.labels)

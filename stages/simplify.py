@@ -1,7 +1,7 @@
 """Simplify the exported graph with onnxsim."""
 
 from paritygate.pipeline._support.files import fresh_folder
-from paritygate.pipeline.judge.steps import steps_for
+from paritygate.pipeline.convert.simplify import simplify_model
 from paritygate.pipeline.project.layout import ModelPaths, job_file
 from paritygate.pipeline.project.receipts import require_passed, write_receipt
 from paritygate.pipeline.project.stored import stored_export
@@ -13,5 +13,5 @@ def run(model: str) -> None:
     require_passed(paths.export)
     with stage_workspace(f"simplify@{model}") as workspace:
         exported = stored_export(model)
-        steps_for(exported.job).simplify(exported, fresh_folder(paths.simplify.output), workspace)
+        simplify_model(exported, fresh_folder(paths.simplify.output), workspace)
     write_receipt(paths.simplify.receipt, job_file("simplify", model), paths.export.stamp, paths.simplify.output)

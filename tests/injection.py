@@ -6,13 +6,14 @@ from functools import partial
 from paritygate.pipeline.backends.base import usual_arithmetic
 from paritygate.pipeline.backends.onnx.sessions import open_onnx
 from paritygate.pipeline.convert.target import rebuild
-from paritygate.pipeline.judge.trial import Trial
+from paritygate.pipeline.evaluate.network import Network
+from paritygate.pipeline.judge.gate import Gate
 from paritygate.pipeline.project.settings.load import load_params
 from paritygate.pipeline.project.stored import stored_graphs
 from paritygate.pipeline.project.workspaces import stage_workspace
 from paritygate.pipeline.settings.jobs import gate_job
 from paritygate.schemas.jobs import ConvertJob
-from paritygate.schemas.records import Conversion
+from paritygate.schemas.records import Conversion, Labels
 from tests import faults
 
 
@@ -33,9 +34,8 @@ def diagnosed(project, fault, backend, precision):
             job |= {"platform": "rk3588", "size": None, "route": "simplified", "options": {}, "quantize": {}}
             done = Conversion.model_construct(route="simplified", repairs=[], options={}, quantization=None)
             reopen = partial(rebuild, ConvertJob.model_validate(job), graphs, done, precision, workspace)
-        trial = Trial(backend, precision, model, model.references(gate.kinds), workspace)
-        with trial.run("model", reopen, model.samples.gated(), gate.limits) as session:
-            trial.passes[0].reopen = lambda: session
-            verdict = trial.verdict()
-            trial.explain(verdict, graph)
-    return verdict
+        judge = Gate(backend, precision, gate, model, Labels(), workspace)
+        with reopen() as session:
+            network = Network(lambda: contextlib.nullcontext(session))
+            judge.explain(judge.evaluate(network, model.samples.gated()), graph)
+    return judge.finish()

@@ -12,7 +12,6 @@ import onnx
 
 from benchmarks.operators.cases import SAMPLES, Case
 from paritygate import ParitygateError, ToolError
-from paritygate.pipeline._support.arrays import read_samples
 from paritygate.pipeline._support.files import fresh_folder
 from paritygate.pipeline._support.process.warm import keep_warm
 from paritygate.pipeline.backends.base import LOWERED
@@ -59,8 +58,8 @@ class _Scoring(ModelRun):
         """ncnn's and MNN's files run on samples that the gate has not seen. RKNN's simulator ran only the others."""
         converted, case = self.targets[-1].converted, self._case
         record, names = converted.record, [port.name for port in self.graphs.model.record.interface.inputs]
-        if record.simulation:
-            got, expected = read_samples(converted.simulated), case.expected[:SAMPLES]
+        if not converted.backend.runs_on_cpu:
+            got, expected = converted.recorded()[0][1], case.expected[:SAMPLES]
         else:
             with converted.backend.open(converted.files, record.interface, "fp32", self._workspace()) as session:
                 got = [session.run(dict(zip(names, sample, strict=True))) for sample in case.samples[SAMPLES:]]

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
@@ -10,6 +10,14 @@ from typing import TypeVar
 T = TypeVar("T")
 LOG_LINE_SECONDS = 10
 _is_quiet = ContextVar("is_quiet", default=False)
+
+
+def announced(parts: Iterable[str]) -> Iterator[str]:
+    """The names of a model's networks. That of each part is printed as its turn comes."""
+    for name in parts:
+        if name:
+            say(f"  Part {name}")
+        yield name
 
 
 def say(text: str) -> None:

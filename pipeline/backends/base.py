@@ -13,10 +13,9 @@ from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline._support.versions import versions
 from paritygate.pipeline.backends.int8 import Decisions, Kernels
 from paritygate.pipeline.passes.registry import LOWERINGS
-from paritygate.pipeline.places.arm64 import Arm64
-from paritygate.pipeline.places.base import Place, Runnable
+from paritygate.pipeline.places.base import Place, Processor, Runnable
 from paritygate.pipeline.places.cpu import host_is_arm
-from paritygate.pipeline.places.registry import kind_of, place_named
+from paritygate.pipeline.places.registry import PLACES, kind_of, place_named
 from paritygate.pipeline.places.session import Session
 from paritygate.schemas.bundle import Runtime
 from paritygate.schemas.jobs import ConvertJob
@@ -115,7 +114,7 @@ class Backend(ABC):
     own_repairs: tuple[str, ...] = ()  # that it makes outside the graph, by name; `NAME:` stands for any `NAME:X`
     methods: tuple[str, ...]  # of int8 calibration; the first is the default
     method_costs: ClassVar[dict[str, float]] = {}  # the time of a build, where it is not the default method's
-    devices: tuple[str, ...]  # kinds; every gate uses the first, and a target may list the others
+    processors: tuple[Processor, ...]
     routes: tuple[str, ...] = ("simplified", "onnx", LOWERED)
     float_precision = "fp32"
     reproducible: Literal["bytes", "outputs"] = "bytes"  # what a second build repeats exactly
@@ -123,7 +122,6 @@ class Backend(ABC):
     conversion_cost = 1.0  # its time beside other backends'; a parallel build starts the dearest first
     reads_decisions = False  # it writes the quantiser's decisions itself, and needs no graph with them in it
     runtime_package: str
-    computes_in_fp16_unasked = False  # on an Arm CPU, with the runtime's default options
     has_dynamic_shapes = True
     has_layer_switch = False  # it can keep single layers in fp32; a runtime that cannot has its graph rescaled
 
@@ -183,7 +181,12 @@ class Backend(ABC):
         )
 
     @property
-    def gate_device(self) -> Place:
+    def devices(self) -> list[str]:
+        """The kinds of place that take its models. Every gate uses the first, and a target may list the others."""
+        return [kind for kind, place in PLACES.items() if set(place.processors).intersection(self.processors)]
+
+    @property
+    def host(self) -> Place:
         return place_named(self.devices[0])
 
     def open(self, files: Sequence[Path], interface: Interface, arithmetic: str, workspace: Workspace) -> Session[Any]:
@@ -193,12 +196,12 @@ class Backend(ABC):
         """
         arithmetic = "fp32" if host_is_arm() else arithmetic
         runtime = self.runtime(arithmetic, None, versions(self.runtime_package), interface)
-        return self.gate_device.open(self.runnable(files, interface, runtime), workspace)
+        return self.host.open(self.runnable(files, interface, runtime), workspace)
 
     @property
-    def runs_on_arm(self) -> bool:
+    def runs_on_cpu(self) -> bool:
         """Whether a phone's CPU computes its models, and so the screen and the emulator apply."""
-        return Arm64.kind in self.devices
+        return Processor.CPU in self.processors
 
     def arithmetic_of(self, target: Target) -> Arithmetic:
         return target.arithmetic or usual_arithmetic(target.precision)

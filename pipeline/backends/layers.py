@@ -109,10 +109,3 @@ def _work(layer: LayerInfo, tensors: Mapping[str, TensorSummary]) -> float:
     sizes, result = [tensors[name].size for name in layer.inputs] or [0], tensors[layer.output].size
     factor = sizes[1] if layer.multiplies_inputs and len(sizes) > 1 else layer.weights
     return budget.ANY_VALUE * max(*sizes, result) + math.sqrt(sizes[0] * factor * result)
-
-
-def layer_errors(
-    backend: Backend, model: Runnable, sample: Arrays, device: Place, workspace: Workspace
-) -> list[LayerError]:
-    """Runs one sample on the device and on this computer, and compares the layers, in the order that they run."""
-    return Layers(backend, model, sample, workspace).errors_on(device)

@@ -4,21 +4,22 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from paritygate.pipeline._support.arrays import Array, Arrays
 from paritygate.pipeline._support.errors import UserError
+from paritygate.pipeline.evaluate.drivers.base import Driver
+from paritygate.pipeline.evaluate.drivers.single_calls import SingleCalls
+from paritygate.pipeline.evaluate.drivers.streams import StreamLoop
 from paritygate.pipeline.gate.limits import for_the_whole
 from paritygate.pipeline.gate.reference import Reference
-from paritygate.pipeline.gate.runs import judge_run
-from paritygate.pipeline.gate.streams import judge_streams, streams_alone
+from paritygate.pipeline.gate.streams import streams_alone
 from paritygate.schemas.bundle import Bundle, MadeUpVectors, StoredArray, Vector
 from paritygate.schemas.limits import Limits
 from paritygate.schemas.params import Output
 from paritygate.schemas.ports import Interface, Port
-from paritygate.schemas.verdict import Run
+from paritygate.schemas.verdict import Role, Run
 
 VECTORS = "vectors"
 _NARROW = ("uint8", "int8", "int16")
@@ -88,15 +89,18 @@ class Vectors:
             for size in dict.fromkeys(sizes)
         ]
 
-    def judge(self, kinds: Mapping[str, Output], got: Sequence[Arrays], limits: Limits, **about: Any) -> Run:
-        """`got` holds a device's outputs for every vector. `about` is the run's device and options."""
-        references, about = self.references(kinds), {"name": "test_vectors", **about}
+    def driver(self, kinds: Mapping[str, Output]) -> Driver:
+        references = self.references(kinds)
         if not self.state:
-            return judge_run(references, got, self.indices, limits, **about)
+            return SingleCalls(self.inputs, references)
         streams = [
             streams_alone(self.expected, one.indices, one.labels, self.state, kinds, one.size) for one in references
         ]
-        return judge_streams(streams, got, self.indices, limits, **about).run
+        return StreamLoop(self.inputs, self.expected, self.state, streams)
+
+    def judge(self, kinds: Mapping[str, Output], got: Sequence[Arrays], limits: Limits) -> Run:
+        """`got` holds the outputs for every vector."""
+        return self.driver(kinds).judge(got, self.indices, limits).model_copy(update={"name": Role.TEST_VECTORS.value})
 
 
 def vector_limits(bundle: Bundle, limits: Limits, on_arm: bool) -> Limits:

@@ -1,5 +1,6 @@
 """Exporting a model: first the reference's outputs, before any exporter has touched it, then the graphs."""
 
+import functools
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -13,13 +14,14 @@ from paritygate.pipeline._support.arrays import Arrays, rms, write_samples
 from paritygate.pipeline._support.errors import ToolError, some
 from paritygate.pipeline._support.files import write_json
 from paritygate.pipeline._support.process.workspace import Workspace
-from paritygate.pipeline._support.progress import say, working
+from paritygate.pipeline._support.progress import announced, say, working
 from paritygate.pipeline._support.user_code.watching import Reads
 from paritygate.pipeline.backends.onnx.sessions import open_onnx
 from paritygate.pipeline.convert.warming import warm_backends, warm_onnx_tools
 from paritygate.pipeline.data.samples import Samples
 from paritygate.pipeline.model.checkpoints.forms import form_of
 from paritygate.pipeline.model.exported import LEADS, ONNX, RECORD, TRACED, Exported
+from paritygate.pipeline.model.parts.recording import record_whole
 from paritygate.pipeline.model.reference import difference, open_source, open_torch, record_reference
 from paritygate.pipeline.places.session import Session
 from paritygate.schemas.jobs import ExportJob
@@ -37,12 +39,26 @@ EXPORTER_CHECK_SAMPLES, EXPORTER_TOLERANCE = 4, 1e-3  # per size; and the relati
 def export_model(
     job: ExportJob, samples: Samples, folder: Path, workspace: Workspace, backends: Iterable[str] = ()
 ) -> tuple[Exported, Reads | None]:
-    """Writes the reference's outputs and the graphs into `folder`. Returns them, and what the model's code has read.
+    """Writes the reference's outputs and each network's graphs into `folder`.
 
-    The converters of `backends` are warmed up meanwhile.
+    Returns them, and what the model's code has read. The converters of `backends` are warmed up meanwhile.
     """
     warm_onnx_tools()
-    model, form, reads = Exported(job, samples, folder.absolute()), form_of(Path(job.checkpoint)), None
+    model, reads = Exported(job, samples, folder.absolute()), list[Reads | None]()
+    if job.join:
+        record, of_join = record_whole(model, workspace)
+        write_json(folder / RECORD, record)
+        reads.append(of_join)
+    for name in announced(job.networks):
+        own = Exported(job.part(name), model.part(name).whole, model.part(name).folder)
+        reads.append(_export_network(own, workspace.inside(name), backends))
+    found = list(filter(None, reads))
+    return Exported(job, samples, folder), functools.reduce(Reads.joined, found) if found else None
+
+
+def _export_network(model: Exported, workspace: Workspace, backends: Iterable[str]) -> Reads | None:
+    job, samples, folder = model.job, model.given, model.folder
+    form, reads = form_of(Path(job.checkpoint)), None
     with open_source(job, samples, model.folder, workspace) as session:
         interface, unrepeatable = record_reference(session, model)
         warm_backends(backends, workspace.tools)  # only now, since the reference has needed every core
@@ -57,7 +73,7 @@ def export_model(
     if _describe_graph(folder / ONNX, record):
         _record_leads(model, record.interface, workspace)
     write_json(folder / RECORD, record)
-    return Exported(job, samples, folder), reads
+    return reads
 
 
 def _export_from_torch(

@@ -1,32 +1,50 @@
 """Making a build right in a phone's fp16 arithmetic: screen it, emulate it, repair what breaks, and try again."""
 
-import math
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import partial
 
-from paritygate.pipeline._support.arrays import read_samples, select
 from paritygate.pipeline._support.errors import ToolError, Unavailable
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline._support.progress import say, working
-from paritygate.pipeline.backends.layers import layer_errors
 from paritygate.pipeline.convert import fp32_layers
 from paritygate.pipeline.convert.converted import Converted
-from paritygate.pipeline.convert.emulating import Emulator, outputs_file
 from paritygate.pipeline.convert.routes import FloatBuild, RouteSearch
-from paritygate.pipeline.evaluate.budget import WHEN_IN_DOUBT, hardest_first
-from paritygate.pipeline.evaluate.recording import record
-from paritygate.pipeline.gate.arm_limits import arm_limits, for_the_hardest
+from paritygate.pipeline.evaluate.engine import Evaluation, evaluate
+from paritygate.pipeline.evaluate.model import single_calls
+from paritygate.pipeline.evaluate.passes import Pass
+from paritygate.pipeline.gate.arm_limits import arm_limits
 from paritygate.pipeline.gate.limits import merged_limits
-from paritygate.pipeline.gate.runs import errors_by_sample, judge_run
 from paritygate.pipeline.model.exported import Graphs
 from paritygate.pipeline.places.arm64 import Arm64
+from paritygate.pipeline.places.host import Host, Screen
+from paritygate.pipeline.places.session import Session
+from paritygate.schemas.jobs import ALONE
 from paritygate.schemas.records import Conversion
 
-JUDGED_SAMPLES = 8  # of the screen's, the hardest; the gate then judges them all
+FEW_SAMPLES = 8  # of each size, on which a build that computes in fp32 is tried
 MAX_REPAIRS = 3  # that the emulator calls for; each costs another run on it
-# Within the limits, an error is still worth a repair if it is far more than rounding explains. Sound builds reach 12.
+# Within the limits, an error is still worth a repair if it is far more than rounding explains. Correct builds reach 12.
 NOTICEABLE, BEYOND_THE_SCREEN = 0.03, 25
+
+
+@dataclass
+class _Candidate:
+    """One build, with what the screen and the emulator have shown of it so far."""
+
+    built: FloatBuild
+    conversion: Conversion
+    evaluation: Evaluation
+    is_crowded: bool = False  # the screen saw a value near overflow
+
+    @property
+    def on_screen(self) -> Pass:
+        return self.evaluation.passes[0]
+
+    @property
+    def on_arm(self) -> list[Pass]:
+        return self.evaluation.passes[1:]
 
 
 class Fp16Repair:
@@ -44,143 +62,126 @@ class Fp16Repair:
         workspace: Workspace,
     ) -> None:
         self._search, self._finish, self._graphs, self._result = search, finish, graphs, result
-        self._workspace, self._samples, self._device = workspace, graphs.model.samples, Arm64()
+        self._workspace, self._samples = workspace, graphs.model.samples
         self._references = graphs.model.references(result.job.kinds, result.job.size)
-        self._limits, self._fitted, self._screen_error = arm_limits(result.job.precision), False, math.inf
+        self._emulator, self._fitted = Arm64(by_default=result.job.emulate == "by default"), False
 
     def run(self, built: FloatBuild, conversion: Conversion) -> Conversion:
         """The record of the last build, with what the screen and the emulator gave for it, right or wrong."""
-        self._built, self._conversion = built, conversion
-        if self._result.job.arithmetic == "fp32":
-            return self._with_constants_that_fit()
-        fallback = None  # the latest build that the emulator has passed, or else one that the screen has
-        if self._screen() or not self._screen_passed:
-            was_right = self._screen_passed
-            if self._try(self._repaired_by_screen) and was_right:
-                fallback = built
-                if not self._screen_passed:
-                    self._adopt(built)
+        self._current = first = self._screened(built, conversion)
+        if self._result.job.arithmetic == "fp32":  # only the file's constants are fp16, and this computer shows that
+            if not first.evaluation.passed:
+                self._try(self._fitted_into_fp16)
+            return self._current.conversion
+        fallback = first if first.on_screen.run.passed else None  # later, the last that the emulator has passed
+        needs_repair = first.is_crowded or not fallback
+        if needs_repair and self._try(self._repaired_by_screen) and fallback and not self._current.on_screen.run.passed:
+            self._go_back_to(fallback)
         for repairs_left in range(MAX_REPAIRS, -1, -1):
             passed, worst = self._emulate()
-            fallback = self._built if passed else fallback
+            fallback = self._current if passed else None if fallback is self._current else fallback
             if worst is None or not repairs_left or not self._try(partial(self._repaired_by_emulator, worst)):
                 break
-        if not passed and fallback and fallback is not self._built:  # a repair that was not needed has made it worse
-            self._adopt(fallback)
+        if not passed and fallback:  # a repair that was not needed has made it worse
+            self._go_back_to(fallback)
             self._emulate()
-        return self._conversion
-
-    def _with_constants_that_fit(self) -> Conversion:
-        """In fp32 arithmetic only the file's constants are fp16, and this computer shows what that does."""
-        result, indices = self._result, self._samples.few(self._conversion.gate_samples, JUDGED_SAMPLES)
-        if result.backend.has_layer_switch:
-            return self._conversion
-        with result.backend.open(result.files, self._conversion.interface, "fp32", self._workspace) as session:
-            outputs = [session.run(sample) for sample in select(self._samples.stored, indices)]
-        is_right = judge_run(self._references, outputs, indices, merged_limits(result.job.precision)).passed
-        if not is_right:
-            self._try(self._fitted_into_fp16)
-        return self._conversion
+        # The gate tries a screen that has crashed again. A crash on Arm stands, since it may not show twice.
+        kept = [one for one in self._current.evaluation.passes if one.outputs or not one.is_estimate]
+        self._current.conversion.recordings += [self._result.keep(one.recording, one.file) for one in kept]
+        return self._current.conversion
 
     def _try(self, repair: Callable[[], FloatBuild | None]) -> bool:
         """Goes on with the build that `repair` gives. If it gives none, or a tool fails on it, the last one stays."""
-        before, built = self._built, None
+        built = None
         try:
             if built := repair():
-                self._adopt(built)
+                self._current = self._screened(built, self._finish(built))
             return bool(built)
         except Unavailable:
             raise
         except ToolError as error:
             say(f"  The repair is left out: {error.reason}")
         if built:  # it may have overwritten the files
-            emulations = self._conversion.emulations
-            self._adopt(before)
-            self._conversion.emulations = emulations
+            self._go_back_to(self._current)
         return False
 
-    def _adopt(self, built: FloatBuild) -> None:
-        self._built, self._conversion = built, self._finish(built)
-        if self._result.job.arithmetic == "fp16":
-            self._screen()
+    def _go_back_to(self, candidate: _Candidate) -> None:
+        """A build repeats to the byte, so what has been run on it still holds."""
+        self._current, candidate.conversion = candidate, self._finish(candidate.built)
 
-    def _screen(self) -> bool:
-        """Records the screen's outputs and ranks the samples. It returns whether a value came near overflow."""
-        result, conversion, indices = self._result, self._conversion, self._conversion.gate_samples
-        source, strains = self._built.source, self._graphs.ranges.samples
-        try:
-            with result.backend.open_screen(source, result.files, conversion.interface, self._workspace) as session:
-                conversion.screen = record(session, self._samples, indices, result.simulated, "Screening in fp16")
-                is_crowded = session.remote.is_crowded()
-        except ToolError:  # the gate tries it again, and fails unless an Arm CPU has run every sample
-            conversion.screen, self._screen_passed = None, False
-            self._ranked = hardest_first(dict.fromkeys(indices, 0.0), strains)
-            return False
-        outputs = read_samples(result.simulated)
-        errors = errors_by_sample(self._references, outputs, indices)
-        worst = sorted(range(len(indices)), key=lambda at: -errors[indices[at]])[:JUDGED_SAMPLES]
-        run = judge_run(self._references, select(outputs, worst), select(indices, worst), self._limits)
-        self._ranked, self._screen_passed = hardest_first(errors, strains), run.passed
-        self._screen_error = max(errors.values())
-        return is_crowded
+    def _screened(self, built: FloatBuild, conversion: Conversion) -> _Candidate:
+        job, crowded = self._result.job, [False]
+        network = self._result.network(self._graphs, conversion.interface, lambda: built.source, self._workspace)
+
+        @contextmanager
+        def watched() -> Iterator[Session]:
+            backend, files = self._result.backend, self._result.files
+            with backend.open_screen(built.source, files, conversion.interface, self._workspace) as session:
+                yield session
+                crowded[0] = session.remote.is_crowded()
+
+        model = single_calls(replace(network, on_screen=watched), self._graphs.model, self._references)
+        indices = (
+            conversion.gate_samples
+            if network.asks_for_fp16
+            else self._samples.few(conversion.gate_samples, FEW_SAMPLES)
+        )
+        places = [Screen()] if network.asks_for_fp16 else [] if self._result.backend.has_layer_switch else [Host()]
+        limits = merged_limits(job.precision), self._workspace, arm_limits(job.precision)
+        return _Candidate(built, conversion, evaluate(model, indices, places, *limits), crowded[0])
 
     def _emulate(self) -> tuple[bool, int | None]:
-        """Records the emulator's outputs. It returns whether they pass, and the worst sample if a repair is due."""
-        result, budgets = self._result, 1 if self._screen_passed else WHEN_IN_DOUBT
-        if result.job.emulate == "never":
+        """Whether the build passes on the emulator, and its worst sample there if a repair is due."""
+        current = self._current
+        if self._result.job.emulate == "never":
             return True, None
-        emulator = Emulator(self._device, self._graphs, result, self._workspace, result.job.emulate == "on request")
-        emulations = emulator.run(result.runnable(self._conversion.interface), self._ranked, result.emulated, budgets)
-        self._conversion.emulations, errors, passed = emulations, dict[int, float](), True
-        for emulation in emulations:
-            if not emulation.recording:
-                return False, None
-            outputs, indices = read_samples(outputs_file(result.emulated, emulation)), emulation.recording.samples
-            limits = for_the_hardest(self._limits, len(indices), len(self._ranked))
-            errors |= errors_by_sample(self._references, outputs, indices)
-            passed &= judge_run(self._references, outputs, indices, limits).passed
-        worst = max(errors, key=errors.__getitem__)
-        noticeable = max(NOTICEABLE, BEYOND_THE_SCREEN * self._screen_error)
-        stands_out = result.job.precision == "fp16" and errors[worst] > noticeable
+        if not current.on_arm:
+            current.evaluation.run_in(self._emulator)
+        if any(one.recording.crash for one in current.on_arm):
+            return False, None
+        errors = {index: error for one in current.on_arm for index, error in one.errors.items()}
+        worst, passed = max(errors, key=errors.__getitem__), all(one.run.passed for one in current.on_arm)
+        noticeable = max(NOTICEABLE, BEYOND_THE_SCREEN * max(current.on_screen.errors.values()))
+        stands_out = self._result.job.precision == "fp16" and errors[worst] > noticeable
         return passed, worst if stands_out or not passed else None
 
     def _repaired_by_screen(self) -> FloatBuild | None:
-        backend, built = self._result.backend, self._built
+        backend, built, conversion = self._result.backend, self._current.built, self._current.conversion
         if not backend.has_layer_switch:
             return self._fitted_into_fp16()
         if not self._may_switch_layers:
             return None
-        files, kept = backend.model_files(built.folder), set(self._conversion.kept_in_fp32)
+        files, kept = backend.model_files(built.folder), set(conversion.kept_in_fp32)
         with (
             working("Looking for the layers that fp16 breaks"),
             backend.open_screen(built.source, files, built.build.interface, self._workspace) as screen,
         ):
-            indices = self._conversion.gate_samples
+            indices = conversion.gate_samples
             return self._keeping(fp32_layers.by_screen(screen, self._samples.stored, indices, self._references, kept))
 
     def _repaired_by_emulator(self, worst: int) -> FloatBuild | None:
-        result, conversion = self._result, self._conversion
-        if not result.backend.has_layer_switch:
+        network = self._current.evaluation.model.networks[ALONE]
+        if not self._result.backend.has_layer_switch:
             return self._fitted_into_fp16()
         if not self._may_switch_layers:
             return None
-        model, sample = result.runnable(conversion.interface), self._samples.stored[worst]
-        with working(f"Comparing each layer on {self._device.describe()}"):
-            layers = layer_errors(result.backend, model, sample, self._device, self._workspace)
-        return self._keeping(fp32_layers.by_own_error(layers, set(conversion.kept_in_fp32)))
+        with working(f"Comparing each layer on {self._emulator.describe()}"):
+            layers = network.layer_errors(self._emulator, self._samples.stored[worst])
+        return self._keeping(fp32_layers.by_own_error(layers, set(self._current.conversion.kept_in_fp32)))
 
     @property
     def _may_switch_layers(self) -> bool:
         return "fp32_layers" not in self._result.job.skip_repairs
 
     def _keeping(self, layers: set[str]) -> FloatBuild | None:
-        if layers <= set(self._conversion.kept_in_fp32):
+        if layers <= set(self._current.conversion.kept_in_fp32):
             return None
-        return replace(self._built, source=replace(self._built.source, in_fp32=layers))
+        built = self._current.built
+        return replace(built, source=replace(built.source, in_fp32=layers))
 
     def _fitted_into_fp16(self) -> FloatBuild | None:
         if self._fitted:
             return None
-        self._fitted, before = True, self._built
+        self._fitted, before = True, self._current.built
         built = self._search.fitted_into_fp16(before.source.route, before.left_out)
         return replace(built, left_out=before.left_out | built.left_out) if isinstance(built, FloatBuild) else None

@@ -3,6 +3,7 @@
 import math
 import shutil
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,9 +14,12 @@ from paritygate.pipeline._support.progress import say
 from paritygate.pipeline.backends import backend_named
 from paritygate.pipeline.backends.base import Build, Calibration, Source
 from paritygate.pipeline.convert.sources import open_build
+from paritygate.pipeline.evaluate.engine import evaluate
+from paritygate.pipeline.evaluate.model import single_calls
+from paritygate.pipeline.evaluate.network import Network
 from paritygate.pipeline.gate.limits import merged_limits
-from paritygate.pipeline.gate.runs import judge_run
 from paritygate.pipeline.model.exported import Graphs
+from paritygate.pipeline.places.host import Host
 from paritygate.pipeline.quantize.quantizer import with_decisions, with_int8_tables
 from paritygate.pipeline.quantize.results import strain_of
 from paritygate.schemas.jobs import ConvertJob
@@ -91,10 +95,9 @@ def _strain(job: ConvertJob, graphs: Graphs, build: Build, folder: Path, source:
     model, own = graphs.model, graphs.model.samples.quantization_split(job.size)[0]
     indices = model.samples.few(own, TRIAL_SAMPLES)
     session = open_build(backend_named(job.backend), build, folder, job.arithmetic, source.workspace)
-    outputs = list(session.run_all(model.samples.stored, indices, "Trying it"))
-    if not build.session:
-        session.close()
-    return strain_of(judge_run(model.references_among(own, job.kinds), outputs, indices, merged_limits("int8")))
+    network = Network(lambda: nullcontext(session) if build.session else session)  # a simulator's must stay open
+    trial = single_calls(network, model, model.references_among(own, job.kinds))
+    return strain_of(evaluate(trial, indices, [Host()], merged_limits("int8"), source.workspace).passes[0].run)
 
 
 def size_warnings(job: ConvertJob, graphs: Graphs, folder: Path, float_folder: Path) -> Iterator[str]:

@@ -3,11 +3,10 @@
 import itertools
 import shutil
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from paritygate.pipeline._support.arrays import read_samples
 from paritygate.pipeline._support.errors import TimedOut, ToolError, UserError, some
 from paritygate.pipeline._support.files import fresh_folder
 from paritygate.pipeline._support.process.workspace import Workspace
@@ -20,11 +19,15 @@ from paritygate.pipeline.convert.made_up import record_made_up
 from paritygate.pipeline.convert.sources import WrongCut, open_build, prepare_source
 from paritygate.pipeline.data.ports import as_application
 from paritygate.pipeline.diagnosis.repair_cause import REWRITE, repair_cause
+from paritygate.pipeline.evaluate.engine import evaluate
+from paritygate.pipeline.evaluate.model import single_calls
+from paritygate.pipeline.evaluate.network import Network
 from paritygate.pipeline.evaluate.recording import record
 from paritygate.pipeline.gate.limits import merged_limits
-from paritygate.pipeline.gate.runs import judge_run, worst_error
+from paritygate.pipeline.gate.runs import worst_error
 from paritygate.pipeline.model.exported import Graphs
 from paritygate.pipeline.passes.registry import FOR_FP16, LOWERINGS
+from paritygate.pipeline.places.host import Host
 from paritygate.schemas.jobs import ConvertJob
 from paritygate.schemas.manifest import Attempt
 from paritygate.schemas.records import Recording, RepairOutcome
@@ -197,7 +200,7 @@ class RouteSearch:
 
     def _build(self, source: Source, repairs: RepairOutcome) -> FloatBuild:
         job, samples, precision = self._job, self._graphs.model.samples, self._backend.float_precision
-        folder, outputs = fresh_folder(source.workspace.scratch / "float"), source.workspace.scratch / "float.bin"
+        folder = fresh_folder(source.workspace.scratch / "float")
         build = self._backend.build(source, job, precision, folder)
         is_the_gates_run = build.session is not None and job.precision == precision  # it cannot be opened again
         indices = (
@@ -206,9 +209,11 @@ class RouteSearch:
             else samples.few(self._graphs.steady_samples(job.size), FLOAT_CHECK_SAMPLES)
         )
         with open_build(self._backend, build, folder, precision, self._workspace) as session:
-            recording = record(session, samples, indices, outputs)
+            model = single_calls(Network(lambda: nullcontext(session)), self._graphs.model, self._references)
             # The defaults, not the user's limits: changing a threshold must not mean converting again.
-            run = judge_run(self._references, read_samples(outputs), indices, merged_limits(precision))
+            (ran,) = evaluate(model, indices, [Host()], merged_limits(precision), source.workspace).passes
+            run, recording, outputs = ran.run, ran.recording, ran.file
+            assert outputs
             if is_the_gates_run and run.passed:
                 record_made_up(session, self._graphs.model, job.size, folder, source.workspace)
             if is_the_gates_run and job.app:

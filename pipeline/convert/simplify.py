@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 from paritygate.pipeline._support.files import write_json
 from paritygate.pipeline._support.process.child import Child
 from paritygate.pipeline._support.process.workspace import Workspace
-from paritygate.pipeline._support.progress import say, working
-from paritygate.pipeline.model.exported import ONNX, RECORD, Exported
+from paritygate.pipeline._support.progress import announced, say, working
+from paritygate.pipeline.model.exported import ONNX, RECORD, Exported, Graph
 
 if TYPE_CHECKING:
     from paritygate.pipeline.passes.simplify_worker import Worker
@@ -16,7 +16,13 @@ SIMPLIFY_WORKER = "paritygate.pipeline.passes.simplify_worker"
 
 
 def simplify_model(model: Exported, folder: Path, workspace: Workspace) -> None:
-    """Writes the simplified graph into `folder`, with an outline of both graphs."""
+    """Writes each network's simplified graph into `folder`, with an outline of both its graphs."""
+    for name in announced(model.job.networks):
+        (own := Graph(folder, folder).part(name).folder).mkdir(parents=True, exist_ok=True)
+        _simplify_network(model.part(name), own, workspace.inside(name))
+
+
+def _simplify_network(model: Exported, folder: Path, workspace: Workspace) -> None:
     source, destination = (model.folder / ONNX).absolute(), (folder / ONNX).absolute()
     child: Child[Worker] = Child("onnxsim", SIMPLIFY_WORKER, workspace)
     with working("Simplifying"), child:

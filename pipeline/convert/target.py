@@ -8,13 +8,13 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from paritygate.pipeline._support.errors import ToolError, some
+from paritygate.pipeline._support.errors import ToolError, UserError, some
 from paritygate.pipeline._support.files import fresh_folder, write_json
 from paritygate.pipeline._support.process.workspace import Workspace
-from paritygate.pipeline._support.progress import working
+from paritygate.pipeline._support.progress import announced, working
 from paritygate.pipeline.backends import backend_named
 from paritygate.pipeline.backends.base import Source
-from paritygate.pipeline.convert.converted import Converted
+from paritygate.pipeline.convert.converted import Converted, emulator_required
 from paritygate.pipeline.convert.fixes import slow_tail_warning
 from paritygate.pipeline.convert.fp16_repair import Fp16Repair
 from paritygate.pipeline.convert.int8 import (
@@ -27,23 +27,46 @@ from paritygate.pipeline.convert.int8 import (
 from paritygate.pipeline.convert.made_up import RECORDING, record_made_up
 from paritygate.pipeline.convert.routes import Failure, FloatBuild, RouteSearch
 from paritygate.pipeline.convert.sources import open_build, prepare_source
-from paritygate.pipeline.data.ports import as_application
+from paritygate.pipeline.data.ports import as_application, is_dynamic
 from paritygate.pipeline.evaluate.recording import record
 from paritygate.pipeline.gate.limits import limits_of, merged_limits
-from paritygate.pipeline.model.exported import RECORD, Graphs
+from paritygate.pipeline.model.exported import RECORD, Exported, Graphs
 from paritygate.pipeline.passes.registry import FOR_FP16
 from paritygate.pipeline.places.session import Session
 from paritygate.schemas.jobs import ConvertJob
 from paritygate.schemas.manifest import Quantization
 from paritygate.schemas.records import Conversion
+from paritygate.schemas.verdict import Role
 
 FEW_TO_QUANTIZE = 32
-KEPT_RECORDING_BYTES = 1_000_000  # a larger recording is not worth its disk once the gate has passed
 
 
-def convert_target(job: ConvertJob, graphs: Graphs, folder: Path, handover: Path, workspace: Workspace) -> Converted:
-    """Writes the target's model files and their record into `folder`. It raises ToolError if no route converts."""
-    result, search = Converted(job, folder, handover), RouteSearch(job, graphs, workspace)
+def convert_target(
+    job: ConvertJob, graphs: Graphs, folder: Path, large_outputs: Path, workspace: Workspace
+) -> Converted:
+    """Writes each network's model files and their record into `folder`. It raises ToolError if no route converts."""
+    require_convertible(job, graphs.model)
+    result = Converted(job, folder, large_outputs)
+    for name in announced(job.networks):
+        (own := result.part(name)).folder.mkdir(parents=True, exist_ok=True)
+        with emulator_required(own.job):
+            _convert_network(own, graphs.part(name), workspace.inside(name))
+    return result
+
+
+def require_convertible(job: ConvertJob, model: Exported) -> None:
+    """Raises UserError if the runtime needs fixed shapes, and `join` gives a part several."""
+    for name in job.parts if not backend_named(job.backend).has_dynamic_shapes else ():
+        ports = model.part(name).whole.index.inputs
+        if varying := [f"{port.name} {port.shape}" for port in ports if is_dynamic(port)]:
+            raise UserError(
+                f'targets.{job.target}: {job.backend} needs fixed shapes, but `join` gives the part "{name}" '
+                f"several for {some(varying)}. Pad to one shape in `join`, and mask what was padded."
+            )
+
+
+def _convert_network(result: Converted, graphs: Graphs, workspace: Workspace) -> None:
+    job, search = result.job, RouteSearch(result.job, graphs, workspace)
     chosen, finish = search.choose(), partial(_finish, graphs=graphs, result=result, workspace=workspace)
     try:
         conversion = finish(chosen)
@@ -59,14 +82,11 @@ def convert_target(job: ConvertJob, graphs: Graphs, folder: Path, handover: Path
             raise
     # The gate's limits for a float build are looser than the search's, so one that is not right may yet be released.
     may_pass = chosen.right or chosen.error <= limits_of(merged_limits("float_build"), "")["max_error"]
-    if result.backend.runs_on_arm and job.precision != "fp32" and may_pass and not chosen.causes:
+    if result.backend.runs_on_cpu and job.precision != "fp32" and may_pass and not chosen.causes:
         conversion = Fp16Repair(search, finish, graphs, result, workspace).run(chosen, conversion)
     conversion.attempts = search.attempts
-    write_json(folder / RECORD, conversion)
-    if result.simulated.exists() and result.simulated.stat().st_size > KEPT_RECORDING_BYTES:
-        handover.parent.mkdir(parents=True, exist_ok=True)
-        shutil.move(result.simulated, handover)
-    return result
+    write_json(result.folder / RECORD, conversion)
+    result.set_large_outputs_aside()
 
 
 def _finish(chosen: FloatBuild, graphs: Graphs, result: Converted, workspace: Workspace) -> Conversion:
@@ -80,19 +100,19 @@ def _finish(chosen: FloatBuild, graphs: Graphs, result: Converted, workspace: Wo
             warnings.append(f"Only {len(quantize_samples)} samples set the int8 ranges. Use 100 or more.")
     if cut := chosen.repairs.faster_cut:
         warnings.append(slow_tail_warning(job, cut))
-    float_build = simulation = None
+    recordings = []
     if job.precision == backend.float_precision:
         build = chosen.build
         for file in backend.model_files(chosen.folder):
             shutil.move(file, result.folder / file.name)
         if build.session:
-            simulation = chosen.recording
-            shutil.move(chosen.outputs, result.simulated)
+            recordings.append(result.keep(chosen.recording, chosen.outputs))
             if (chosen.folder / RECORDING).exists():
                 shutil.move(chosen.folder / RECORDING, result.folder / RECORDING)
     else:
-        float_build = chosen.recording
-        shutil.copyfile(chosen.outputs, result.float_outputs)
+        recordings.append(
+            result.keep(chosen.recording.model_copy(update={"place": Role.FLOAT_BUILD.value}), chosen.outputs)
+        )
         with working(f"Building {job.precision}"):
             if job.precision == "int8":
                 build, calibration = best_int8(job, graphs, chosen.source, result.folder)
@@ -105,7 +125,8 @@ def _finish(chosen: FloatBuild, graphs: Graphs, result: Converted, workspace: Wo
             with build.session as session:
                 record_made_up(session, graphs.model, job.size, result.folder, workspace)
                 session.rebind(as_application(session.interface, job.app))
-                simulation = record(session, samples, gate_samples, result.simulated)
+                outputs = workspace.scratch / "simulated.outputs"
+                recordings.append(result.keep(record(session, samples, gate_samples, outputs), outputs))
     quantization = calibration and Quantization(
         method=calibration.method, keep_float=calibration.keep_float, samples=len(calibration.samples)
     )
@@ -124,8 +145,7 @@ def _finish(chosen: FloatBuild, graphs: Graphs, result: Converted, workspace: Wo
         quantization=quantization,
         gate_samples=gate_samples,
         notes=notes,
-        float_build=float_build,
-        simulation=simulation,
+        recordings=recordings,
     )
 
 

@@ -89,6 +89,10 @@ class Streams:
         run.passed = not has_wrong_outputs(run)
         return JudgedStreams(run, chosen, worst)
 
+    def has_first_step(self, index: int) -> bool:
+        """Whether that stream's first step is among the chosen ones, so that any beginning of it can be judged."""
+        return (index, 0) in self._steps.values()
+
     def chosen_steps(self, streams: Sequence[Arrays], indices: Sequence[int]) -> dict[int, Arrays]:
         """By their numbers, the outputs of the chosen steps that lie in those streams."""
         found = {}

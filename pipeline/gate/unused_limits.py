@@ -22,7 +22,7 @@ def unused_limits(verdict: Verdict, stated: Limits, names: Collection[str]) -> I
             yield f"{key}{whose} checked nothing: a metric needs a `kind` that finds something, or a `metric`."
     timed = {check.name for run in verdict.runs if run.measured for check in run.measured.checks}
     for key in sorted(_OF_COSTS & stated.model_dump(exclude_none=True).keys() - timed):
-        yield f"{key} checked nothing: it is measured on an ssh device, for each network alone. Add one to `devices`."
+        yield f"{key} checked nothing: it is measured on an ssh device. Add one to `devices`."
     yield from _unused(stated, outputs, "")
     for name, limits in stated.outputs.items():
         if name in names:

@@ -3,22 +3,25 @@
 from paritygate.schemas.verdict import Run, Verdict
 
 
-def verdict_of(subject: str, precision: str, runs: list[Run]) -> Verdict:
-    """The verdict for these runs. The first is the model's own, and gives the warnings."""
-    verdict = Verdict(
-        passed=all(run.passed for run in runs),
-        subject=subject,
-        precision=precision,
-        ran_on=", ".join(dict.fromkeys(run.ran_on for run in runs)),
-        runs=runs,
-        warnings=[
-            f'Output "{output.name}"{f" at {output.size}" if output.size else ""} {reason}'
-            for output in runs[0].outputs
-            for reason in output.unchecked
-        ],
+def sum_up(verdict: Verdict) -> Verdict:
+    """Fills in the fields that follow from its runs, causes and parts. The first run is the model's own."""
+    runs, parts = verdict.runs, verdict.parts.values()
+    verdict.passed = (
+        bool(runs) and not verdict.causes and all(run.passed for run in runs) and all(one.passed for one in parts)
     )
+    verdict.ran_on = ", ".join(dict.fromkeys(run.ran_on for run in runs)) or None
+    unchecked = [
+        f'Output "{output.name}"{f" at {output.size}" if output.size else ""} {reason}'
+        for output in (runs[0].outputs if runs else ())
+        for reason in output.unchecked
+    ]
+    verdict.warnings = list(dict.fromkeys(unchecked + verdict.warnings))
     set_headline(verdict)
     return verdict
+
+
+def verdict_of(subject: str, precision: str, runs: list[Run]) -> Verdict:
+    return sum_up(Verdict(passed=False, subject=subject, precision=precision, runs=runs))
 
 
 def set_headline(verdict: Verdict) -> None:

@@ -1,23 +1,29 @@
 """The gate and the diagnosis on a file that was converted elsewhere."""
 
+import math
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
-from paritygate.pipeline._support.errors import UserError
+from paritygate.pipeline._support.errors import ParitygateError, UserError, choose_from, some
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline._support.text import printable
 from paritygate.pipeline.backends import BACKENDS, backend_named
 from paritygate.pipeline.backends.adopting import Adoption, MisfitInput
 from paritygate.pipeline.backends.onnx.sessions import adopt_onnx_file
 from paritygate.pipeline.data.labels.read import read_labels
-from paritygate.pipeline.judge.trial import Trial
-from paritygate.pipeline.judge.whole.base import ALONE, Findings
-from paritygate.pipeline.judge.whole.graphs import judge_opened
-from paritygate.pipeline.judge.whole.streams import WholeStreams
+from paritygate.pipeline.evaluate.engine import evaluate
+from paritygate.pipeline.evaluate.network import Network
+from paritygate.pipeline.judge.end_to_end import judge_end_to_end
+from paritygate.pipeline.judge.gate import Gate, gate_with_parts
+from paritygate.pipeline.judge.graph import exact_network
 from paritygate.pipeline.model.exported import Exported, Graph
+from paritygate.pipeline.places.host import Host
 from paritygate.pipeline.places.session import Session
 from paritygate.schemas.jobs import GateJob
 from paritygate.schemas.verdict import Verdict
+
+_MORE_EXACT = "Convert it at a higher precision, or list it as a target, whose gate tries what mends it."
 
 
 def check_file(file: Path) -> None:
@@ -28,33 +34,74 @@ def check_file(file: Path) -> None:
 
 
 def audit_file(
-    job: GateJob, model: Exported, file: Path, precision: str, sound: Graph | None, workspace: Workspace, keep: Path
+    job: GateJob,
+    model: Exported,
+    part: str,
+    file: Path,
+    precision: str,
+    passed: Graph | None,
+    workspace: Workspace,
+    keep: Path,
 ) -> Verdict:
-    """Gates `file` against the model. `sound` is a graph that has passed its gate, if any has; the diagnosis uses it.
+    """Gates `file` as one network of the model: as `part`, or else as the one that it fits best.
 
-    The smallest failing subgraph, if one is found, is saved in `keep`.
+    `passed` is a graph that has passed its gate, if any has; the diagnosis uses it. The smallest failing subgraph, if
+    one is found, is saved in `keep`.
     """
-    labels = read_labels(job.kinds, model.samples.index)
-    trial = Trial(printable(file.name), precision, model, model.references(job.kinds), workspace, labels, job.labels)
-    if refusal := trial.refusal():
-        return refusal
-    indices = model.samples.gated()
-    adoption = Adoption(
-        file, model.record.interface, model.samples.stored[indices[0]], model.reference[indices[0]], workspace
-    )
+    if part and part not in job.parts:
+        raise UserError(f"models.{job.model} has no part `{part}`. {choose_from(part, job.parts)}")
+
+    def gate_of(name: str) -> Gate:
+        own, exported = job.part(name), model.part(name)
+        labels, subject = (
+            read_labels(own.kinds, exported.samples.index),
+            f"{file.name} as {name}" if name else file.name,
+        )
+        return Gate(printable(subject), precision, own, exported, labels, workspace.inside(name))
+
+    gate = gate_with_parts(model, gate_of)
+    exact = {
+        name: exact_network(one.model, passed and passed.part(name), workspace) for name, one in gate.networks.items()
+    }
+    name = part or _best_fit(gate, file)
+    own, graph = gate.networks[name], passed.part(name).onnx if passed else None
+    gate.parts = {name: own} if gate.parts else {}
+    if not own.can_judge():
+        return gate.finish()
     try:
-        open_file = _adopter(file)(adoption, precision)
+        network = _adopted(own, file)
     except MisfitInput as misfit:
-        return Verdict(passed=False, subject=trial.subject, precision=precision, causes=[misfit.cause])
-    trial.run("model", open_file, indices, job.limits).close()
-    whole = Findings()
-    if model.job.state and not trial.failed():
-        fix = "Convert it at a higher precision, or list it as a target, whose gate tries what mends it."
-        whole = judge_opened(WholeStreams(model, job, trial.scorer, workspace), {ALONE: open_file}, precision, fix)
-    verdict, own_graph = trial.verdict(job.stated, whole=whole), file if file.suffix.lower() == ".onnx" else None
-    trial.explain(verdict, sound.onnx if sound else None, candidate_graph=own_graph, may_be_traced=not sound, keep=keep)
-    trial.explain_metrics(verdict)
-    return verdict
+        own.verdict.causes.append(misfit.cause)
+        return gate.finish()
+    evaluation, own_graph = (
+        own.evaluate(network, own.model.samples.gated()),
+        file if file.suffix.lower() == ".onnx" else None,
+    )
+    own.explain(evaluation, graph, candidate_graph=own_graph, may_be_traced=not passed, keep=keep)
+    own.explain_metrics(evaluation)
+    judge_end_to_end(gate, exact | {name: network}, exact, lambda *_: _MORE_EXACT)
+    return gate.finish()
+
+
+def _adopted(gate: Gate, file: Path) -> Network:
+    model, first = gate.model, gate.model.samples.gated()[0]
+    adoption = Adoption(
+        file, model.record.interface, model.samples.stored[first], model.reference[first], gate.workspace
+    )
+    return Network(_adopter(file)(adoption, gate.verdict.precision))
+
+
+def _best_fit(gate: Gate, file: Path) -> str:
+    """The network whose outputs the file comes closest to, on one sample."""
+    errors = {}
+    for name, own in gate.networks.items() if len(gate.networks) > 1 else ():
+        with suppress(ParitygateError):
+            model, first = own.single_calls(_adopted(own, file)), own.model.samples.gated()[0]
+            errors[name] = evaluate(model, [first], [Host()], own.job.limits, own.workspace).passes[0].errors[first]
+    if len(gate.networks) > 1 and min(errors.values(), default=math.inf) == math.inf:
+        names = [f"{gate.job.model}.parts.{name}" for name in gate.networks]
+        raise UserError(f"{file} fits no part of the model. To see why, audit it as one of {some(names)}.")
+    return min(gate.networks, key=lambda name: errors.get(name, math.inf))
 
 
 def _adopter(file: Path) -> Callable[[Adoption, str], Callable[[], Session]]:

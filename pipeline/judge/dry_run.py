@@ -4,9 +4,9 @@ from paritygate.pipeline._support.arrays import select
 from paritygate.pipeline._support.errors import UserError
 from paritygate.pipeline._support.files import fresh_folder, write_json
 from paritygate.pipeline._support.process.workspace import Workspace
+from paritygate.pipeline.convert.target import require_convertible
 from paritygate.pipeline.data.samples import Samples
 from paritygate.pipeline.gate.reference import first_refusal
-from paritygate.pipeline.judge.part_steps import require_convertible
 from paritygate.pipeline.model.exported import RECORD, Exported
 from paritygate.pipeline.model.parts.recording import record_whole
 from paritygate.pipeline.model.reference import open_source, record_reference

@@ -1,24 +1,22 @@
 """What an application's decoder and resize would change. The gate itself feeds both sides the same pixels."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 
 from paritygate.pipeline._support.arrays import Arrays, evenly, rms, select
 from paritygate.pipeline._support.errors import UserError
-from paritygate.pipeline.backends.base import Backend
-from paritygate.pipeline.backends.onnx.sessions import open_onnx
+from paritygate.pipeline.convert.built import Built
 from paritygate.pipeline.data.images import fit_pixels, scale_pixels
 from paritygate.pipeline.data.preprocessing import steps
+from paritygate.pipeline.evaluate.network import graph_network
+from paritygate.pipeline.evaluate.passes import Pass
 from paritygate.pipeline.gate.judge import distance, judge, rounded
 from paritygate.pipeline.gate.limits import limits_of, merged_limits
 from paritygate.pipeline.gate.reference import Reference
-from paritygate.pipeline.judge.trial import Trial
+from paritygate.pipeline.judge.gate import Gate
 from paritygate.pipeline.model.exported import Exported
-from paritygate.pipeline.places.blobs import RunnerWorker
-from paritygate.pipeline.places.session import Session
 from paritygate.schemas.limits import Limits
 from paritygate.schemas.verdict import Cause, ImageEffect
 
@@ -27,14 +25,12 @@ UNRELATED = 1.0  # the error of a sample whose outputs cannot be lined up: that 
 MOST_ERROR = 10.0  # more comes only from a mask's huge constant, and says nothing further
 
 
-def measure_effects(
-    trial: Trial, backend: Backend, session: Session[RunnerWorker] | None, graph: Path
-) -> list[ImageEffect]:
-    """How the outputs of a target that has passed change with OpenCV's decoder, and with the runtime's resize.
+def measure_effects(gate: Gate, built: Built, gated: Pass) -> list[ImageEffect]:
+    """How the outputs of a pass on the host change with OpenCV's decoder, and with the runtime's resize.
 
-    With no session, as for a simulator's recording, the ONNX `graph` stands in for the target.
+    A simulator's build would have to be made again, so the ONNX graph stands in for it.
     """
-    gated, model, reference = trial.passes[0], trial.model, trial.references[0]
+    model, reference, backend = gate.model, gate.references[0], built.converted.backend
     entries, images = model.samples.index.entries, {port.name for port in model.samples.index.inputs if port.pixels}
     positions = [p for p in reference.positions_in(gated.indices) if images & entries[gated.indices[p]].files.keys()]
     if not positions or not gated.run.passed:
@@ -42,15 +38,16 @@ def measure_effects(
     limit = gated.limits.max_resize_error
     positions = evenly(positions, SAMPLES) if limit is None else positions
     indices = [gated.indices[position] for position in positions]
-    before = select(gated.outputs, positions) if session else select(model.reference, indices)
-    own_scale = steps.child_scale(session.remote.scale) if session else steps.library_scale(False, "bilinear")
-    variants: dict[str, tuple[steps.Decode, steps.Scale]] = {
-        "OpenCV's decoder": (steps.opencv_decode, scale_pixels),
-        f"{backend.name if session else 'OpenCV'}'s resize": (steps.pillow_decode, own_scale),
-    }
+    is_own = backend.runs_on_cpu
+    before = select(gated.outputs, positions) if is_own else select(model.reference, indices)
+    network = built.network() if is_own else graph_network(model, built.graphs.simplified.onnx, gate.workspace)
     effects = []
-    with ExitStack() as resources:
-        runner = session or resources.enter_context(open_onnx(graph, model.record.interface, trial.workspace, True))
+    with network.on_host() as runner:
+        own_scale = steps.child_scale(runner.remote.scale) if is_own else steps.library_scale(False, "bilinear")
+        variants: dict[str, tuple[steps.Decode, steps.Scale]] = {
+            "OpenCV's decoder": (steps.opencv_decode, scale_pixels),
+            f"{backend.name if is_own else 'OpenCV'}'s resize": (steps.pillow_decode, own_scale),
+        }
         for step, (decode, scale) in variants.items():
             after, levels = [], []
             try:

@@ -1,37 +1,32 @@
-"""The gate on a converted target: the shipped file, in a fresh process, from pixels."""
+"""The gate on a converted target: the shipped files, in fresh processes, from pixels."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from paritygate.pipeline._support.arrays import read_samples
 from paritygate.pipeline._support.files import sha256
 from paritygate.pipeline._support.process.workspace import Workspace
-from paritygate.pipeline._support.progress import working
-from paritygate.pipeline.convert.bisection import Bisection
-from paritygate.pipeline.convert.built import Built
-from paritygate.pipeline.convert.converted import Converted
-from paritygate.pipeline.convert.fixes import untried_fixes
-from paritygate.pipeline.convert.sources import repair_graph
-from paritygate.pipeline.diagnosis.lab import RepairTrials
-from paritygate.pipeline.evaluate.recording import record
-from paritygate.pipeline.gate.runs import worst_error
+from paritygate.pipeline._support.progress import announced
+from paritygate.pipeline.convert.built import Built, end_to_end_samples, places_for
+from paritygate.pipeline.convert.converted import Converted, emulator_required
+from paritygate.pipeline.evaluate.engine import Evaluation, Recorded, evaluate
+from paritygate.pipeline.evaluate.model import single_calls
+from paritygate.pipeline.evaluate.network import Network
+from paritygate.pipeline.evaluate.passes import Pass
 from paritygate.pipeline.judge.bundling.network import write_and_try_bundle
-from paritygate.pipeline.judge.fp16_trials import fp16_trials
-from paritygate.pipeline.judge.on_devices import DevicePasses
+from paritygate.pipeline.judge.bundling.parts import write_and_try_whole
+from paritygate.pipeline.judge.end_to_end import judge_end_to_end
+from paritygate.pipeline.judge.end_to_end_fixes import more_exact_setting
+from paritygate.pipeline.judge.gate import Gate, gate_with_parts
+from paritygate.pipeline.judge.graph import exact_network
 from paritygate.pipeline.judge.resize_effects import blocking_causes, effect_warnings, measure_effects
-from paritygate.pipeline.judge.trial import Pass, Trial
-from paritygate.pipeline.judge.whole.base import ALONE, Findings
-from paritygate.pipeline.judge.whole.streams import WholeStreams
-from paritygate.pipeline.judge.whole.targets import judge_built
+from paritygate.pipeline.judge.target_causes import explain_target
 from paritygate.pipeline.model.exported import Graphs
-from paritygate.pipeline.passes.node_names import module_of
-from paritygate.pipeline.passes.registry import FOR_FP16, REPAIRS
+from paritygate.pipeline.places.host import Host
 from paritygate.schemas.jobs import TargetGateJob
-from paritygate.schemas.records import Recording
-from paritygate.schemas.verdict import Cause, ImageEffect, Role, Verdict
+from paritygate.schemas.verdict import Role, Verdict
 
 
 @dataclass(frozen=True)
@@ -56,141 +51,89 @@ def judge_target(
     keep: Path | None = None,
     can_tune: bool = False,
 ) -> Judged:
-    """Gates the target on every device that it lists, and writes its bundle into the folder `bundle`.
+    """Gates each network, and then the model end to end, in all the target's places. It writes the folder `bundle`.
 
     The smallest failing subgraph, if one is found, is saved in `keep`. With `can_tune`, a fix may name `tune`.
     """
-    gate = _TargetGate(job, graphs, converted, workspace)
-    verdict = gate.judge(bundle, {"keep": keep, "target": job.target if can_tune else None})
-    if verdict.passed:
-        converted.handover.unlink(missing_ok=True)
+
+    def gate_of(name: str) -> Gate:
+        own, built, labels = graphs.part(name), converted.part(name).job, graphs.part(name).exported.labels
+        return Gate(
+            built.target, built.precision, job.part(name), own.model, labels, workspace.inside(name), built.size
+        )
+
+    gate, calls = gate_with_parts(graphs.model, gate_of), dict[str, Evaluation]()
+    builds = {
+        name: Built(graphs.part(name), converted.part(name), job.part(name).app, own.workspace)
+        for name, own in gate.networks.items()
+    }
+    with emulator_required(converted.job):
+        for name in announced(builds):
+            equipment = {"keep": keep and keep / name, "target": job.target if can_tune else None}
+            calls[name] = _judge_single_calls(gate.networks[name], job.part(name), builds[name], equipment)
+        whole = judge_end_to_end(
+            gate,
+            {name: one.network() for name, one in builds.items()},
+            {name: exact_network(one.graphs.model, one.graphs.exported, workspace) for name, one in builds.items()},
+            partial(more_exact_setting, builds, job),
+            end_to_end_samples(graphs.model, converted.job),
+            places_for(builds.values(), job.devices),
+            job.arm_limits,
+        )
+    for name, own in gate.networks.items():
+        if gate.is_clear:
+            streams = whole if own is gate else None
+            write_and_try_bundle(own, job.part(name), builds[name].converted, streams or calls[name], bundle / name)
+    if gate.parts and gate.is_clear and whole:
+        gate.verdict.causes += write_and_try_whole(graphs.model, converted, whole.passes[0], bundle, workspace)
+    if (verdict := gate.finish()).passed:
+        for one in builds.values():
+            one.converted.large_outputs.unlink(missing_ok=True)
     return Judged(job, converted, verdict, bundle)
 
 
-class _TargetGate:
-    def __init__(self, job: TargetGateJob, graphs: Graphs, converted: Converted, workspace: Workspace) -> None:
-        self._job, self._graphs, self._converted, self._workspace = job, graphs, converted, workspace
-        self._built, self._conversion, model = converted.job, converted.record, graphs.model
-        references, labels = model.references(job.kinds, self._built.size), graphs.exported.labels
-        self._trial = Trial(job.target, self._built.precision, model, references, workspace, labels, job.labels)
-        self._target, self._notes = Built(graphs, converted, job.app, workspace), list(self._conversion.notes)
+def _judge_single_calls(gate: Gate, job: TargetGateJob, built: Built, equipment: dict[str, Any]) -> Evaluation:
+    converted, verdict, recorded = built.converted, gate.verdict, built.converted.recorded()
+    done, in_float = converted.record, _judge_float_build(gate, job, built, recorded)
+    places = places_for([built], job.devices) if in_float.passed else [Host()]
+    model = gate.single_calls(built.network())
+    evaluation = evaluate(model, done.gate_samples, places, job.limits, gate.workspace, job.arm_limits, recorded)
+    evaluation.add_to(verdict)
+    verdict.runs[1:1] = [one.run for one in in_float.passes]
+    gate.measure_from_previous(on_host := evaluation.passes[0], built.graphs.of_route(done.route).kept_outputs)
+    verdict.notes[:0] = [*done.notes, *_notes(job, converted, on_host)]
+    verdict.warnings += done.warnings + [
+        f"The repair {name} is left out, so only the gate guards against the fault that it avoids: {reason}."
+        for name, reason in done.left_out.items()
+    ]
+    # A wrong float build comes first, so that it is not blamed on quantisation.
+    if not done.causes:
+        explain_target(gate, built, in_float if in_float.wrong else evaluation, in_float, equipment)
+    verdict.causes[:0] = done.causes
+    gate.explain_metrics(evaluation)
+    verdict.resize_effects = measure_effects(gate, built, on_host)
+    verdict.warnings += effect_warnings(verdict.resize_effects)
+    verdict.causes += blocking_causes(verdict.resize_effects)
+    return evaluation
 
-    def judge(self, bundle: Path, equipment: dict[str, Any]) -> Verdict:
-        job, conversion, trial = self._job, self._conversion, self._trial
-        effects = self._judge_model()
-        if conversion.float_build:
-            self._judge_recording("float_build", conversion.float_build, self._converted.float_outputs)
-        devices = DevicePasses(job, self._graphs, self._converted, trial)
-        devices.judge(lambda: read_samples(self._simulated(conversion.screen, is_screen=True)))
-        whole = Findings()
-        if trial.model.job.state and not trial.failed():
-            whole = judge_built(
-                WholeStreams(trial.model, job, trial.scorer, self._workspace), {ALONE: self._target}, job
-            )
-        is_sound = not trial.failed() and not whole.causes
-        bundle_warnings = write_and_try_bundle(job, self._converted, trial, whole, bundle) if is_sound else []
-        verdict = trial.verdict(job.stated, self._graphs.of_route(conversion.route).kept_outputs, whole)
-        verdict.warnings += conversion.warnings + devices.warnings + bundle_warnings
-        verdict.warnings += [
-            f"The repair {name} is left out, so only the gate guards against the fault that it avoids: {reason}."
-            for name, reason in conversion.left_out.items()
-        ]
-        verdict.notes += self._notes + devices.notes
-        if conversion.simulation and not job.devices:
-            verdict.notes.append("The simulator ran the build in memory. The shipped bytes have not run.")
-        verdict.causes += conversion.causes
-        if not verdict.causes and (failed := trial.failed()) and failed.is_wrong:
-            self._explain(verdict, failed, equipment)
-        trial.explain_metrics(verdict)
-        verdict.causes += devices.causes
-        verdict.resize_effects = effects
-        verdict.warnings += effect_warnings(effects)
-        verdict.causes += blocking_causes(effects)
-        verdict.passed &= not verdict.causes
-        return verdict
 
-    def _judge_model(self) -> list[ImageEffect]:
-        trial, backend, graph = self._trial, self._converted.backend, self._graphs.simplified.onnx
-        if simulation := self._conversion.simulation:
-            self._judge_recording("model", simulation, self._simulated(simulation))
-            return measure_effects(trial, backend, None, graph)
-        with trial.run("model", self._target.open, self._conversion.gate_samples, self._job.limits) as session:
-            return measure_effects(trial, backend, session, graph)
+def _judge_float_build(gate: Gate, job: TargetGateJob, built: Built, recorded: Recorded) -> Evaluation:
+    """The build from which a lower precision was made, on the few samples that the conversion ran. It may be none."""
+    indices = [
+        index for one in built.converted.record.recordings if one.name == Role.FLOAT_BUILD for index in one.samples
+    ]
+    network = Network(partial(built.rebuild, built.converted.backend.float_precision, False))
+    places = [Host(Role.FLOAT_BUILD)] * bool(indices)
+    model = single_calls(network, gate.model, gate.references)
+    return evaluate(model, indices, places, job.float_limits, gate.workspace, recorded=recorded)
 
-    def _simulated(self, recording: Recording | None, is_screen: bool = False) -> Path:
-        """The simulator's or the screen's outputs. Where they were not kept, they are made again."""
-        digest = recording and recording.sha256
-        for path in self._converted.simulated, self._converted.handover:
-            if path.exists() and sha256(path) == digest:
-                return path
-        path = self._workspace.scratch / "simulated.bin"
-        with (
-            working("Screening it again" if is_screen else "Building it again for the simulator"),
-            self._target.open_screen() if is_screen else self._target.rebuild(self._built.precision, True) as session,
-        ):
-            again = record(session, self._graphs.model.samples, self._conversion.gate_samples, path)
-        if again.sha256 != digest and not is_screen:
-            self._notes.append("The gate ran a second build, whose outputs are not exactly those of the first.")
-        return path
 
-    def _judge_recording(self, name: str, recording: Recording, path: Path) -> None:
-        is_float = name == "float_build"
-        limits = self._job.float_limits if is_float else self._job.limits
-        precision = self._converted.backend.float_precision if is_float else self._built.precision
-        self._trial.add(
-            name,
-            recording,
-            read_samples(path),
-            limits,
-            precision,
-            partial(self._target.rebuild, precision, not is_float),
-        )
-
-    def _explain(self, verdict: Verdict, failed: Pass, equipment: dict[str, Any]) -> None:
-        name, runs = failed.run.name, {one.run.name: one.run for one in self._trial.passes}
-        if name == "float_build":
-            verdict.notes.append(f"The conversion is wrong in {failed.precision}, before any precision is given up.")
-        elif name != "model" and name != Role.SCREEN and not failed.arm:
-            device = self._converted.backend.gate_device
-            verdict.notes.append(f"It passes on {device.describe()}, so the fault is {name}'s own.")
-        in_float, is_own = runs.get("float_build"), name in ("model", "float_build")
-        self._trial.explain(
-            verdict,
-            self._graphs.of_route(self._conversion.route).onnx,
-            derived=self._conversion.interface if self._job.app and name != "float_build" else None,
-            float_error=worst_error(in_float) if in_float and name == "model" else None,
-            repairs=self._repair_trials(failed) if is_own else None,
-            fp16=fp16_trials(failed, self._converted, self._graphs, self._target.source, self._workspace),
-            another_way=untried_fixes(self._graphs.model, self._built),
-            has_higher_precision=self._converted.backend.float_precision == "fp32",
-            **equipment,
-        )
-        if is_own and not self._conversion.right_in_float:
-            self._name_the_node(verdict)
-
-    def _name_the_node(self, verdict: Verdict) -> None:
-        """Where the diagnosis has found no layer, shorter and shorter builds may."""
-        first, graphs = verdict.causes[0], self._graphs
-        if first.kind not in ("unknown", "operator") or first.node:
-            return
-        if culprit := Bisection(self._built, graphs, self._conversion.route, self._workspace).find():
-            verdict.causes[0] = Cause(
-                kind="operator",
-                message=f"The conversion first goes wrong at {culprit.describe(graphs, self._workspace)}: "
-                "a build that ends before it is right.",
-                fix=untried_fixes(graphs.model, self._built),
-                node=culprit.node,
-                module=module_of(culprit.node),
-            )
-
-    def _repair_trials(self, failed: Pass) -> RepairTrials | None:
-        done, job = self._conversion, self._built
-        if not (names := [name for name in done.repairs if name in REPAIRS and name not in FOR_FP16]):
-            return None
-
-        def disprove(indices: Sequence[int]) -> dict[str, str]:
-            skipped, workspace = [*job.skip_repairs, *done.left_out], self._workspace.inside("proof")
-            return repair_graph(self._graphs, job, done.route, skipped, indices, workspace).disproved
-
-        open_without = partial(self._target.rebuild, failed.precision, failed.run.name == "model")
-        return RepairTrials(names, disprove, open_without if done.right_in_float else None)
+def _notes(job: TargetGateJob, converted: Converted, on_host: Pass) -> Iterator[str]:
+    """What has not run as it ships."""
+    if converted.is_fp16_on_arm and converted.job.emulate == "never" and not job.devices:
+        yield "Its fp16 arithmetic was only screened, since `tools.emulate` is false."
+    if simulated := next((one for one in converted.record.recordings if one.name == Role.MODEL), None):
+        if on_host.file and sha256(on_host.file) != simulated.sha256:
+            yield "The gate ran a second build, whose outputs are not exactly those of the first."
+        if not job.devices:
+            yield "The simulator ran the build in memory. The shipped bytes have not run."

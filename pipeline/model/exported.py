@@ -60,7 +60,8 @@ class Exported:
         return any(entry.origin for entry in self.whole.index.entries)
 
     def part(self, name: str) -> "Exported":
-        return Exported(self.job.parts[name], self.given, self.folder / PARTS / name)
+        """One of its networks. Here and on the other results, the name `ALONE` gives the model itself."""
+        return Exported(self.job.parts[name], self.given, self.folder / PARTS / name) if name else self
 
     def references(self, kinds: Mapping[str, Output] | None = None, size: Size | None = None) -> list[Reference]:
         """The reference as the gate takes it: one for each size, or for `size` alone."""
@@ -91,7 +92,7 @@ class Graph:
     gate: Path
 
     def part(self, name: str) -> "Graph":
-        return Graph(self.folder / PARTS / name, self.gate / PARTS / name)
+        return Graph(self.folder / PARTS / name, self.gate / PARTS / name) if name else self
 
     @property
     def onnx(self) -> Path:
@@ -124,7 +125,7 @@ class Graphs:
     simplified: Graph
 
     def part(self, name: str) -> "Graphs":
-        return Graphs(self.model.part(name), self.exported.part(name), self.simplified.part(name))
+        return Graphs(self.model.part(name), self.exported.part(name), self.simplified.part(name)) if name else self
 
     def of_route(self, route: str) -> Graph:
         """The graph that a route starts from, or that is nearest to it."""

@@ -32,6 +32,10 @@ Draws = Sequence[tuple[str, tuple[int, ...]]]
 def unrepeatable_cause(model: Exported) -> Cause:
     """Why a second run of the reference gave other outputs."""
     record = model.record
+    if model.job.join:
+        fix = "Draw its noise from numpy's or Python's global generator, which is seeded for each sample, or seed your "
+        fix += "own inside the function. Keep no state from one sample to the next."
+        return Cause(kind="random", message=f"The parts repeat, but `join` does not: {record.unrepeatable}.", fix=fix)
     said, drawing = f"The reference does not repeat: {record.unrepeatable}.", record.random_nodes
     if not drawing:
         fix = "Call model.eval() before tracing or saving it, and pass training=self.training to F.dropout."

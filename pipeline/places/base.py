@@ -1,10 +1,12 @@
-"""The interface of a device."""
+"""The interface of a place where a built network runs."""
 
 import json
+import math
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -50,10 +52,32 @@ class Runnable:
         }
 
 
+class Processor(Enum):
+    """What a runtime computes on. A place takes the backends with which it shares one."""
+
+    CPU = auto()
+    NPU = auto()
+    VULKAN = auto()
+    OPENCL = auto()
+
+
+class Authority(Enum):
+    """What a place's result counts for, beside those of other places."""
+
+    ESTIMATE = auto()  # it only imitates a phone's CPU, and yields to one
+    PHONE = auto()  # where it computes in fp16, it overrules an estimate
+    OWN = auto()  # it speaks only for itself
+
+
 class Place(ABC):
-    """One place to run a model. `name` is as the user writes it: the kind, and for some kinds `:` and an address."""
+    """One place to run a network. `name` is as the user writes it: the kind, and for some kinds `:` and an address."""
 
     kind: ClassVar[str]
+    processors: ClassVar[tuple[Processor, ...]] = (Processor.CPU,)
+    authority = Authority.PHONE
+    budget = math.inf  # the multiply-adds that a gate may spend there; it runs the hardest samples that fit
+    largest_sample = math.inf  # in multiply-adds; of a larger one, only the riskiest layers run there
+    crash_fix = "Check the connection, the free memory and the runtime's version."
 
     def __init__(self, name: str | None = None) -> None:
         self.name = name or self.kind
@@ -69,20 +93,26 @@ class Place(ABC):
 
     @abstractmethod
     def describe(self) -> str:
-        """The device in a few words that can follow "on"."""
+        """The place in a few words that can follow "on"."""
+
+    def computes_in_fp16(self, session: Session) -> bool:
+        """Whether a network that asks for a phone's fp16 arithmetic gets it in that session."""
+        return session.on_arm
 
     def open(self, model: Runnable, workspace: Workspace) -> Session[Any]:
-        """Loads the model for any number of runs. It raises Unavailable if the device or the runtime is not there."""
+        """Loads the model for any number of runs. It raises Unavailable if the place or the runtime is not there."""
         workspace = replace(workspace, fixed_threads=model.threads)
         child: Child[RunnerWorker] = Child(model.tool, model.worker, workspace, python=model.python(workspace.tools))
         with Session.starting(child):
             spec = model.spec([str(file.absolute()) for file in model.files])
-            options = child.remote.load(spec, self.name, workspace.threads)
+            options = child.remote.load(
+                spec, "cpu" if Processor.CPU in self.processors else self.name, workspace.threads
+            )
         return Session(child, model.interface, self.kind, options)
 
     def run_bundle(self, model: Runnable, workspace: Workspace) -> Path | None:
         """Runs the bundle in the scratch folder on its test vectors, through its own run.py.
 
-        Returns the folder of results, or None from a device that cannot start a program.
+        Returns the folder of results, or None from a place that cannot start a program.
         """
         return None

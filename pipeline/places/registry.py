@@ -1,4 +1,4 @@
-"""Every kind of device, by the name that settings and commands use."""
+"""Every kind of place that settings and commands can name."""
 
 from paritygate.pipeline.places.arm64 import Arm64
 from paritygate.pipeline.places.base import Place
@@ -8,7 +8,16 @@ from paritygate.pipeline.places.gpu import OpenCl, Vulkan
 from paritygate.pipeline.places.simulator import Simulator
 from paritygate.pipeline.places.ssh import Ssh
 
-PLACES: dict[str, type[Place]] = {device.kind: device for device in (Cpu, Arm64, Ssh, Vulkan, OpenCl, Simulator, Board)}
+_KINDS: list[type[Place]] = [
+    Cpu,  # the first that takes a backend is its host
+    Simulator,
+    Arm64,
+    Ssh,
+    Vulkan,
+    OpenCl,
+    Board,
+]
+PLACES = {place.kind: place for place in _KINDS}
 
 
 def kind_of(name: str) -> str:

@@ -5,12 +5,13 @@ So its sessions come from `Backend.build`, and what they give is recorded there 
 
 from paritygate.pipeline._support.errors import Unavailable
 from paritygate.pipeline._support.process.workspace import Workspace
-from paritygate.pipeline.places.base import Place, Runnable
+from paritygate.pipeline.places.base import Place, Processor, Runnable
 from paritygate.pipeline.places.session import Session
 
 
 class Simulator(Place):
     kind = "simulator"
+    processors = (Processor.NPU,)
 
     def describe(self) -> str:
         return "the vendor's simulator"

@@ -3,7 +3,7 @@
 import re
 
 from paritygate.pipeline._support.process.workspace import Workspace
-from paritygate.pipeline.places.base import Place, Runnable
+from paritygate.pipeline.places.base import Place, Processor, Runnable
 from paritygate.pipeline.places.session import Session
 
 _DESTINATION = re.compile(r"\w[\w.@:/%+\[\]-]*")  # ssh would take a leading dash for an option
@@ -11,6 +11,7 @@ _DESTINATION = re.compile(r"\w[\w.@:/%+\[\]-]*")  # ssh would take a leading das
 
 class Ssh(Place):
     kind = "ssh"
+    processors = (Processor.CPU, Processor.NPU)
 
     def problem(self) -> str | None:
         if _DESTINATION.fullmatch(self.address):

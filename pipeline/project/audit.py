@@ -20,19 +20,21 @@ _FOLDER = DIAGNOSIS / "_audit"
 AUDIT_REPORT = _FOLDER / "report.html"
 
 
-def audit(params: Params, model: str, file: Path, precision: str) -> Verdict:
-    """Returns the verdict, and writes its page to AUDIT_REPORT."""
+def audit(params: Params, model: str, file: Path, precision: str, part: str = "") -> Verdict:
+    """Returns the verdict, and writes its page to AUDIT_REPORT. With no `part`, the file's own is looked for."""
     require_current(ModelPaths(model).export.receipt)
     graphs, job = stored_graphs(model), gate_job(params, model, precision)
     with stage_workspace(f"audit@{model}") as workspace:
-        verdict = audit_file(job, graphs.model, file, precision, _sound_graph(graphs), workspace, _FOLDER / "subgraph")
+        verdict = audit_file(
+            job, graphs.model, part, file, precision, _passed_graph(graphs), workspace, _FOLDER / "subgraph"
+        )
     if verdict.runs:
         verdict.warnings += range_warnings(graphs.exported, precision)
         write_audit_report(model, verdict, AUDIT_REPORT)
     return verdict
 
 
-def _sound_graph(graphs: Graphs) -> Graph | None:
+def _passed_graph(graphs: Graphs) -> Graph | None:
     paths = ModelPaths(graphs.model.job.model)
     for step, graph in (paths.simplify, graphs.simplified), (paths.export, graphs.exported):
         with suppress(GateError):

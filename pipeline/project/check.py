@@ -51,7 +51,7 @@ def _after_dry_run(jobs: ModelJobs, planner: Planner) -> SampleIndex:
     with outside_workspace("check") as workspace:
         workspace = replace(workspace, tools=planner.params.tools)
         samples = build_samples(jobs.calibrate, fresh_folder(workspace.scratch / "samples"), workspace)[0]
-        if all(map(os.path.exists, [*(one.checkpoint for one in export.networks), *export.code, *files])):
+        if all(map(os.path.exists, [*(one.checkpoint for one in export.networks.values()), *export.code, *files])):
             dry_run(jobs, samples, workspace)
         return samples.index
 

@@ -11,13 +11,15 @@ from paritygate.pipeline.project.settings.save import save_quantize
 from paritygate.pipeline.project.stored import stored_graphs
 from paritygate.pipeline.project.workspaces import stage_workspace
 from paritygate.pipeline.quantize.results import describe
+from paritygate.pipeline.quantize.search import Tuning
 from paritygate.schemas.params import Quantize
 
 
 def require_int8(planner: Planner, target: str) -> None:
-    if (precision := planner.params.targets[target].precision) != "int8":
+    job = planner.model_jobs(planner.params.targets[target].model).convert[target]
+    if all(one.precision != "int8" for one in job.networks.values()):
         raise UserError(
-            f"targets.{target}.precision is {precision}, and `tune` is for int8. Change it, or name another."
+            f"targets.{target}.precision is {job.precision}, and `tune` is for int8. Change it, or name another."
         )
 
 
@@ -27,8 +29,21 @@ def tune(planner: Planner, target: str, budget: float) -> Iterator[str]:
     jobs, paths = planner.model_jobs(model), ModelPaths(model)
     require_passed(paths.export, paths.simplify)
     with stage_workspace(f"tune@{target}") as workspace:
-        tuning = tune_target(jobs.convert[target], jobs.gate_target[target], stored_graphs(model), budget, workspace)
-    yield f"Before: {describe(tuning.before)}"
+        tunings = tune_target(jobs.convert[target], jobs.gate_target[target], stored_graphs(model), budget, workspace)
+    for name, tuning in tunings.items():
+        yield from _outcome(jobs.convert[target].part(name).target, tuning)
+    changed = {name: one.after for name, one in tunings.items() if one.after and one.after is not one.before}
+    if not changed:
+        yield f"✓ {target} passes as it is, so {PARAMS} is unchanged."
+    for name, after in changed.items():
+        save_quantize(target, name, Quantize(method=after.method, keep_float=after.keep_float))
+        written = f"method {after.method} and {len(after.keep_float)} nodes{f' for {name}' * bool(name)}"
+        yield f"✓ Wrote {written} to {PARAMS}. Next: dvc repro"
+
+
+def _outcome(target: str, tuning: Tuning) -> Iterator[str]:
+    """The lines on one network. It raises an error if none of its builds passes."""
+    yield f"Before: {describe(tuning.before)}" + f" ({target})" * (".parts." in target)
     if tuning.after is None and not tuning.closest.size:
         raise ToolError(f"{target}: no method gives an int8 build, and {PARAMS} is unchanged. Use another precision.")
     if tuning.after is None:
@@ -40,10 +55,6 @@ def tune(planner: Planner, target: str, budget: float) -> Iterator[str]:
             f"{len(closest.keep_float)}, uses {closest.strain:.0%} of the limits on the search's samples.\n  Fix: "
             f"{'a larger --budget, ' * tuning.ran_out_of_time}more calibration samples, or a higher precision."
         )
-    if tuning.after is tuning.before:
-        yield f"✓ {target} passes as it is, so {PARAMS} is unchanged."
-        return
-    yield f"After:  {describe(tuning.after)}"
-    yield "Both are on the gate's samples, which the search did not use."
-    save_quantize(target, Quantize(method=tuning.after.method, keep_float=tuning.after.keep_float))
-    yield f"✓ Wrote method {tuning.after.method} and {len(tuning.after.keep_float)} nodes to {PARAMS}. Next: dvc repro"
+    if tuning.after is not tuning.before:
+        yield f"After:  {describe(tuning.after)}"
+        yield "Both are on the gate's samples, which the search did not use."

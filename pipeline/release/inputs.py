@@ -30,7 +30,7 @@ class Inputs:
     @property
     def checkpoint_digest(self) -> str:
         """The checkpoint's SHA-256. For several files, that of their own in hexadecimal, sorted and joined."""
-        data, paths = self.exported.data, [PurePath(one.checkpoint) for one in self.jobs.export.networks]
+        data, paths = self.exported.data, [PurePath(one.checkpoint) for one in self.jobs.export.networks.values()]
         own = sorted(one for name, one in data.items() if any(map(PurePath(name).is_relative_to, paths)))
         return own[0] if len(own) == 1 else hashlib.sha256("".join(own).encode()).hexdigest()
 

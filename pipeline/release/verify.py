@@ -1,43 +1,38 @@
 """Checking a release anywhere: no project, checkpoint or torch, and none of the release's own code."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
-from paritygate.pipeline._support.arrays import Arrays
 from paritygate.pipeline._support.errors import ToolError, Unavailable, UserError, choose_from
 from paritygate.pipeline._support.files import read_json
 from paritygate.pipeline._support.process.workspace import Workspace, outside_workspace
 from paritygate.pipeline._support.versions import installed_version
 from paritygate.pipeline.backends import backend_named
-from paritygate.pipeline.backends.base import usual_arithmetic
-from paritygate.pipeline.backends.layers import layer_errors
+from paritygate.pipeline.backends.layers import Layers
 from paritygate.pipeline.bundle.results import padding_cause, read_results
 from paritygate.pipeline.bundle.vectors import Vectors, vector_kinds, vector_limits
 from paritygate.pipeline.bundle.write import SPEC
-from paritygate.pipeline.data.loop import run_stream
 from paritygate.pipeline.diagnosis.lab import Fp16Trials, Lab
 from paritygate.pipeline.diagnosis.run import diagnose
-from paritygate.pipeline.gate.arm_limits import arm_limits
-from paritygate.pipeline.gate.costs import hold_to_limits, version_warnings
+from paritygate.pipeline.evaluate.engine import evaluate
+from paritygate.pipeline.evaluate.model import Model
+from paritygate.pipeline.evaluate.network import Network
+from paritygate.pipeline.evaluate.passes import Pass
 from paritygate.pipeline.gate.streams import course_of
-from paritygate.pipeline.gate.verdicts import verdict_of
-from paritygate.pipeline.places.arm64 import Arm64
-from paritygate.pipeline.places.base import Runnable
+from paritygate.pipeline.gate.verdicts import sum_up
 from paritygate.pipeline.places.cpu import Cpu
 from paritygate.pipeline.places.registry import kind_of, place_named
-from paritygate.pipeline.places.ssh import Ssh
 from paritygate.pipeline.release.contents import changes, read_manifest
-from paritygate.schemas.bundle import Bundle
-from paritygate.schemas.limits import Limits
+from paritygate.schemas.bundle import Bundle, Runtime
+from paritygate.schemas.jobs import ALONE
 from paritygate.schemas.manifest import Manifest
 from paritygate.schemas.ports import Interface, Tail
-from paritygate.schemas.verdict import Cause, Run, Verdict
+from paritygate.schemas.records import Recording
+from paritygate.schemas.verdict import Cause, Role, Run, Verdict
 from paritygate.schemas.verification import TargetResult, Verification
-
-_CPUS = (Cpu.kind, Arm64.kind, Ssh.kind)
 
 
 def verify_release(
@@ -101,90 +96,67 @@ class _Target:
         vectors = Vectors.read(place, bundle)
         if not vectors.inputs:
             return TargetResult(status="not run", reason="the release has no test vectors")
-        if outputs:  # they may be a phone's
-            limits = vector_limits(bundle, target.arm_limits or target.limits, True)
-            got = read_results(outputs, bundle.tested.results, vectors.expected)
-            return self._judge(bundle, vectors, got, limits, "elsewhere", {})
-        if name != Cpu.kind and kind_of(name) not in backend.devices:
+        if not outputs and name != Cpu.kind and kind_of(name) not in backend.devices:
             return TargetResult(status="not run", reason=f"{backend.name} has no {name}")
-        device = backend.gate_device if name == Cpu.kind else place_named(name)
-        model = self._runnable(name, bundle.tested.tail)
+        there, recorded = backend.host if name == Cpu.kind else place_named(name), []
+        if outputs:  # they may be a phone's
+            recording = Recording(place=there.name, samples=list(vectors.indices), ran_on="elsewhere", in_fp16=True)
+            recorded.append((recording, read_results(outputs, bundle.tested.results, vectors.expected)))
+        network, kinds = self._network(bundle.tested.tail), vector_kinds(bundle, self.manifest.output_kinds)
+        costs = target.limits.model_dump(include={"max_latency_ms", "max_memory_mb"})
+        limits = vector_limits(bundle, target.limits, False).model_copy(update=costs)
+        on_arm = vector_limits(bundle, target.arm_limits or target.limits, True)
+        model = Model({ALONE: network}, vectors.driver(kinds))
         try:
-            with device.open(model, self.workspace) as session:
-                if state := bundle.state:
-                    got = [run_stream(session.run, stream, state) for stream in vectors.inputs]
-                else:
-                    got = list(session.run_all(vectors.inputs, vectors.indices, f"Running {self.name}"))
-                measured = session.measured()
+            evaluation = evaluate(model, vectors.indices, [there], limits, self.workspace, on_arm, recorded)
         except Unavailable as error:
             return TargetResult(status="not run", reason=error.reason)
-        except ToolError as error:
-            if name == Cpu.kind:
-                raise
-            fix = f"Do not ship this target for {name}, or try another driver or runtime. Log: {self.workspace.log}"
-            cause = Cause(kind="crash", message=f"It does not run on {device.describe()}: {error.reason}.", fix=fix)
-            verdict = Verdict(passed=False, subject=self.name, precision=target.precision, causes=[cause])
-            return TargetResult(status="failed", reason=error.reason, verdict=verdict)
-        assert model.runtime
-        limits, equipment = target.limits, dict[str, Any](open_candidate=partial(device.open, model, self.workspace))
-        if on_arm := session.on_arm and backend.runs_on_arm and backend.computes_in("fp16", model.runtime):
-            limits, graph = target.arm_limits or arm_limits(target.precision, limits), self.manifest.onnx.file
-            errors = partial(layer_errors, backend, model, device=device, workspace=self.workspace)
-            fix = f"Build it again with `{device.name}` among the target's devices, or with `arithmetic: fp32`."
-            equipment = {"fp16": Fp16Trials(lambda: self.folder / graph, fix, errors)}
-        limits = vector_limits(bundle, limits, on_arm)
-        result = self._judge(bundle, vectors, got, limits, device.kind, session.options, **equipment)
-        if measured and (judged := result.verdict):
-            judged.causes += hold_to_limits(judged.runs[0], measured, target.limits)
-            judged.warnings += version_warnings(judged.runs[0], model.runtime)
-            judged.passed, result.status = (True, "passed") if judged.runs[0].passed else (False, "failed")
-        return result
+        (ran,) = evaluation.passes
+        ran.run.name = Role.TEST_VECTORS.value
+        evaluation.add_to(verdict := Verdict(passed=False, subject=self.name, precision=target.precision))
+        if ran.is_wrong:
+            self._explain(verdict, ran, bundle, vectors, None if outputs else network)
+        status: Literal["passed", "failed"] = "passed" if sum_up(verdict).passed else "failed"
+        return TargetResult(status=status, reason=ran.recording.crash, verdict=verdict)
 
-    def _runnable(self, device: str, tail: Tail | None) -> Runnable:
+    def _network(self, tail: Tail | None) -> Network:
         """The target with this computer's version of its runtime, and the options that its own run.py sets."""
         target = self.manifest.targets[self.name]
-        backend, arithmetic = backend_named(target.backend), usual_arithmetic(target.precision)
-        if target.runtime and backend.computes_in("fp32", target.runtime):
-            arithmetic = "fp32"
-        elif not target.runtime and not backend.computes_in_fp16_unasked and device.startswith(_CPUS):
-            arithmetic = "fp32"  # in a release that states no options, run.py asks a CPU for none
-        here = {backend.runtime_package: installed_version(backend.runtime_package)}
-        tools = target.tools | {name: version for name, version in here.items() if version}
-        files = [self.folder / file for file in target.files]
-        ports = Interface(inputs=target.inputs, outputs=target.outputs, tail=tail)
-        stated, known = target.runtime.options if target.runtime else {}, backend.runtime_options(arithmetic)
-        ports.runtime_options = {name: value for name, value in stated.items() if name in known}
-        return backend.runnable(
-            files, ports, backend.runtime(arithmetic, target.platform, tools, ports), target.platform
+        backend, files = backend_named(target.backend), [self.folder / file for file in target.files]
+        assert target.runtime
+        known = {
+            name: value for name, value in target.runtime.options.items() if name in backend.runtime_options("fp32")
+        }
+        ports = Interface(inputs=target.inputs, outputs=target.outputs, tail=tail, runtime_options=known)
+        version = installed_version(target.runtime.package) or target.runtime.version
+        runtime = Runtime(package=target.runtime.package, version=version, options=known)
+        shipped = backend.runnable(files, ports, runtime, target.platform)
+        return Network(
+            partial(backend.host.open, shipped, self.workspace),
+            shipped,
+            asks_for_fp16=backend.runs_on_cpu and backend.computes_in("fp16", runtime),
+            layers=lambda sample: Layers(backend, shipped, sample, self.workspace),
         )
 
-    def _judge(
-        self,
-        bundle: Bundle,
-        vectors: Vectors,
-        got: Sequence[Arrays],
-        limits: Limits,
-        ran_on: str,
-        options: Mapping[str, str | int | bool],
-        **equipment: Any,
-    ) -> TargetResult:
-        target, graph = self.manifest.targets[self.name], self.manifest.onnx
-        kinds = vector_kinds(bundle, self.manifest.output_kinds)
-        references, indices = vectors.references(kinds), vectors.indices
-        run = vectors.judge(kinds, got, limits, ran_on=ran_on, options=options)
-        verdict = verdict_of(self.name, target.precision, [run])
-        if not verdict.passed and (padding := padding_cause(vectors.expected, got)):
-            verdict.causes.append(padding)
-        elif not verdict.passed and bundle.state:
-            verdict.causes.append(_of_streams(run))
-        elif not verdict.passed:
-            source = Interface(
-                inputs=[port for port in graph.inputs if port.name in vectors.inputs[0]], outputs=graph.outputs
-            )
-            lab = Lab(self.workspace, source, vectors.inputs, self.folder / graph.file, **equipment)
-            has_graph = bundle.tested.tail == bundle.tail  # the release's graph gives what comes after the tail
-            diagnose(verdict, references, got, indices, limits, target.precision, lambda: lab if has_graph else None)
-        return TargetResult(status="passed" if verdict.passed else "failed", verdict=verdict)
+    def _explain(self, verdict: Verdict, failed: Pass, bundle: Bundle, vectors: Vectors, ran: Network | None) -> None:
+        """Adds the causes of wrong outputs. `ran` is the network that gave them, if that was here."""
+        graph, file = self.manifest.onnx, self.folder / self.manifest.onnx.file
+        if cause := padding_cause(vectors.expected, failed.outputs) or (
+            _of_streams(failed.run) if bundle.state else None
+        ):
+            verdict.causes.insert(0, cause)
+            return
+        inputs = [port for port in graph.inputs if port.name in vectors.inputs[0]]
+        lab = Lab(self.workspace, Interface(inputs=inputs, outputs=graph.outputs), vectors.inputs, file)
+        if ran and failed.recording.in_fp16:
+            fix = f"Build it again with `{failed.place.name}` among the target's devices, or with `arithmetic: fp32`."
+            lab.fp16 = Fp16Trials(lambda: file, fix, partial(ran.layer_errors, failed.place))
+        elif ran:
+            lab.open_candidate = partial(ran.open, failed.place, self.workspace)
+        has_graph = bundle.tested.tail == bundle.tail  # the release's graph gives what comes after the tail
+        references = vectors.references(vector_kinds(bundle, self.manifest.output_kinds))
+        about = failed.outputs, failed.indices, failed.limits, verdict.precision
+        diagnose(verdict, references, *about, lambda: lab if has_graph else None)
 
 
 def _of_streams(run: Run) -> Cause:

@@ -207,7 +207,7 @@ def _gate_target(params: Params, name: str) -> jobs.TargetGateJob:
 def _on_a_phone(target: Target) -> bool:
     """Whether a phone's CPU would compute it in fp16."""
     backend = backend_named(target.backend)
-    return backend.runs_on_arm and backend.arithmetic_of(target) == "fp16"
+    return backend.runs_on_cpu and backend.arithmetic_of(target) == "fp16"
 
 
 def _tools(*names: str) -> dict[str, str]:

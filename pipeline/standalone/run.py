@@ -12,12 +12,15 @@ from paritygate.pipeline._support.pretrained import is_pretrained
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline._support.user_code.packages import owners
 from paritygate.pipeline._support.versions import installed_version
+from paritygate.pipeline.convert.export import export_model
+from paritygate.pipeline.convert.simplify import simplify_model
+from paritygate.pipeline.convert.target import convert_target
 from paritygate.pipeline.data.build import build_samples
 from paritygate.pipeline.gate.limits import merged_limits
 from paritygate.pipeline.gate.runs import judge_run
+from paritygate.pipeline.judge.graph import judge_graph
 from paritygate.pipeline.judge.labels import store_labels
-from paritygate.pipeline.judge.steps import steps_for
-from paritygate.pipeline.judge.target import Judged
+from paritygate.pipeline.judge.target import Judged, judge_target
 from paritygate.pipeline.model.checkpoints.forms import checkpoint_files, form_of
 from paritygate.pipeline.model.checkpoints.inspecting import inspector
 from paritygate.pipeline.model.exported import Graph, Graphs
@@ -57,7 +60,6 @@ class ModelRun:
         checkpoint = IN_MEMORY if self._snapshot else os.fspath(model)
         params = params_from(checkpoint, settings.pop("calibration"), settings)
         self.jobs, self._tools = model_jobs(params, settings["name"]), params.tools
-        self._steps = steps_for(self.jobs.export)
         self.verdicts: list[Verdict] = []
         self.targets: list[Judged] = []
 
@@ -68,7 +70,7 @@ class ModelRun:
         store_labels(self.jobs.gate_export, self.graphs.model, self.graphs.exported, self._workspace(), self._labels)
         if self._gate_graph(self.jobs.gate_export, self.graphs.exported, None):
             self._require_same_in_this_process()
-            self._steps.simplify(self.graphs.model, self.graphs.simplified.folder, self._workspace())
+            simplify_model(self.graphs.model, self.graphs.simplified.folder, self._workspace())
             if self._gate_graph(self.jobs.gate_simplify, self.graphs.simplified, self.graphs.exported):
                 for name in self.jobs.convert:
                     self._target(name)
@@ -92,7 +94,7 @@ class ModelRun:
             Graph(fresh_folder(folder / name), fresh_folder(folder / f"{name}-gate")) for name in ("export", "simplify")
         )
         backends = [one.backend for one in self.jobs.convert.values()]
-        model, reads = self._steps.export(job, samples, exported.folder, self._workspace(), backends)
+        model, reads = export_model(job, samples, exported.folder, self._workspace(), backends)
         if not self._snapshot and _digests(job) != digests:
             raise UserError(f"{job.checkpoint} changed while it was being read. Convert it when nothing writes to it.")
         packages = sorted(owners(reads.installed)[0] - {"paritygate"}) if reads else []
@@ -103,7 +105,7 @@ class ModelRun:
         self.graphs = Graphs(model, exported, simplified)
 
     def _gate_graph(self, job: GateJob, graph: Graph, before: Graph | None) -> bool:
-        verdict = self._steps.judge_graph(job, self.graphs.model, graph, before, self._workspace())
+        verdict = judge_graph(job, self.graphs.model, graph, before, self._workspace())
         if verdict.refused:
             raise UserError(f"These samples cannot show a fault. {verdict.refused}")
         self.verdicts.append(verdict)
@@ -127,17 +129,15 @@ class ModelRun:
 
     def _target(self, name: str) -> None:
         folder = fresh_folder(self._folder / "targets" / name)
-        converted = self._steps.convert(
+        converted = convert_target(
             self.jobs.convert[name],
             self.graphs,
             fresh_folder(folder / "model"),
-            folder / "simulated.bin",
+            folder / "large.outputs",
             self._workspace(),
         )
         self.targets.append(
-            self._steps.judge_target(
-                self.jobs.gate_target[name], self.graphs, converted, folder / "bundle", self._workspace()
-            )
+            judge_target(self.jobs.gate_target[name], self.graphs, converted, folder / "bundle", self._workspace())
         )
         self.verdicts.append(self.targets[-1].verdict)
 
@@ -146,7 +146,7 @@ class ModelRun:
 
 
 def _digests(job: ExportJob) -> dict[str, str]:
-    for network in job.networks:
+    for network in job.networks.values():
         form_of(Path(network.checkpoint))
     return {file.as_posix(): sha256(file) for file in checkpoint_files(job)}
 

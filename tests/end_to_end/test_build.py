@@ -23,7 +23,7 @@ def comparable(project):
     """All but the bytes of the .rknn file, and so its hash."""
     files, manifest = project.released(), project.manifest()
     del files["rknn/model.rknn"], files["SHA256SUMS"], files["manifest.json"], manifest.files["rknn/model.rknn"]
-    return files, manifest, (project / "artifacts/net/targets/rknn/output/simulated.bin").read_bytes()
+    return files, manifest, (project / "artifacts/net/targets/rknn/output/model.outputs").read_bytes()
 
 
 def test_a_parallel_build_elsewhere_equals_the_serial_one(released, tmp_path):

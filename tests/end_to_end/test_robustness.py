@@ -57,14 +57,14 @@ def pausing(stage, function):
 def test_a_kill_or_ctrl_c_at_any_stage_leaves_the_earlier_release(pending):
     earlier = pending.released()
     for command, stage, function, stop in [
-        (("dvc", "repro"), "convert", "convert.routes.judge_run", lambda run: run.kill()),
+        (("dvc", "repro"), "convert", "convert.routes.evaluate", lambda run: run.kill()),
         (
             ("paritygate", "build"),
             "gate_target",
-            "judge.trial.judge_run",
+            "judge.target.evaluate",
             lambda run: os.killpg(run.pid, signal.SIGINT),
         ),
-        (("paritygate", "build"), "gate_target", "judge.trial.judge_run", lambda run: run.kill()),
+        (("paritygate", "build"), "gate_target", "judge.target.evaluate", lambda run: run.kill()),
         (("dvc", "repro"), "release", "release.assemble.sums_text", lambda run: os.killpg(run.pid, signal.SIGINT)),
         (("dvc", "repro"), "release", "release.assemble.sums_text", lambda run: os.killpg(run.pid, signal.SIGKILL)),
     ]:
@@ -80,7 +80,7 @@ def test_a_kill_or_ctrl_c_at_any_stage_leaves_the_earlier_release(pending):
 
 
 def test_a_second_run_is_turned_away(pending):
-    first = start(pending, "dvc", "repro", fault=pausing("convert", "convert.routes.judge_run"))
+    first = start(pending, "dvc", "repro", fault=pausing("convert", "convert.routes.evaluate"))
     wait_until((pending / "paused").exists)
     for command in ("dvc", "repro"), ("paritygate", "build"), ("paritygate-stage", "convert", "mnn"):
         result = pending.run(*command)

@@ -132,7 +132,7 @@ def test_a_top_k_detector_is_released_although_its_rows_swap(project, outputs):
     manifest = project.create("TopK", targets("mnn", "rknn"), outputs=outputs, build_args={"apart": apart}).release()
     first = next(iter(outputs))
     expected = read_samples(project / "artifacts/net/export/output/reference.bin")
-    got = read_samples(project / "artifacts/net/targets/rknn/output/simulated.bin")
+    got = read_samples(project / "artifacts/net/targets/rknn/output/model.outputs")
     assert max(np.abs(one[first] - other[first]).max() for one, other in zip(expected, got, strict=True)) > 20
     for target in manifest.targets.values():
         assert target.gate.error < 0.02 and [attempt.outcome for attempt in target.attempts] == ["right"]

@@ -4,6 +4,7 @@ import io
 import os
 import shutil
 import socket
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -192,10 +193,10 @@ def test_a_crash_in_a_repair_that_was_not_needed_leaves_the_build_that_passed(tm
             raise paritygate.ToolError("MNN's converter crashed (SIGSEGV)")
         return real(self, source, job, precision, folder, *more)
 
-    screen = Fp16Repair._screen
+    screened = Fp16Repair._screened
     monkeypatch.setattr(Mnn, "build", build)
-    monkeypatch.setattr(Fp16Repair, "_screen", lambda self: screen(self) or True)  # as if a value came near overflow
-    monkeypatch.setattr(Fp16Repair, "_fitted_into_fp16", lambda self: self._built)
+    monkeypatch.setattr(Fp16Repair, "_screened", lambda *given: replace(screened(*given), is_crowded=True))
+    monkeypatch.setattr(Fp16Repair, "_fitted_into_fp16", lambda self: self._current.built)
     assert converted("sliced_ids", "mnn", tmp_path, emulate=False).passed and builds.count("fp16") == 3
 
 

@@ -49,12 +49,12 @@ def test_an_unknown_precision_is_an_error():
         merged_limits("bfp16")
 
 
-def strains(*rows):
+def loads(*rows):
     return {at: SampleLoad(loudest=loud, quietest=quiet, work=work) for at, (loud, quiet, work) in enumerate(rows)}
 
 
 def test_the_worst_the_loudest_the_quietest_and_each_size_come_first():
-    found = strains((1, 1, 5), (1, 1, 5), (90, 1, 5), (1, 1e-4, 5), (1, 1, 5))
+    found = loads((1, 1, 5), (1, 1, 5), (90, 1, 5), (1, 1e-4, 5), (1, 1, 5))
     errors = {0: 0.001, 1: 0.02, 2: 0.001, 3: 0.001, 4: 0.002}
     assert hardest_first(errors, found)[:3] == [1, 2, 3]
     found[0].work = 50
@@ -62,5 +62,5 @@ def test_the_worst_the_loudest_the_quietest_and_each_size_come_first():
 
 
 def test_the_budget_holds_at_least_one_sample():
-    assert within_budget([1, 0], strains(*[(1, 1, 3 * BUDGET)] * 2)) == [1]
-    assert within_budget([2, 1, 0], strains(*[(1, 1, 0.4 * BUDGET)] * 3)) == [2, 1]
+    assert within_budget([1, 0], dict.fromkeys(range(2), 3 * BUDGET), BUDGET) == [1]
+    assert within_budget([2, 1, 0], dict.fromkeys(range(3), 0.4 * BUDGET), BUDGET) == [2, 1]

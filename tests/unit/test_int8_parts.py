@@ -28,7 +28,7 @@ def test_clipping_ignores_an_outlier(method):
 def test_saving_changes_only_the_targets_line(tmp_path, text):
     (tmp_path / "params.yaml").write_bytes(text.encode())
     with contextlib.chdir(tmp_path):
-        save_quantize("t", Quantize(method="kl", keep_float=["/a/Conv", "x: #y"]))
+        save_quantize("t", "", Quantize(method="kl", keep_float=["/a/Conv", "x: #y"]))
     written = (tmp_path / "params.yaml").read_bytes().decode()
     changed = [line for line in written.splitlines(True) if line not in text.splitlines(True)]
     assert len(changed) == 1 and "keep_float: [/a/Conv, 'x: #y']" in changed[0] and "# why" in written

@@ -44,8 +44,8 @@ class Workspace:
         return self.fixed_threads or stated_threads() or min(cores(), MAX_THREADS)
 
     def inside(self, name: str) -> "Workspace":
-        """The same, with a new and empty scratch folder within this one."""
-        return replace(self, scratch=fresh_folder(self.scratch / name))
+        """The same, with a new and empty scratch folder within this one. With no name, this very one."""
+        return replace(self, scratch=fresh_folder(self.scratch / name)) if name else self
 
 
 @contextmanager

@@ -22,7 +22,7 @@ from paritygate.pipeline.backends.base import (
     usual_arithmetic,
 )
 from paritygate.pipeline.backends.int8 import Kernels
-from paritygate.pipeline.places.base import Runnable
+from paritygate.pipeline.places.base import Processor, Runnable
 from paritygate.pipeline.places.session import Session
 from paritygate.schemas.jobs import ConvertJob
 from paritygate.schemas.params import Size, Target, Tools
@@ -45,7 +45,7 @@ class Mnn(Backend):
     precisions = ("fp32", "fp16", "int8", "int8-weights", "int4-weights")
     methods = ("dynamic", "percentile", "max", "admm", "kl", "ema")
     method_costs: ClassVar = {"kl": 6.0, "ema": 12.0}
-    devices = ("cpu", "arm64", "ssh", "opencl", "vulkan")
+    processors = (Processor.CPU, Processor.OPENCL, Processor.VULKAN)
     fixed_threads = 1  # MNN 3.6 picks its convolution algorithm by the count, which would reach figures and int8 scales
     own_repairs = ("round_fp16_weights", "recalibrate_scales", NATIVE_RNN)
 

@@ -21,7 +21,7 @@ from paritygate.pipeline.backends.base import (
 )
 from paritygate.pipeline.backends.int8 import Kernels
 from paritygate.pipeline.passes.registry import LOWERINGS
-from paritygate.pipeline.places.base import Runnable
+from paritygate.pipeline.places.base import Processor, Runnable
 from paritygate.pipeline.places.session import Session
 from paritygate.schemas.jobs import ConvertJob
 from paritygate.schemas.params import Size, Target, Tools
@@ -46,9 +46,9 @@ class Ncnn(Backend):
     precisions = ("fp32", "fp16", "int8")
     routes = ("simplified", "onnx", "torchscript", LOWERED)
     methods = ("max", "dynamic", "percentile", "kl")
-    devices = ("cpu", "arm64", "ssh", "vulkan")
+    processors = (Processor.CPU, Processor.VULKAN)
     reads_decisions = True
-    computes_in_fp16_unasked = has_layer_switch = True
+    has_layer_switch = True
     own_repairs = ("round_fp16_weights", "whole_token_ids", "fp32_layers", "grid_planes")
 
     def tool_versions(self, tools: Tools) -> dict[str, str]:
@@ -131,7 +131,7 @@ class Ncnn(Backend):
         self, source: Source, files: Sequence[Path], interface: Interface, workspace: Workspace
     ) -> "Session[ScreenWorker]":
         model = self.runnable(files, interface, self.runtime("fp32", None, versions(self.runtime_package), interface))
-        return self.gate_device.open(replace(model, worker=f"{__package__}.screen_worker"), workspace)
+        return self.host.open(replace(model, worker=f"{__package__}.screen_worker"), workspace)
 
     def layers(self, model: Runnable, workspace: Workspace) -> list[LayerInfo]:
         return [

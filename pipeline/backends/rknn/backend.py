@@ -11,7 +11,7 @@ from paritygate.pipeline._support.process.warm import Template
 from paritygate.pipeline.backends.base import Backend, Build, Calibration, Source, refuse_options
 from paritygate.pipeline.backends.int8 import Kernels
 from paritygate.pipeline.backends.rknn.environment import ready_python, rknn_python, toolkit_versions
-from paritygate.pipeline.places.base import Runnable
+from paritygate.pipeline.places.base import Processor, Runnable
 from paritygate.pipeline.places.registry import kind_of
 from paritygate.pipeline.places.ssh import Ssh
 from paritygate.schemas.bundle import Runtime
@@ -41,7 +41,7 @@ class Rknn(Backend):
     precisions = ("fp16", "int8")
     methods = ("normal", "kl_divergence", "mmse", "mixed")
     method_costs: ClassVar = {"kl_divergence": 2.0, "mmse": 12.0}
-    devices = ("simulator", "board", "ssh")
+    processors = (Processor.NPU,)
     float_precision = "fp16"
     reproducible = "outputs"
     conversion_cost = 3.0

@@ -18,13 +18,13 @@ from paritygate.pipeline.convert.made_up import (
     run_made_up,
 )
 from paritygate.pipeline.data.ports import is_dynamic
+from paritygate.pipeline.evaluate.engine import Evaluation
 from paritygate.pipeline.gate.arm_limits import arm_limits
 from paritygate.pipeline.gate.limits import for_the_whole, limits_of
 from paritygate.pipeline.gate.reference import Reference
-from paritygate.pipeline.judge.trial import Trial
-from paritygate.pipeline.judge.whole.base import Findings
+from paritygate.pipeline.model.exported import Exported
 from paritygate.schemas.bundle import MadeUpVectors
-from paritygate.schemas.jobs import TargetGateJob
+from paritygate.schemas.jobs import ALONE, TargetGateJob
 from paritygate.schemas.limits import Limits
 from paritygate.schemas.params import Output
 from paritygate.schemas.ports import Interface
@@ -35,18 +35,18 @@ _REAL_ONES = "`test_vectors: true` ships a few of your samples instead."
 
 
 def made_up_vectors(
-    job: TargetGateJob, converted: Converted, trial: Trial, whole: Findings
+    job: TargetGateJob, converted: Converted, model: Exported, gated: Evaluation
 ) -> tuple[Examples, list[str]]:
     """The vectors, and a warning if they show faults poorly or there are none."""
     try:
-        chosen = choose_made_up(trial.model, converted.job.size, trial.workspace)
-        of_the_file = _own_outputs(converted, trial, chosen)
+        chosen = choose_made_up(model, converted.job.size, gated.workspace)
+        of_the_file = _own_outputs(converted, model, gated, chosen)
     except ToolError:  # the samples have passed, and a made-up input may be one that the model is not meant for
         chosen, of_the_file = [], []
     kept = [at for at, one in enumerate(of_the_file) if _are_numbers(one, chosen[at].reference)]
     kept = [at for at in kept if sum(chosen[other].size == chosen[at].size for other in kept) > 1]
-    runs = [one.run for one in whole.outcomes or trial.passes if one.run.name != "float_build"]
-    ways = _ways(job, converted, trial, runs, [chosen[at] for at in kept], [of_the_file[at] for at in kept])
+    runs = [one.run for one in gated.deciding]
+    ways = _ways(job, converted, model, runs, [chosen[at] for at in kept], [of_the_file[at] for at in kept])
     if not kept or not (examples := next(ways, None)):
         return Examples([]), [f"The model gives nothing for made-up inputs, so it has no test vectors. {_REAL_ONES}"]
     assert examples.made_up
@@ -62,14 +62,14 @@ def made_up_vectors(
 def _ways(
     job: TargetGateJob,
     converted: Converted,
-    trial: Trial,
+    model: Exported,
     runs: Sequence[Run],
     chosen: Sequence[MadeUp],
     of_the_file: list[Arrays],
 ) -> Iterator[Examples]:
     """The ways in which those outputs can be judged, the best first. `runs` are the gate's, on the real samples."""
-    interface, state = converted.record.interface, trial.model.job.state
-    own = after_the_tail(of_the_file, trial.model, interface.model_dump())
+    interface, state = converted.record.interface, model.job.state
+    own = after_the_tail(of_the_file, model, interface.model_dump())
     inputs, sizes = [one.inputs for one in chosen], [one.size for one in chosen]
 
     def judged(expected: list[Arrays], got: list[Arrays], kinds: Mapping[str, Output], limits: Limits) -> Run | None:
@@ -109,14 +109,12 @@ def _has_lists(interface: Interface) -> bool:
     return outputs and not inputs
 
 
-def _own_outputs(converted: Converted, trial: Trial, chosen: Sequence[MadeUp]) -> list[Arrays]:
+def _own_outputs(converted: Converted, model: Exported, gated: Evaluation, chosen: Sequence[MadeUp]) -> list[Arrays]:
     if (recorded := recorded_made_up(converted.folder, chosen)) is not None:
         return recorded
-    reopen = trial.passes[0].reopen
-    assert reopen
-    with reopen() as session:
+    with gated.model.networks[ALONE].on_host() as session:
         session.rebind(converted.record.interface)  # as run.py has it, without the application's own constants
-        return run_made_up(session, trial.model, chosen)
+        return run_made_up(session, model, chosen)
 
 
 def _are_numbers(outputs: Arrays, reference: Arrays) -> bool:

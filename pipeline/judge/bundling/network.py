@@ -14,16 +14,18 @@ from paritygate.pipeline.bundle.results import read_results
 from paritygate.pipeline.bundle.vectors import Examples, Vectors, vector_kinds, vector_limits
 from paritygate.pipeline.bundle.write import write_bundle
 from paritygate.pipeline.convert.converted import Converted
+from paritygate.pipeline.evaluate.engine import Evaluation
+from paritygate.pipeline.evaluate.passes import Pass
 from paritygate.pipeline.gate.reference import Reference
 from paritygate.pipeline.gate.runs import judge_run
 from paritygate.pipeline.judge.bundling.made_up_vectors import made_up_vectors
 from paritygate.pipeline.judge.bundling.stream_vectors import choose_streams
-from paritygate.pipeline.judge.trial import Pass, Trial
-from paritygate.pipeline.judge.whole.base import Findings
+from paritygate.pipeline.judge.gate import Gate
 from paritygate.pipeline.places.cpu import host_is_arm
 from paritygate.schemas.bundle import Bundle
 from paritygate.schemas.jobs import TargetGateJob
-from paritygate.schemas.verdict import Cause
+from paritygate.schemas.limits import Limits
+from paritygate.schemas.verdict import Cause, Run
 
 VECTOR_COUNTS = (4, 8, 16)  # for each size: more only where fewer cannot be judged, and never more than the last
 DRAWS = 6
@@ -38,54 +40,51 @@ _NOT_AS_GATED = Cause(
 )
 
 
-def write_and_try_bundle(
-    job: TargetGateJob, converted: Converted, trial: Trial, whole: Findings, folder: Path
-) -> list[str]:
-    """Writes the bundle into `folder`, adds run.py's pass to the trial or to the whole, and returns warnings."""
-    built, model, done, shipped = converted.job, trial.model, converted.record, Examples([])
-    names = public_class_names(trial.labels.class_names, job.kinds, job.test_vectors)
+def write_and_try_bundle(gate: Gate, job: TargetGateJob, converted: Converted, gated: Evaluation, folder: Path) -> None:
+    """Writes one network's bundle into `folder`, and adds run.py's run to the gate's verdict.
+
+    `gated` holds the passes of its single calls, or for a model with `state`, of its streams.
+    """
+    built, model, done, shipped = converted.job, gate.model, converted.record, Examples([])
+    names = public_class_names(gate.labels.class_names, job.kinds, job.test_vectors)
     about = model.samples.sizes(built.size), done.conditions, names, model.job.state
     write = partial(write_bundle, built, done.interface, *about, [] if model.is_part else model.given.beside)
     warnings = list[str]()
     if job.test_vectors == "made_up":
-        shipped, warnings = made_up_vectors(job, converted, trial, whole)
+        shipped, warnings = made_up_vectors(job, converted, model, gated)
     tried = shipped
     if not shipped.vectors:
-        tried, can_be_judged = _real_vectors(job, trial, whole)
+        tried, can_be_judged = _real_vectors(gate, gated.passes[0])
         if job.test_vectors is True:
             shipped, warnings = (tried, []) if can_be_judged else (shipped, [_TOO_ALIKE])
-    workspace = trial.workspace.inside("bundle")
-    _try(job, converted, write(tried, workspace.scratch), trial, whole, workspace)
+    workspace = gate.workspace.inside("bundle")
+    if run := _run_its_program(job, converted, write(tried, workspace.scratch), gated.limits, workspace):
+        gate.verdict.runs.append(run)
+        gate.verdict.causes += [] if run.passed else [_NOT_AS_GATED]
     write(shipped, fresh_folder(folder))
-    return warnings
+    gate.verdict.warnings += warnings
 
 
-def _try(
-    job: TargetGateJob, converted: Converted, bundle: Bundle, trial: Trial, whole: Findings, workspace: Workspace
-) -> None:
+def _run_its_program(
+    job: TargetGateJob, converted: Converted, bundle: Bundle, limits: Limits, workspace: Workspace
+) -> Run | None:
     """Runs the run.py in the scratch folder on its vectors, where this computer can."""
-    files, gated = [link(file, workspace.scratch / file.name) for file in converted.files], trial.passes[0]
+    files = [link(file, workspace.scratch / file.name) for file in converted.files]
     runnable = replace(converted.runnable(converted.record.interface), files=files)
-    if not (results := converted.backend.gate_device.run_bundle(runnable, workspace)):
-        return
+    if not (results := converted.backend.host.run_bundle(runnable, workspace)):
+        return None
     stored, on_arm = Vectors.read(workspace.scratch, bundle), host_is_arm()
-    limits = vector_limits(bundle, (on_arm and job.arm_limits) or gated.limits, on_arm)
     outputs = read_results(results, bundle.tested.results, stored.expected)
-    run = stored.judge(vector_kinds(bundle, job.kinds), outputs, limits)
-    if whole.outcomes:
-        whole.outcomes.append(replace(whole.outcomes[0], run=run, notes=[]))
-    else:
-        trial.passes.append(Pass(run, [], [], limits, gated.precision, None))
-    whole.causes += [] if run.passed else [_NOT_AS_GATED]
+    limits = vector_limits(bundle, (on_arm and job.arm_limits) or limits, on_arm)
+    return stored.judge(vector_kinds(bundle, job.kinds), outputs, limits)
 
 
-def _real_vectors(job: TargetGateJob, trial: Trial, whole: Findings) -> tuple[Examples, bool]:
+def _real_vectors(gate: Gate, gated: Pass) -> tuple[Examples, bool]:
     """A few of the user's samples, and whether they pass on their own. If not, they expect the target's outputs."""
-    model, gated = trial.model, trial.passes[0]
-    if whole.outcomes:
-        streams, can_be_judged = choose_streams(job, model, whole.outcomes[0])
+    if (model := gate.model).job.state:
+        streams, can_be_judged = choose_streams(gate.job, model, gated)
         return Examples(streams), can_be_judged
-    picks = [(reference, _choose(reference, gated)) for reference in trial.references]
+    picks = [(reference, _choose(reference, gated)) for reference in gate.references]
     references = [one.among(indices) if indices else _as_gated(one, gated) for one, indices in picks]
     vectors = [(one.size, model.samples.stored[at], one.outputs[at]) for one in references for at in one.indices]
     return Examples(vectors), all(indices for _, indices in picks)

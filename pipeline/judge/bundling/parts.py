@@ -12,7 +12,7 @@ from paritygate.pipeline._support.process.spawn import run_program
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline.bundle.write import write_whole_bundle
 from paritygate.pipeline.convert.converted import Converted
-from paritygate.pipeline.judge.whole.base import Outcome
+from paritygate.pipeline.evaluate.passes import Pass
 from paritygate.pipeline.model.exported import JOIN, Exported
 from paritygate.pipeline.model.parts.join_files import JOIN_CODE
 from paritygate.pipeline.model.parts.joiner import TextOutputs
@@ -25,7 +25,7 @@ _SAME = 1e-3
 
 
 def write_and_try_whole(
-    model: Exported, converted: Converted, gated: Outcome, folder: Path, workspace: Workspace
+    model: Exported, converted: Converted, gated: Pass, folder: Path, workspace: Workspace
 ) -> list[Cause]:
     """`folder` holds the parts' bundles already. Returns a cause if run.py does not repeat the gate's answer."""
     job, record = model.job, model.record
@@ -38,7 +38,7 @@ def write_and_try_whole(
         sizes=model.whole.sizes(),
     )
     write_whole_bundle(converted.job.target, bundle, model.folder / JOIN, model.given.beside, folder)
-    if any(converted.part(part).record.simulation for part in job.parts):
+    if not converted.backend.runs_on_cpu:
         return []
     if not (problem := _problem(model, converted, gated, folder, workspace.inside("bundle"))):
         return []
@@ -49,13 +49,13 @@ def write_and_try_whole(
     return [Cause(kind="join", message=f"The parts are right, but the run.py that joins them {problem}.", fix=fix)]
 
 
-def _problem(model: Exported, converted: Converted, gated: Outcome, folder: Path, workspace: Workspace) -> str | None:
+def _problem(model: Exported, converted: Converted, gated: Pass, folder: Path, workspace: Workspace) -> str | None:
     scratch, record = workspace.scratch, model.record
     shutil.copytree(folder, scratch, dirs_exist_ok=True)
     for part in model.job.parts:
         for file in converted.part(part).files:
             link(file, scratch / part / file.name)
-    np.savez(scratch / "sample.npz", **model.whole.stored[gated.plan.indices[0]])  # type: ignore[arg-type]
+    np.savez(scratch / "sample.npz", **model.whole.stored[gated.indices[0]])  # type: ignore[arg-type]
     threads = str(converted.backend.fixed_threads or workspace.threads)
     try:
         run_program(

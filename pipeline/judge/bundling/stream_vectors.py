@@ -4,32 +4,32 @@ from collections.abc import Iterator
 
 from paritygate.pipeline._support.arrays import Arrays, evenly
 from paritygate.pipeline.bundle.vectors import Example
+from paritygate.pipeline.evaluate.passes import Pass
 from paritygate.pipeline.gate.streams import streams_alone
-from paritygate.pipeline.judge.whole.base import Outcome
 from paritygate.pipeline.model.exported import Exported
-from paritygate.schemas.jobs import TargetGateJob
+from paritygate.schemas.jobs import GateJob
 
 STREAMS, DRAWS = 2, 4  # for each size
 MOST_STEPS, FEWEST_STEPS, MOST_BYTES = 1000, 8, 2**21  # of each
 
 
-def choose_streams(job: TargetGateJob, model: Exported, gated: Outcome) -> tuple[list[Example], bool]:
+def choose_streams(job: GateJob, model: Exported, gated: Pass) -> tuple[list[Example], bool]:
     """The beginnings of a few streams, and whether they pass on their own. If not, they expect the target's outputs."""
     streams, vectors, can_be_judged = model.whole, list[Example](), True
     for size in streams.index.sizes:
         places = [
             at
-            for at, index in enumerate(gated.plan.indices)
+            for at, index in enumerate(gated.indices)
             if streams.index.sizes[streams.index.entries[index].size] == size
         ]
         name = streams.size_name(size)
         for draw in _draws(places):
             inputs, expected, got = zip(
-                *(_beginning(model, gated.plan.indices[at], gated.outputs[at]) for at in draw), strict=True
+                *(_beginning(model, gated.indices[at], gated.outputs[at]) for at in draw), strict=True
             )
             numbers = range(len(draw))
             alone = streams_alone(expected, numbers, [""] * len(draw), model.job.state, job.kinds, name)
-            if not alone.reference.refusal() and alone.judge(got, numbers, gated.plan.limits).run.passed:
+            if not alone.reference.refusal() and alone.judge(got, numbers, gated.limits).run.passed:
                 vectors += [(name, *one) for one in zip(inputs, expected, strict=True)]
                 break
         else:

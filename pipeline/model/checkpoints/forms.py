@@ -53,7 +53,7 @@ def _archive_form(path: Path) -> Form:
 
 def checkpoint_files(job: ExportJob) -> list[Path]:
     """The files that the job's networks are loaded from, but for an ONNX file's external data."""
-    paths = dict.fromkeys(Path(network.checkpoint) for network in job.networks)
+    paths = dict.fromkeys(Path(network.checkpoint) for network in job.networks.values())
     return [file for path in paths for file in (folder_files(path) if path.is_dir() else [path])]
 
 

@@ -9,5 +9,5 @@ TORCH_WORKER = f"{__package__}.worker"
 
 def warm_torch(job: ExportJob) -> None:
     """Starts importing torch now, unless the job's checkpoint needs none."""
-    if not all(network.checkpoint.lower().endswith(".onnx") for network in job.networks):
+    if not all(network.checkpoint.lower().endswith(".onnx") for network in job.networks.values()):
         worker_template(TORCH_WORKER, env=user_environment(job.env)).prepare()

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from paritygate.pipeline._support.arrays import Arrays
+from paritygate.pipeline._support.errors import ToolError
 from paritygate.pipeline._support.process.child import Child
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline._support.user_code.loading import user_child
@@ -20,8 +21,12 @@ from paritygate.schemas.ports import Port
 if TYPE_CHECKING:
     from paritygate.pipeline.model.parts.join_worker import Worker
 
-Answers = dict[str, Any]  # an array or a text, by name
+NamedAnswers = dict[str, Any]  # an array or a text, by name
 Parts = Callable[[str, list[Any], Arrays], Any]  # from a part's name and its arguments to what it returns
+
+
+class JoinFailed(ToolError):
+    """The function has failed, or has not ended, on what converted parts gave it."""
 
 
 class Endless(Exception):
@@ -37,7 +42,7 @@ class Joiner:
         with Session.starting(self.child):
             self.child.remote.load(job)
 
-    def run(self, index: int, parts: Parts, most_calls: int) -> Answers:
+    def run(self, index: int, parts: Parts, most_calls: int) -> NamedAnswers:
         asked = self.child.remote.begin(self._samples.tensors(index), self._samples.labels[index])
         for _ in range(most_calls + 1):
             if isinstance(asked, dict):
@@ -75,7 +80,7 @@ class TextOutputs:
             return str(self._tokens.tokenizer.decode(numbers)).strip()
         return " ".join(map(str, numbers))
 
-    def arrays(self, answers: Answers) -> Arrays:
+    def arrays(self, answers: NamedAnswers) -> Arrays:
         return {
             name: as_codes(self.text(one), self.lengths[name]) if name in self.lengths else np.asarray(one)
             for name, one in answers.items()

@@ -18,7 +18,7 @@ from paritygate.pipeline.model.checkpoints.forms import form_of, onnx_inputs
 from paritygate.pipeline.model.exported import PARTS, REFERENCE, WHOLE, Exported
 from paritygate.pipeline.model.parts.calls import Calls, ports_of
 from paritygate.pipeline.model.parts.join_files import keep_its_files, listed_files
-from paritygate.pipeline.model.parts.joiner import Answers, Endless, Joiner, TextOutputs
+from paritygate.pipeline.model.parts.joiner import Endless, Joiner, NamedAnswers, TextOutputs
 from paritygate.pipeline.model.processor_check import require_same_as_processor
 from paritygate.pipeline.model.reference import difference, open_checkpoint, open_torch, output_ports
 from paritygate.pipeline.places.session import Session
@@ -66,7 +66,7 @@ class _Parts:
         self.calls = {name: Calls(f"models.{job.model}", model.whole) for name, job in self._jobs.items()}
         self.counts: list[dict[str, int]] = []
 
-    def answers(self, joiner: Joiner, index: int) -> Answers:
+    def answers(self, joiner: Joiner, index: int) -> NamedAnswers:
         counts = Counter[str]()
 
         def part(name: str, given: list[Any], keywords: Arrays) -> Any:
@@ -103,7 +103,7 @@ class _Parts:
         return self._sessions[name]
 
 
-def _spelling(model: Exported, answers: Sequence[Answers]) -> TextOutputs:
+def _spelling(model: Exported, answers: Sequence[NamedAnswers]) -> TextOutputs:
     """Text is what comes as a string, and a row of whole numbers that is a `sequence` or whose length varies."""
     job, lengths, plain = model.job, dict[str, int](), TextOutputs(model.whole, {})
     for index, own in enumerate(answers):
@@ -120,7 +120,7 @@ def _spelling(model: Exported, answers: Sequence[Answers]) -> TextOutputs:
     return TextOutputs(model.whole, lengths)
 
 
-def _misfit(job: ExportJob, label: str, own: Answers, first: Answers) -> UserError:
+def _misfit(job: ExportJob, label: str, own: NamedAnswers, first: NamedAnswers) -> UserError:
     return UserError(
         f"join: {job.join} returns {some(list(own))} on {label}, and {some(list(first))} at first. Return the same."
     )

@@ -62,7 +62,7 @@ class Planner:
         self._require_code(name, model, own | model.model_dump(include={"build", "prepare", "join"}) | of_parts)
         for key, path in model.model_dump(include={"checkpoint", "tokenizer"}, exclude_none=True).items():
             self._present(f"models.{name}.{key}", path)
-        for job in planned.export.networks:
+        for job in planned.export.networks.values():
             if (
                 self._present(f"models.{job.model}.checkpoint", job.checkpoint)
                 and form_of(Path(job.checkpoint)) == "huggingface"

@@ -1,6 +1,7 @@
 """Writing `quantize` into params.yaml, and leaving the rest of the file as it is."""
 
 import io
+import json
 
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap
@@ -9,11 +10,12 @@ from ruamel.yaml.util import load_yaml_guess_indent
 from paritygate.pipeline._support.errors import UserError
 from paritygate.pipeline._support.files import read_text, write_text
 from paritygate.pipeline.project.layout import PARAMS
+from paritygate.pipeline.settings.parts import part_name
 from paritygate.schemas.params import Quantize
 
 
-def save_quantize(target: str, quantize: Quantize) -> None:
-    """Sets the target's `quantize`. It raises UserError if that would change another target too."""
+def save_quantize(target: str, part: str, quantize: Quantize) -> None:
+    """Sets the `quantize` of the target, or of its `part`. It raises UserError if that would change more."""
     original, text, yaml = PARAMS.read_bytes(), read_text(PARAMS), YAML()
     _, sequence_indent, dash_offset = load_yaml_guess_indent(text)
     yaml.preserve_quotes, yaml.width, yaml.explicit_start = True, 1_000_000, text.startswith("---")
@@ -22,18 +24,20 @@ def save_quantize(target: str, quantize: Quantize) -> None:
     yaml.indent(mapping=step, sequence=sequence_indent, offset=dash_offset or 0)
     entry = CommentedMap(quantize.model_dump())
     entry.fa.set_flow_style()
-    own = settings["targets"][target]
+    expected = json.loads(json.dumps(YAML(typ="safe").load(text)))  # with no two keys sharing a value
+    own, plain = settings["targets"][target], expected["targets"][target]
+    for key in ["parts", part] if part else []:
+        own, plain = own.setdefault(key, CommentedMap()), plain.setdefault(key, {})
+    plain["quantize"] = dict(entry)
     if "quantize" in dict(own.non_merged_items()):
         own["quantize"] = entry
     else:  # not last, where it would come after the comments that lead into the next target
         own.insert(max(len(list(own.non_merged_items())) - 1, 0), "quantize", entry)
     yaml.dump(settings, written := io.StringIO())
-    expected = YAML(typ="safe").load(text)
-    expected["targets"] = expected["targets"] | {target: expected["targets"][target] | {"quantize": dict(entry)}}
-    if YAML(typ="safe").load(written.getvalue()) != expected:
+    if json.loads(json.dumps(YAML(typ="safe").load(written.getvalue()))) != expected:
         raise UserError(
             f"Other targets inherit from {target} through a YAML anchor, so {PARAMS} is left as it is. "
-            f"Add this to {target} alone: quantize: {quantize.model_dump_json()}"
+            f"Add this to {part_name(target, part) if part else target} alone: quantize: {quantize.model_dump_json()}"
         )
     newline = "\r\n" if b"\r\n" in original else "\n"
     write_text(PARAMS.resolve(), written.getvalue().replace("\n", newline))

@@ -16,7 +16,7 @@ from paritygate.schemas.jobs import CalibrateJob, ExportJob, LabelsJob, SourceJo
 def data_files(job: SourceJob, facts: FileFacts) -> list[Path]:
     """The samples, the labels, or the checkpoint with its external data. Another stage may be yet to make some."""
     if isinstance(job, ExportJob):
-        paths = [Path(network.checkpoint) for network in job.networks]
+        paths = [Path(network.checkpoint) for network in job.networks.values()]
         graphs = [path for path in paths if path.is_file() and form_of(path) == "onnx"]
         return checkpoint_files(job) + [Path(file) for path in graphs for file in facts.get(path, external_data_files)]
     if isinstance(job, LabelsJob):

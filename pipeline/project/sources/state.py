@@ -20,7 +20,7 @@ from paritygate.schemas.records import ABSENT, Sources
 _MADE_BY_A_RUN = {ARTIFACTS.name, "dvc.lock", "__pycache__"}
 
 
-class Recording:
+class SourceWatch:
     """Records a stage's sources. It is made before the stage reads anything."""
 
     def __init__(self, job: SourceJob) -> None:

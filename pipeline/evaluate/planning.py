@@ -1,0 +1,45 @@
+"""Choosing what a place runs: every sample, or what its budget holds."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+
+from paritygate.pipeline.evaluate.budget import WHEN_IN_DOUBT, within_budget
+from paritygate.pipeline.evaluate.drivers.single_calls import SingleCalls
+from paritygate.pipeline.evaluate.model import Model
+from paritygate.pipeline.evaluate.passes import Pass
+from paritygate.pipeline.places.base import Place
+from paritygate.pipeline.places.host import Host
+from paritygate.schemas.records import Recording
+
+
+def plan_for(place: Place, model: Model, indices: list[int], earlier: Sequence[Pass]) -> list[Recording]:
+    """The runs to make there, with no results yet. The `earlier` passes show which samples are the hardest.
+
+    Of a sample that is too much work, the riskiest layers run. A stream or a `join` that is too much does not run.
+    """
+    driver, loads, planned = model.driver, model.loads, partial(Recording, place=place.name, ran_on=place.kind)
+    if place.budget == math.inf or not loads:
+        return [planned(samples=indices)]
+    of_all = [one for one in earlier if one.outputs and (one.is_estimate or isinstance(one.place, Host))]
+    ranked = driver.hardest_first(of_all[-1].errors if of_all else dict.fromkeys(indices, 0.0), loads)
+    work = {index: driver.work(index, loads) for index in ranked}
+    large = [index for index in ranked if work[index] / driver.steps(index) > place.largest_sample]
+    in_doubt = any(one.is_estimate and not one.run.passed for one in earlier)
+    budget, plan = place.budget * (WHEN_IN_DOUBT if in_doubt else 1), []
+    if others := [index for index in ranked if index not in large]:
+        share = min(budget / work[others[0]], 1.0) if driver.steps(others[0]) > 1 else 1.0
+        plan.append(planned(samples=sorted(within_budget(others, work, budget)), share=share))
+    if large and isinstance(driver, SingleCalls):
+        plan.append(planned(samples=large[:1], layers=0))
+    return plan
+
+
+def describe_plan(recording: Recording, total: int, noun: str) -> str:
+    """What runs, as words that can follow "Running". There are `total` samples, which are called `noun`."""
+    if recording.layers is not None:
+        return "the riskiest layers"
+    if recording.share < 1:
+        return f"the first {recording.share:.0%} of the hardest stream"
+    count = len(recording.samples)
+    return f"the hardest {count} of {total} {noun}" if count < total else f"all {total} {noun}"
