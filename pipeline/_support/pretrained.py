@@ -11,7 +11,7 @@ from paritygate.pipeline._support.files import read_text, walk
 CONFIG, PROCESSOR = "config.json", "preprocessor_config.json"
 PROCESSORS = "processor_config.json"  # where transformers 5 keeps the settings of a whole processor's parts
 SENTENCE_MODEL = "config_sentence_transformers.json"
-FEATURES = ("input_features", "input_values")  # the inputs that a feature extractor makes from a sound
+FEATURES = ("input_features", "input_values")  # the inputs that a feature extractor makes from audio
 MAX_TOKENS = 8192  # of a sample, where the model states no limit
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "vocab.txt", "vocab.json", "spiece.model")
 _WEIGHTS = (".safetensors", ".bin")

@@ -10,7 +10,7 @@ from paritygate.schemas.params import Tools
 SILENT_SECONDS, MORE_PER_MEGABYTE = 90, 5
 _COLORS = re.compile(r"\x1b\[[0-9;]*m")
 _PREFIX = re.compile(r"^(E RKNN: \[.*?\] |E \w+: |\[[\d:]+\] \S*:\d+: )")
-_COMPLAINT = re.compile(r"^E |error|fail|not support|unsupported|can't|cannot|invalid|assert|mismatch", re.IGNORECASE)
+_ERROR_LINE = re.compile(r"^E |error|fail|not support|unsupported|can't|cannot|invalid|assert|mismatch", re.IGNORECASE)
 _NOISE = re.compile(r"^(\s|Traceback|paritygate\.|[DIW] )|Traceback|={5}|Please (refer|feedback)", re.IGNORECASE)
 _LONGEST = 200
 
@@ -21,15 +21,15 @@ def patience_for(file: Path, tools: Tools) -> Patience:
     return lambda _: tools.timeout if tools.timeout > Tools().timeout else seconds
 
 
-def with_last_words(error: ToolError, printed: str) -> ToolError:
-    """A plain error with the converter's last complaint added. One of a special class already says what is wrong."""
+def with_last_error_line(error: ToolError, printed: str) -> ToolError:
+    """Adds the converter's last error line to a plain ToolError. A subclass already says what is wrong."""
     lines = [line.replace("  what():  ", "Error: ").rstrip() for line in _COLORS.sub("", printed).splitlines()]
-    said = [
+    errors = [
         _PREFIX.sub("", line).strip()[:_LONGEST]
         for line in lines
-        if _COMPLAINT.search(line) and not _NOISE.search(line)
+        if _ERROR_LINE.search(line) and not _NOISE.search(line)
     ]
-    said = [line for line in said if len(line) > 10]
-    if type(error) is not ToolError or not said or said[-1] in error.reason:
+    errors = [line for line in errors if len(line) > 10]
+    if type(error) is not ToolError or not errors or errors[-1] in error.reason:
         return error
-    return ToolError(f"{error.reason}; it last said: {said[-1]}", error.log)
+    return ToolError(f"{error.reason}; it last said: {errors[-1]}", error.log)

@@ -31,7 +31,7 @@ Batch = tuple[list[Item], Arrays]
 def build_samples(
     job: CalibrateJob, folder: Path, workspace: Workspace, given: Mapping[str, list[Item]] | None = None
 ) -> tuple[Samples, Reads | None]:
-    """Decodes the job's sets into `folder`. Returns them, and what was read by any code that ran for that.
+    """Decodes the job's sets into `folder`. Returns the samples, and the files that the user's code has read.
 
     `given` holds sets that are not files, under the name that the job has in place of their path.
     """
@@ -69,11 +69,11 @@ class _Builder:
             self._sets.append(_Set(path, items := capped(found, job.max_samples), gated, not self._sets))
             self.index.left_out += sorted({item.label for item in found} - {item.label for item in items})
         dynamic = [port for port in self._ports if is_dynamic(port)]
-        is_open = dynamic and not job.state and not any(port.pixels for port in dynamic)
-        self._sizing = self._by_own_lengths() if is_open else None
+        has_free_lengths = dynamic and not job.state and not any(port.pixels for port in dynamic)
+        self._sizing = self._by_own_lengths() if has_free_lengths else None
 
     def _by_own_lengths(self) -> Sizing | None:
-        """Settles the sizes from the samples' lengths. None if every sample has a listed size already."""
+        """Chooses the sizes from the samples' lengths. Returns None if every sample has a listed size already."""
         job, ports, gated = self._job, self._ports, self._sets[-1]
         for one in self._sets:
             items = counted(one.items, "Measuring samples")
@@ -113,7 +113,7 @@ class _Builder:
                 raise UserError(f"{unused} fits none of the model's `sizes`. Add its size there, or pad the sample.")
 
     def _entry(self, own: _Set, size: int, members: list[Item], sample: Arrays) -> SampleEntry:
-        pictures = [port.name for port in self._ports if port.pixels or self._job.inputs[port.name].preprocess]
+        images = [port.name for port in self._ports if port.pixels or self._job.inputs[port.name].preprocess]
         sources = members[0].sources
         return SampleEntry(
             label=" + ".join(item.label for item in members),
@@ -123,7 +123,7 @@ class _Builder:
             calibrates=own.calibrates,
             files={
                 name: [str(item.sources[name]) for item in members]
-                for name in pictures
+                for name in images
                 if isinstance(sources.get(name), Path)
             },
             steps=next(len(sample[name]) for name in sample if name not in self._job.state) if self._job.state else 0,
@@ -135,7 +135,7 @@ class _Builder:
                 yield [item], stream
 
     def _batches(self, own: _Set, size: Size) -> Iterator[Batch]:
-        """Fills a batch above one from consecutive items; the last one is completed from the first."""
+        """Groups consecutive items into batches of that size. The last batch is filled up with the first items."""
         sizing, items = self._sizing, own.items
         if sizing:
             items = [item for item, lengths in zip(items, own.own, strict=True) if sizing.takes(size, lengths)]
@@ -152,16 +152,17 @@ class _Builder:
             needed = max(shapes[name][0] // len(row) for name, row in rows.items())
             pending.append((item, rows))
             if len(pending) >= needed:
-                yield _joined(pending, shapes)
+                yield _concatenated(pending, shapes)
                 first, pending = first or pending, []
         if pending:
-            yield _joined((pending + (first or pending) * needed)[:needed], shapes)
+            yield _concatenated((pending + (first or pending) * needed)[:needed], shapes)
 
     def _rows(self, item: Item, size: Size) -> Arrays:
         shapes = ([size.get(str(length), length) for length in port.shape] for port in self._ports)
         return {port.name: self._reader.row(item, port, shape) for port, shape in zip(self._ports, shapes, strict=True)}
 
     def _fitting(self, rows: Arrays, shapes: dict[str, list[int]]) -> Arrays | None:
+        """The rows padded to `shapes`, where sizes follow the samples. Otherwise None unless they fit already."""
         arrays = {port.name: rows[port.name] for port in self._ports if not is_pixels(rows[port.name], dict(port))}
         if self._sizing:
             return rows | {name: padded(row, shapes[name]) for name, row in arrays.items()}
@@ -170,11 +171,11 @@ class _Builder:
         )
 
 
-def _joined(members: list[tuple[Item, Arrays]], shapes: dict[str, list[int]]) -> Batch:
+def _concatenated(members: list[tuple[Item, Arrays]], shapes: dict[str, list[int]]) -> Batch:
     batch = {}
     for name, shape in shapes.items():
         rows = [arrays[name] for _, arrays in members]
         if len({row.dtype for row in rows}) > 1:
-            raise UserError(f"{members[0][0].label}: a batch mixes pictures and ready tensors. Keep to one form.")
+            raise UserError(f"{members[0][0].label}: a batch mixes images and ready tensors. Keep to one form.")
         batch[name] = np.concatenate(rows)[: shape[0]]
     return [item for item, _ in members], batch

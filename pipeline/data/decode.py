@@ -1,4 +1,4 @@
-"""Turning one picture, sound or array into the values of one input."""
+"""Turning one image, audio file or array into the values of one input."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -22,17 +22,17 @@ def read_image(path: Path, gray: bool = False) -> Any:
         raise UserError(f"{path} cannot be read as an image: {error}. Replace or remove it.") from None
 
 
-def read_sound(path: Path, rate: int) -> Array:
-    """One channel at that rate. It raises UserError, naming the file, if that cannot be decoded."""
+def read_audio(path: Path, rate: int) -> Array:
+    """Mono audio at that rate. It raises UserError, naming the file, if that cannot be decoded."""
     require_extra("audio", str(path))
     try:
-        sound = open_sound(path, rate)
+        audio = open_sound(path, rate)
     except (OSError, ValueError, RuntimeError) as error:
         reason = str(getattr(error, "error_string", error)).rstrip(".")
-        raise UserError(f"{path} cannot be read as a sound: {reason}. Save it as WAV or FLAC, or remove it.") from None
-    if not len(sound):
-        raise UserError(f"{path} holds no sound. Replace or remove it.")
-    return sound
+        raise UserError(f"{path} cannot be read as audio: {reason}. Save it as WAV or FLAC, or remove it.") from None
+    if not len(audio):
+        raise UserError(f"{path} holds no audio. Replace or remove it.")
+    return audio
 
 
 def height_and_width(port: Port, shape: list[int]) -> tuple[int, int]:
@@ -40,7 +40,7 @@ def height_and_width(port: Port, shape: list[int]) -> tuple[int, int]:
 
 
 def fitted_pixels(pixels: Array, recipe: Pixels, port: Port, shape: list[int]) -> Array:
-    """The picture resized by the recipe to the input's size, with a batch axis of one."""
+    """The image resized by the recipe to the input's size, with a batch axis of one."""
     height, width = height_and_width(port, shape)
     return fit_pixels(pixels, width, height, recipe.resize.model_dump())[None]
 
@@ -48,12 +48,12 @@ def fitted_pixels(pixels: Array, recipe: Pixels, port: Port, shape: list[int]) -
 def array_as_pixels(array: Array, recipe: Pixels, label: str) -> Array:
     """A uint8 array as height × width × channels. It may have its channels first or last, in RGB order."""
     channels = len(recipe.mean)
-    picture = array[0] if array.ndim == 4 and len(array) == 1 else array
-    if picture.ndim == 3 and picture.shape[2] != channels and picture.shape[0] == channels:
-        picture = picture.transpose(1, 2, 0)
-    if picture.shape[2:] != (channels,) and not (picture.ndim == 2 and channels == 1):
-        raise UserError(f"{label} has shape {list(array.shape)}, which is not one picture of {channels} channels.")
-    return np.ascontiguousarray(picture if channels > 1 else picture.reshape(picture.shape[:2]))
+    image = array[0] if array.ndim == 4 and len(array) == 1 else array
+    if image.ndim == 3 and image.shape[2] != channels and image.shape[0] == channels:
+        image = image.transpose(1, 2, 0)
+    if image.shape[2:] != (channels,) and not (image.ndim == 2 and channels == 1):
+        raise UserError(f"{label} has shape {list(array.shape)}, which is not one image of {channels} channels.")
+    return np.ascontiguousarray(image if channels > 1 else image.reshape(image.shape[:2]))
 
 
 def with_batch_axis(array: Array, shape: Sequence[int | str]) -> Array | None:

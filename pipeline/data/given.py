@@ -17,7 +17,7 @@ from paritygate.pipeline.data.listing import MAX_SAMPLES
 
 @dataclass(frozen=True)
 class Reading:
-    """A run of the model on one sample, with an axis put in front of the inputs `lacking`."""
+    """One way to read a sample that the model accepts: with a batch axis put in front of the inputs `lacking`."""
 
     lacking: tuple[str, ...]
     unbatched: int  # the convolutions that got no batch axis
@@ -71,7 +71,7 @@ def as_items(samples: Sequence[Arrays], key: str) -> list[Item]:
 
 
 def as_array(value: Any, label: str) -> Array:
-    """A tensor on any device, an array or a picture, as an array."""
+    """A tensor on any device, an array or an image, as an array."""
     if hasattr(value, "detach"):
         value = value.detach().cpu()
         value = value.float() if value.is_floating_point() and value.element_size() < 4 else value

@@ -26,7 +26,7 @@ def dtype_for(dtype: np.dtype[Any]) -> str:
 
 def array_inputs(path: Path, state: Collection[str] = ()) -> dict[str, tuple[list[Any], str]]:
     """The inputs that a set of arrays implies; none for any other set. With `state`, each file is a stream."""
-    files = [file for file in listing.files_of_one_input(path) if file.suffix.lower() not in listing.SOUND_SUFFIXES]
+    files = [file for file in listing.files_of_one_input(path) if file.suffix.lower() not in listing.AUDIO_SUFFIXES]
     if not files or any(file.suffix.lower() not in listing.ARRAY_SUFFIXES or not file.exists() for file in files):
         return {}
     shapes = []

@@ -48,7 +48,7 @@ def find_items(path: Path, job: CalibrateJob, files: ExitStack) -> list[Item]:
         items = [_item([path], names, job)]
     if not items:
         raise UserError(
-            f"{path} holds no images or arrays, sounds or lines of text. Put 20 or more real samples there."
+            f"{path} holds no images or arrays, audio files or lines of text. Put 20 or more real samples there."
         )
     return items
 
@@ -60,22 +60,22 @@ def capped(items: list[Item], limit: int | None) -> list[Item]:
     return [items[index] for index in sorted(random.Random(0).sample(range(len(items)), limit))]
 
 
-def _folder_rows(folder: Path, inputs: Mapping[str, Input], takes_sounds: bool) -> list[list[Path]]:
+def _folder_rows(folder: Path, inputs: Mapping[str, Input], takes_audio: bool) -> list[list[Path]]:
     if len(inputs) > 1 and all((folder / name).is_dir() for name in inputs):
         return _rows_by_subfolder(folder, inputs)
-    return [[file] for file in _samples_in(folder, list(inputs.values()), takes_sounds)]
+    return [[file] for file in _samples_in(folder, list(inputs.values()), takes_audio)]
 
 
-def _samples_in(folder: Path, inputs: list[Input], takes_sounds: bool = False) -> list[Path]:
-    """Files of one sort: beside photos an array is a label file, and beside arrays a photo is a preview."""
+def _samples_in(folder: Path, inputs: list[Input], takes_audio: bool = False) -> list[Path]:
+    """The folder's files of the one kind that the inputs take. Others are taken for labels or previews."""
     files = listing.set_files(folder)
-    arrays, images, sounds = (
+    arrays, images, audio = (
         [file for file in files if file.suffix.lower() in suffixes]
-        for suffixes in (listing.ARRAY_SUFFIXES, listing.IMAGE_SUFFIXES, listing.SOUND_SUFFIXES)
+        for suffixes in (listing.ARRAY_SUFFIXES, listing.IMAGE_SUFFIXES, listing.AUDIO_SUFFIXES)
     )
-    if sounds and (takes_sounds or any(one.sample_rate for one in inputs)):
-        return sounds
-    return (images or arrays or sounds) if any(one.preprocess for one in inputs) else (arrays or images or sounds)
+    if audio and (takes_audio or any(one.sample_rate for one in inputs)):
+        return audio
+    return (images or arrays or audio) if any(one.preprocess for one in inputs) else (arrays or images or audio)
 
 
 def _rows_by_subfolder(folder: Path, inputs: Mapping[str, Input]) -> list[list[Path]]:
@@ -108,13 +108,13 @@ def _item(row: list[Path], names: list[str], job: CalibrateJob) -> Item:
 
 
 def _first_values(path: Path, job: CalibrateJob) -> dict[str, Source]:
-    """Those of a stream's states that it has a key for."""
+    """The initial states that a stream's .npz holds."""
     keys = list(load_arrays(path))
     return {name: partial(_read_array, path, name, len(job.inputs)) for name in job.state if name in keys}
 
 
 def _label(path: Path) -> str:
-    """Labels end up in the manifest, which holds no absolute path."""
+    """A sample's name in reports. It ends up in the manifest, so it is never an absolute path."""
     return "/".join(path.parts[1:][-2:]) if path.is_absolute() else path.as_posix()
 
 

@@ -31,7 +31,7 @@ def size_of(rows: Mapping[str, Array], ports: Sequence[Port], label: str) -> Siz
 
 
 def padded(row: Array, shape: list[int]) -> Array:
-    """With zeros at the end of each axis but the batch."""
+    """The row with zeros at the end of each axis, up to `shape`. A batch axis of one stays as it is."""
     return np.pad(
         row, [(0, 0 if len(row) == 1 and not axis else shape[axis] - one) for axis, one in enumerate(row.shape)]
     )
@@ -53,7 +53,10 @@ def _volume(size: Size) -> int:
 
 @dataclass(frozen=True)
 class Sizing:
-    """`listed` holds the model's `sizes`, and `fixed` those that targets are built for. Text can be cut to any size."""
+    """Assigns samples of different lengths to sizes.
+
+    `listed` holds the model's `sizes`, and `fixed` those that targets are built for. Text can be cut to any size.
+    """
 
     listed: list[Size]
     fixed: list[Size]
@@ -71,14 +74,18 @@ class Sizing:
         )
 
     def takes(self, size: Size, own: Size) -> bool:
-        """A target's size takes every sample that it can hold, and any other those to which it is the nearest."""
+        """Whether a sample with the lengths `own` is gated at `size`.
+
+        A target's fixed size takes every sample that fits into it. A listed one takes those for which it is the
+        smallest that fits.
+        """
         if size == OWN or (size in self.fixed and self.is_text):
             return True
         holding = [one for one in [*self.listed, *self.fixed] if _holds(one, own)]
         return size in holding and (size in self.fixed or _volume(size) == min(map(_volume, holding)))
 
     def filled(self, gated: Sequence[Size], path: str) -> list[Size]:
-        """The sizes that get samples enough for a gate."""
+        """The sizes that get enough samples for a gate. It raises UserError if too few samples fit into one."""
         sizes = self.listed + [size for size in self.fixed if size not in self.listed]
         for size in sizes:
             held = sum(self.is_text or _holds(size, own) for own in gated)

@@ -17,9 +17,9 @@ IMAGE_SUFFIXES = {
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".ppm", ".pgm", ".pbm"),
     *(".pnm", ".tga", ".jp2", ".avif", ".heic", ".heif", ".jxl"),
 }
-SOUND_SUFFIXES = {".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".au", ".caf", ".m4a", ".aac"}
-_SAMPLE_SUFFIXES = ARRAY_SUFFIXES | IMAGE_SUFFIXES | SOUND_SUFFIXES
-LEFTOVERS = (".", "__MACOSX", "@eaDir")
+AUDIO_SUFFIXES = {".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".au", ".caf", ".m4a", ".aac"}
+_SAMPLE_SUFFIXES = ARRAY_SUFFIXES | IMAGE_SUFFIXES | AUDIO_SUFFIXES
+IGNORED_PREFIXES = (".", "__MACOSX", "@eaDir")
 _MAX_LIST_BYTES = 100_000_000
 _WORD = re.compile(r'"([^"]*)"|([^\s"]+)')
 
@@ -53,14 +53,14 @@ def too_many(path: Path) -> UserError:
 
 def visible_files(folder: Path) -> Iterator[Path]:
     """The files in a folder and its subfolders, without what archivers and file managers leave there."""
-    for file in walk(folder, lambda one: not one.name.startswith(LEFTOVERS)):
+    for file in walk(folder, lambda one: not one.name.startswith(IGNORED_PREFIXES)):
         require_utf8_name(file)
         if not file.name.startswith("."):
             yield file
 
 
 def set_files(path: Path) -> list[Path]:
-    """The images, sounds and arrays in a folder and its subfolders, in a fixed order; or the file itself."""
+    """The images, audio files and arrays in a folder and its subfolders, in a fixed order; or the file itself."""
     if not path.is_dir():
         return [path]
     found = []
@@ -85,12 +85,12 @@ def listed_files(path: Path, inputs: int) -> list[Path]:
 
 
 def files_of_one_input(path: Path) -> list[Path]:
-    """Those that a list names, or that a folder holds, or the file itself."""
+    """The sample files at `path`: those that a list names, those in a folder, or the file itself."""
     return listed_files(path, 1) if is_list_file(path) else set_files(path)
 
 
 def files_in_list(path: Path, job: CalibrateJob) -> list[Path]:
-    """Those that the job's set at `path` names, if it is a list of files."""
+    """The files that `path` lists, or none if it is no list of files."""
     is_list = is_list_file(path, bool(job.tokenizer))
     return listed_files(path, len(job.inputs) - len(job.state)) if is_list else []
 
@@ -116,5 +116,5 @@ def _read_line(path: Path, number: int, line: str, inputs: int) -> list[Path]:
 
 def _locate(list_path: Path, name: str) -> Path:
     written = list_path.parent / name.replace("\\", "/")
-    spellings = [written, *(Path(unicodedata.normalize(form, str(written))) for form in ("NFC", "NFD"))]
-    return next((spelling for spelling in spellings if os.path.exists(spelling)), written)
+    forms = [written, *(Path(unicodedata.normalize(form, str(written))) for form in ("NFC", "NFD"))]
+    return next((form for form in forms if os.path.exists(form)), written)

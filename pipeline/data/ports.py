@@ -33,7 +33,7 @@ def is_dynamic(port: Port) -> bool:
 
 
 def input_ports(job: CalibrateJob) -> list[Port]:
-    """The job's inputs, each with what it takes from the tokenizer or from a sound file."""
+    """The job's inputs, each with what it takes from the tokenizer or from an audio file."""
     ports = [input_port(name, settings) for name, settings in job.inputs.items()]
     for port, settings in zip(ports, job.inputs.values(), strict=True):
         name, is_computed = port.name.lower(), settings.preprocess or (job.features and port.name in FEATURES)

@@ -1,4 +1,4 @@
-"""Reading one sample for one input: a picture, a sound, a text, an array, or a file for the user's own function."""
+"""Reading one sample for one input: an image, audio, a text, an array, or a file for the user's own function."""
 
 import json
 from contextlib import ExitStack
@@ -25,9 +25,9 @@ from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline._support.user_code.loading import user_child
 from paritygate.pipeline._support.user_code.watching import Reads
 from paritygate.pipeline.data import decode
-from paritygate.pipeline.data.depths import BitDepths
+from paritygate.pipeline.data.bit_depths import BitDepths
 from paritygate.pipeline.data.items import Item
-from paritygate.pipeline.data.listing import SOUND_SUFFIXES
+from paritygate.pipeline.data.listing import AUDIO_SUFFIXES
 from paritygate.pipeline.data.loop import as_frames
 from paritygate.pipeline.data.media import TOKENIZER, Tokens, fit_sound
 from paritygate.pipeline.data.ports import is_dynamic
@@ -41,7 +41,7 @@ Shape = list[int | str]  # a name stands for any length
 
 
 class RowReader:
-    """It writes into `beside` what an application needs to prepare its inputs alike, such as the tokenizer."""
+    """Reads each sample's inputs. What an application needs for that too, such as a tokenizer, goes into `beside`."""
 
     def __init__(self, job: CalibrateJob, beside: Path, workspace: Workspace, resources: ExitStack) -> None:
         self._job, self._beside, self._workspace, self._resources = job, beside, workspace, resources
@@ -54,7 +54,7 @@ class RowReader:
             write_text(beside / PROCESSOR, json.dumps(audio_settings(Path(job.features)), indent=2) + "\n")
 
     def row(self, item: Item, port: Port, shape: Shape) -> Array:
-        """With the batch axis. A picture, a text or a sound is fitted to `shape`, and an array keeps its lengths."""
+        """One input of an item, with a batch axis. Images, text and audio are fitted to `shape`; arrays are not."""
         source = item.sources[port.name]
         if isinstance(source, list):
             return self._tokenized(source, item, port, shape)
@@ -67,15 +67,16 @@ class RowReader:
         return self.of_array(fit_sound(array, port.shape) if port.sample_rate else array, item.label, port, shape)
 
     def steps(self, item: Item, port: Port) -> Array:
-        """One input of a stream, with time as axis 0. A sound is cut into frames."""
+        """One input of a stream, with time as axis 0. Audio is cut into frames."""
         source = item.sources[port.name]
         if isinstance(source, list) or (isinstance(source, Path) and port.pixels):
             raise UserError(f"{item.label} is no stream. With `state`, give a .npz or an audio file for each stream.")
         array = self._decoded(source, port) if isinstance(source, Path) else source()
-        is_sound = isinstance(source, Path) and port.sample_rate and not is_dynamic(port)
-        return as_frames(array, [int(one) for one in port.shape]) if is_sound else array
+        is_audio = isinstance(source, Path) and port.sample_rate and not is_dynamic(port)
+        return as_frames(array, [int(one) for one in port.shape]) if is_audio else array
 
     def of_array(self, array: Array, label: str, port: Port, shape: Shape) -> Array:
+        """Checks an array against its input, and returns it with a batch axis. Pixels are resized to `shape`."""
         if port.pixels and array.dtype == np.uint8:
             return self._fitted(decode.array_as_pixels(array, port.pixels, label), label, port, shape)
         if (row := decode.with_batch_axis(array, port.shape)) is None:
@@ -86,7 +87,7 @@ class RowReader:
         return decode.as_dtype(row, port, label)
 
     def finish(self) -> Reads | None:
-        """Checks the set as a whole, and returns what was read by the code that has run for it."""
+        """Checks the set as a whole. Returns the files that the user's code has read, if any ran."""
         self._depths.check()
         if not self._child:
             return None
@@ -95,17 +96,17 @@ class RowReader:
 
     def _decoded(self, path: Path, port: Port) -> Array:
         job, settings = self._job, self._job.inputs[port.name]
-        is_sound, key = path.suffix.lower() in SOUND_SUFFIXES, f"models.{job.model}.inputs.{port.name}"
+        is_audio, key = path.suffix.lower() in AUDIO_SUFFIXES, f"models.{job.model}.inputs.{port.name}"
         if isinstance(function := settings.preprocess, str):
             return self._worker().preprocess(function, tuple(job.code), path, settings.sample_rate)
-        if is_sound and job.features and port.name in FEATURES:
+        if is_audio and job.features and port.name in FEATURES:
             require_loadable(Path(job.features), job.trust_remote_code)
             return self._worker().features(Path(job.features), job.trust_remote_code, path, port.name)
         if settings.sample_rate:
-            return decode.read_sound(path, settings.sample_rate)
+            return decode.read_audio(path, settings.sample_rate)
         example = "preprocess: {mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225]}"
-        if is_sound:
-            raise UserError(f"{path} is a sound, so {key} needs the model's rate, as in sample_rate: 16000.")
+        if is_audio:
+            raise UserError(f"{path} is audio, so {key} needs the model's rate, as in sample_rate: 16000.")
         raise UserError(f"{path} is not an array, so {key} needs `preprocess`, as in {example}.")
 
     def _fitted(self, pixels: Array, label: str, port: Port, shape: Shape) -> Array:

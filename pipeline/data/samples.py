@@ -19,7 +19,7 @@ MAX_TO_QUANTIZE = 500  # ranges have settled long before, and the vendors' quant
 
 
 def counted_in_words(index: SampleIndex) -> str:
-    """Such as "32 samples". One that is padded to a size, and gated at its own length too, counts once."""
+    """The number of samples as a phrase, such as "32 samples". One that is gated at two sizes counts once."""
     count = len({entry.label for entry in index.entries} if index.own_sizes else index.entries)
     return f"{count} {'streams' if index.entries[0].steps else 'samples'}"
 
@@ -47,12 +47,12 @@ class Samples:
         return sorted((self.folder / BESIDE).glob("*"))
 
     def sizes(self, fixed: Size | None = None) -> list[Size]:
-        """Those that a build must take: the one that is fixed, or else all, with the ends of the samples' own."""
+        """The sizes that a build must take: `fixed`, or the listed ones with the samples' smallest and largest."""
         listed, own = self.index.sizes, self.index.own_sizes
         return [fixed] if fixed else [size for size in listed if size and size not in own] + own if own else listed
 
     def size_name(self, size: Size) -> str | None:
-        """As a verdict gives it."""
+        """The size's name in a verdict."""
         return describe_size(size) or (OWN_LENGTHS if self.index.own_sizes else None)
 
     def tensors(self, index: int) -> Arrays:

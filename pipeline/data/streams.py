@@ -1,4 +1,4 @@
-"""Streams as samples: reading one, and choosing the steps that stand for them wherever single calls are gated."""
+"""Reading a stream as one sample, and choosing the steps of it that are gated as single calls."""
 
 import itertools
 from collections.abc import Mapping, Sequence
@@ -15,7 +15,7 @@ from paritygate.schemas.params import Size
 from paritygate.schemas.ports import Port
 from paritygate.schemas.records import Member, SampleEntry, SampleIndex
 
-MOST_STEPS, FEWEST_STEPS, STEP_VALUES = 512, 64, 2**25  # that are recorded, and the input values that they may hold
+MAX_STEPS, MIN_STEPS, MAX_VALUES = 512, 64, 2**25  # of the recorded steps; the last counts all their input values
 
 
 def read_stream(
@@ -57,7 +57,7 @@ def step_index(streams: SampleIndex) -> SampleIndex:
     for (size, gated), group in itertools.groupby(numbered, lambda one: (one[1].size, one[1].gated)):
         numbers, own = zip(*group, strict=True)
         values = sum(np.prod(sized(port.shape, streams.sizes[size])) for port in streams.inputs)
-        count = int(np.clip(STEP_VALUES // values, FEWEST_STEPS, MOST_STEPS))
+        count = int(np.clip(MAX_VALUES // values, MIN_STEPS, MAX_STEPS))
         for place, step in spread_over_time([entry.steps for entry in own], count):
             label = f"{own[place].label}[{step}]"
             entry = SampleEntry(label=label, size=size, gated=gated, calibrates=own[place].calibrates)

@@ -15,7 +15,7 @@ from typing import Any
 
 from paritygate.pipeline._support.errors import UserError, some
 
-TOP = 10  # rows, among which a header may stand below a title
+HEADER_ROWS = 10  # rows, among which a header may stand below a title
 _LINES_TRIED = 200
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d[.,]?([eE][-+]?\d+)?%?")
 Row = tuple[int, list[str]]  # the number of its line, and its cells
@@ -28,7 +28,7 @@ class UnclearColumns(UserError):
 
 @dataclass
 class Table:
-    """`rows` holds the header too, until `start_below` takes it off."""
+    """A table's rows, each with its line number. They include the header until `start_below` removes it."""
 
     path: Path
     separator: str
@@ -37,7 +37,7 @@ class Table:
 
     @property
     def filled(self) -> list[int]:
-        """The places of the columns that hold anything. Below a header, those that have a title."""
+        """The positions of the columns that hold anything or, if there is a header, that have a title."""
         rows = [self.titles] if self.titles else [cells for _, cells in self.rows]
         return sorted({at for cells in rows for at, cell in enumerate(cells) if cell.strip()})
 
@@ -46,8 +46,8 @@ class Table:
         return [text for _, cells in self.rows if (text := cell_at(cells, place))]
 
     def titled(self, titles: Sequence[str]) -> list[int]:
-        """The places of the columns that have one of those titles, which are in `plain` form."""
-        return [at for at, title in enumerate(self.titles) if plain(title) in titles]
+        """The positions of the columns whose `canonical` title is one of `titles`."""
+        return [at for at, title in enumerate(self.titles) if canonical(title) in titles]
 
     def start_below(self, header: int) -> None:
         """Takes that row for the titles, and drops all above it."""
@@ -61,25 +61,25 @@ class Table:
 
     def start_below_titles(self, columns: Columns, key: str) -> None:
         """Finds the header by the titles among `columns`, if there are any."""
-        if wanted := {plain(one) for one in columns if isinstance(one, str)}:
-            top = [cells for _, cells in self.rows[:TOP]]
-            header = next((at for at, cells in enumerate(top) if wanted <= set(map(plain, cells))), None)
+        if wanted := {canonical(one) for one in columns if isinstance(one, str)}:
+            top = [cells for _, cells in self.rows[:HEADER_ROWS]]
+            header = next((at for at, cells in enumerate(top) if wanted <= set(map(canonical, cells))), None)
             if header is None:
                 has = some([cell.strip()[:30] for cell in max(top, key=len, default=[])], 12)
                 raise UserError(f"{key}: {self.path} has no header with {some(list(map(str, columns)))}, but {has}.")
             self.start_below(header)
 
-    def places(self, columns: Columns, key: str) -> list[int]:
-        """Where the columns are that the user has named."""
-        places = [self.titled([plain(one)]) if isinstance(one, str) else [one - 1] for one in columns]
-        for one, found in zip(columns, places, strict=True):
+    def positions(self, columns: Columns, key: str) -> list[int]:
+        """The positions of the columns that the user has named, under the setting `key`."""
+        positions = [self.titled([canonical(one)]) if isinstance(one, str) else [one - 1] for one in columns]
+        for one, found in zip(columns, positions, strict=True):
             if len(found) > 1 or not any(found[0] < len(cells) for _, cells in self.rows):
                 has = "several columns" if found[1:] else "nothing in column"
                 raise UserError(f"{key}: {self.path} has {has} `{one}`. Correct that, or the file.")
-        return [found[0] for found in places]
+        return [found[0] for found in positions]
 
     def unclear(self, what: str, key: str, example: Sequence[int], more: str = "") -> UnclearColumns:
-        """The error that asks for `key`. `example` is places to show its form with."""
+        """The error that asks the user to set `key`. `example` holds positions of columns to show the syntax with."""
         first = self.titles or self.rows[0][1]
         shown = [repr(self.titles[at]) if cell_at(self.titles, at) else str(at + 1) for at in example]
         return UnclearColumns(
@@ -139,7 +139,7 @@ def cell_at(cells: Sequence[str], place: int) -> str:
     return cells[place].strip() if place < len(cells) else ""
 
 
-def plain(title: str) -> str:
+def canonical(title: str) -> str:
     """A title without its case, spaces and punctuation."""
     return re.sub(r"[\W_]", "", title.casefold()) or title.strip()
 

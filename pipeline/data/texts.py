@@ -10,14 +10,14 @@ from paritygate.pipeline._support.errors import UserError, some
 from paritygate.pipeline._support.files import read_text
 from paritygate.pipeline.data.listing import MAX_SAMPLES, numbered_lines, too_many
 from paritygate.pipeline.data.tables import (
-    TOP,
+    HEADER_ROWS,
     Columns,
     Row,
     Table,
     UnclearColumns,
+    canonical,
     cell_at,
     is_number,
-    plain,
     read_table,
 )
 
@@ -40,16 +40,16 @@ def read_texts(path: Path, columns: Columns = ()) -> list[Row]:
         is_csv, is_plain = path.suffix.lower() == ".csv", path.suffix.lower() not in (".csv", ".tsv")
         table = read_table(path, read_text(path), "\t;," if is_csv else "\t", quoted=not is_plain)
         table.start_below_titles(columns, _KEY)
-        places = table.places(columns, _KEY) if columns else _text_places(table, is_plain) if table.rows else []
-        rows = [(number, [cell_at(cells, at) for at in places]) for number, cells in table.rows]
+        positions = table.positions(columns, _KEY) if columns else _text_columns(table, is_plain) if table.rows else []
+        rows = [(number, [cell_at(cells, at) for at in positions]) for number, cells in table.rows]
     rows = [(number, [text.strip() for text in texts if text.strip()]) for number, texts in rows]
     return [(number, texts) for number, texts in rows if texts]
 
 
-def _text_places(table: Table, is_plain: bool) -> list[int]:
+def _text_columns(table: Table, is_plain: bool) -> list[int]:
     """Takes off any header, and returns the one or two columns that can only be the text."""
     if is_plain and len(table.filled) == 1:  # every line is a sample, however short
-        if plain("".join(table.rows[0][1])) == "text":
+        if canonical("".join(table.rows[0][1])) == "text":
             table.start_below(0)
         return table.filled
     header = _header(table)
@@ -58,45 +58,51 @@ def _text_places(table: Table, is_plain: bool) -> list[int]:
     else:
         _require_even_rows(table)
     left_out = table.titled(_NO_TEXT) + [at for at in table.filled if _is_numbers(table.column(at))]
-    places = [at for at in table.filled if at not in left_out]
-    if not table.titles and _may_be_titles(table, places):
+    positions = [at for at in table.filled if at not in left_out]
+    if not table.titles and _may_be_titles(table, positions):
         more = " With numbers, the first line is a sample too."
         table.titles = [cell.strip() for cell in table.rows[0][1]]
-        raise table.unclear("whether those are titles, and which holds the text", _KEY, _longest(table, places), more)
-    prose = [at for at in places if not _is_labels(table.column(at))]
-    if len(places) == 1:
-        return places
-    if pair := _pair([plain(title) for title in table.titles]):
+        raise table.unclear(
+            "whether those are titles, and which holds the text", _KEY, _longest(table, positions), more
+        )
+    prose = [at for at in positions if not _is_labels(table.column(at))]
+    if len(positions) == 1:
+        return positions
+    if pair := _pair([canonical(title) for title in table.titles]):
         return pair
     if table.titled(["text"]) and set(prose) <= set(table.titled(["text"])):
         return table.titled(["text"])[:1]
-    if not table.titles and len(places) == len(prose) == 2:
-        return places
-    raise table.unclear("which holds the text, or which two hold a pair", _KEY, _longest(table, places))
+    if not table.titles and len(positions) == len(prose) == 2:
+        return positions
+    raise table.unclear("which holds the text, or which two hold a pair", _KEY, _longest(table, positions))
 
 
 def _header(table: Table) -> int | None:
-    """A full row of titles: two that are known, one with nothing but a title above it, or a word above numbers."""
-    top = [[cell.strip() for cell in cells] for _, cells in table.rows[:TOP]]
+    """The number of the header row, if there is one.
+
+    That is a row with two known titles, a first row with one, or a word above numbers.
+    """
+    top = [[cell.strip() for cell in cells] for _, cells in table.rows[:HEADER_ROWS]]
     numeric = [at for at in table.filled if (below := table.column(at)[1:]) and _is_numbers(below)]
     # pandas gives its index no title, and a line that is only `text` is no title of a page
     full = [at for at, cells in enumerate(top) if any(cells[1:]) or not table.filled[1:] or cells == ["text"]]
     worded = [at for at in full if all(_is_short(cell) and not is_number(cell) for cell in top[at])]
-    known = {at: len(_TITLES.intersection(map(plain, top[at]))) for at in worded}
+    known = {at: len(_TITLES.intersection(map(canonical, top[at]))) for at in worded}
     found = [at for at in worded if known[at] > 1] + [at for at in worded if known[at] and not table.filled[1:]]
     found += [at for at in full[:1] if at in worded and (known[at] or any(cell_at(top[at], one) for one in numeric))]
     return next(iter(found), None)
 
 
 def _is_numbers(column: list[str]) -> bool:
-    """Most of it, since some may be `n/a`."""
+    """Whether most cells are numbers. Some may be `n/a`."""
     return 2 * sum(map(is_number, column)) > len(column) or not column
 
 
 def _require_even_rows(table: Table) -> None:
     """Drops a title above a table with no header. In a CSV, other rows of another length have a stray comma."""
     start = next((at for at, (_, cells) in enumerate(table.rows) if "".join(cells[1:]).strip()), 0)
-    if start < min(TOP, len(table.rows) / 2) and all("".join(cells[1:]).strip() for _, cells in table.rows[start:]):
+    is_near_the_top = start < min(HEADER_ROWS, len(table.rows) / 2)
+    if is_near_the_top and all("".join(cells[1:]).strip() for _, cells in table.rows[start:]):
         del table.rows[:start]
     for line, cells in table.rows if table.separator != "\t" else ():
         if len(cells) != len(table.rows[0][1]):
@@ -110,12 +116,12 @@ def _is_short(cell: str) -> bool:
     return len(cell.split()) <= 4 and len(cell) <= 40 and not re.search(r"[.?!。？！]$", cell)
 
 
-def _may_be_titles(table: Table, places: list[int]) -> bool:
+def _may_be_titles(table: Table, positions: list[int]) -> bool:
     """Whether the first row is a few words each, above a column of longer texts."""
-    first = [cell_at(table.rows[0][1], at) for at in places]
+    first = [cell_at(table.rows[0][1], at) for at in positions]
     return all(map(_is_short, first)) and any(
         length(cell) < 0.7 * median(map(length, table.column(at)[1:] or [cell]))
-        for at, cell in zip(places, first, strict=True)
+        for at, cell in zip(positions, first, strict=True)
         for length in (len, _words)
     )
 
@@ -130,8 +136,8 @@ def _words(text: str) -> int:
     return len(text.split())
 
 
-def _longest(table: Table, places: list[int]) -> list[int]:
-    return [max(places or table.filled, key=lambda at: sum(map(len, table.column(at))))]
+def _longest(table: Table, positions: list[int]) -> list[int]:
+    return [max(positions or table.filled, key=lambda at: sum(map(len, table.column(at))))]
 
 
 def _pair(titles: list[str]) -> list[int]:
@@ -140,13 +146,13 @@ def _pair(titles: list[str]) -> list[int]:
 
 
 def _text_keys(values: dict[Any, Any], place: str) -> list[Any]:
-    """Of a JSON object, or of a list by its places from 1."""
-    keys, titles = list(values), [plain(str(key)) for key in values]
+    """The one or two keys that hold the text. A JSON list comes with its positions from 1 as keys."""
+    keys, titles = list(values), [canonical(str(key)) for key in values]
     if pair := _pair(titles):
         return [keys[at] for at in pair]
     if "text" in titles and not {"query", "question"}.intersection(titles):
         return [keys[titles.index("text")]]
-    found = [key for key, one in values.items() if isinstance(one, str) and plain(str(key)) not in _NO_TEXT]
+    found = [key for key, one in values.items() if isinstance(one, str) and canonical(str(key)) not in _NO_TEXT]
     if found[1:] and found != [1, 2]:
         raise UnclearColumns(
             f"{place} has {some(list(map(repr, found)), 12)}, and it is not clear which holds the text, or which two "
@@ -161,10 +167,10 @@ def _of_json(line: str, place: str, columns: Columns) -> list[str]:
     except (ValueError, RecursionError):
         raise UserError(f'{place} is not JSON. Write a sample on each line, as in {{"text": "..."}}.') from None
     values = held if isinstance(held, dict) else dict(enumerate(held if isinstance(held, list) else [held], 1))
-    by_title = {plain(str(key)): key for key in values}
-    if missing := [str(one) for one in columns if plain(str(one)) not in by_title]:
+    by_title = {canonical(str(key)): key for key in values}
+    if missing := [str(one) for one in columns if canonical(str(one)) not in by_title]:
         raise UserError(f"{_KEY}: {place} has no {some(missing)}, but {some(list(map(str, values)))}.")
-    keys = [by_title[plain(str(one))] for one in columns] or _text_keys(values, place)
+    keys = [by_title[canonical(str(one))] for one in columns] or _text_keys(values, place)
     texts = [values[key] for key in keys if values[key] is not None]
     if not texts or not all(isinstance(text, str) for text in texts):
         raise UserError(f"{place} holds no text. Give a string, a pair of them, or an object with `text`.")

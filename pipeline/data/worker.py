@@ -10,8 +10,8 @@ import numpy as np
 from paritygate.pipeline._support.arrays import Array
 from paritygate.pipeline._support.pretrained import loading_options, longest_text
 from paritygate.pipeline._support.user_code.loading import UserCodeWorker, blaming_user, load_function
-from paritygate.pipeline.data.decode import read_sound
-from paritygate.pipeline.data.depths import BitDepths
+from paritygate.pipeline.data.bit_depths import BitDepths
+from paritygate.pipeline.data.decode import read_audio
 
 _loaded = cache(load_function)
 
@@ -25,13 +25,16 @@ class Worker(UserCodeWorker):
         self._depths.check()
 
     def preprocess(self, function: str, code: tuple[str, ...], path: Path, sample_rate: int | None = None) -> Array:
-        """The function gets the path if its parameter is named like one, and else the sound or an upright RGB image."""
+        """Calls the user's function on a file.
+
+        It gets the path if its parameter is named like one, and otherwise the decoded audio or an upright RGB image.
+        """
         call = _loaded(function, code)
         parameter = next(iter(inspect.signature(call).parameters), "").lower()
         if "path" in parameter or "file" in parameter:
             argument: object = str(path)
         else:
-            argument = read_sound(path, sample_rate) if sample_rate else self._depths.read(path)
+            argument = read_audio(path, sample_rate) if sample_rate else self._depths.read(path)
         with blaming_user(f"{function} failed on {path}"):
             result = np.asarray(call(argument))
             if result.dtype.kind not in "fiub":
@@ -52,11 +55,11 @@ class Worker(UserCodeWorker):
         return str(plain.to_str())
 
     def features(self, folder: Path, is_trusted: bool, path: Path, name: str) -> Array:
-        """What a Hugging Face folder's feature extractor makes of a sound file."""
+        """What a Hugging Face folder's feature extractor makes of an audio file."""
         with blaming_user(f"The feature extractor of {folder} failed on {path}"):
             extract = _extractor(folder, is_trusted)
-            sound = read_sound(path, extract.sampling_rate)
-            return np.asarray(extract(sound, sampling_rate=extract.sampling_rate, return_tensors="np")[name])
+            audio = read_audio(path, extract.sampling_rate)
+            return np.asarray(extract(audio, sampling_rate=extract.sampling_rate, return_tensors="np")[name])
 
 
 @cache

@@ -55,7 +55,7 @@ class Part:
 
 
 def parts_of(name: str, profile: Profile) -> list[Part]:
-    """The output as one part, or as a few if its slices along some axis have magnitudes of their own."""
+    """The output as one part, or as up to three if ranges along some axis have magnitudes of their own."""
     for axis in np.argsort(profile.mean.shape, kind="stable").tolist():
         groups = [np.sort(group.indices) for group in groups_along(profile, axis)]
         in_runs = all(group[-1] - group[0] + 1 == len(group) for group in groups)
@@ -65,6 +65,7 @@ def parts_of(name: str, profile: Profile) -> list[Part]:
 
 
 def yardstick(stacked: Array) -> float:
+    """The unit of an output's errors: the RMS of its variation between samples, with a floor."""
     spread = rms(stacked - (stacked.mean(0) if len(stacked) > 1 else stacked.mean()))
     return max(spread, SPREAD_FLOOR * rms(stacked)) or 1.0
 
@@ -76,16 +77,18 @@ def gap(first: Array, second: Array, unit: float) -> float:
 
 
 class Scales:
-    """Weighs an experiment against the noise that the precision has by default."""
+    """Judges experiments against the default limits of a precision."""
 
     def __init__(self, precision: str) -> None:
         self._limits = limits_of(merged_limits(precision), "")
         self._kind = "int8" if gate_key(precision) == "int8" else "float"
 
     def noise(self, part: Part | None = None) -> float:
+        """The largest error that is normal at this precision, for a whole output or for that part of one."""
         return self._limits["max_error" if part is None or part.axis is None else "max_slice_error"]
 
     def weigh(self, trials: Mapping[Part, Evidence], fitted: bool = False) -> Evidence | None:
+        """The evidence of the worst part, if the experiment leaves only noise and removes most of the difference."""
         worst = max(trials.values(), key=lambda trial: trial.before)
         left = (_LEFT_AFTER_FITTING if fitted else _LEFT)[self._kind]
         quiet = all(trial.after <= self.noise(part) for part, trial in trials.items())
@@ -94,7 +97,10 @@ class Scales:
     def pair(
         self, expected: Array, got: Array, predicted: Array, observed: Array, part: Part, fitted: bool = False
     ) -> Evidence | None:
-        """`predicted` and `observed` are `expected` and `got`, after the experiment changed one of them."""
+        """`weigh` for one part.
+
+        `predicted` and `observed` are `expected` and `got` after the experiment changed one.
+        """
         unit = yardstick(predicted)
         return self.weigh({part: Evidence(gap(expected, got, unit), gap(predicted, observed, unit))}, fitted)
 

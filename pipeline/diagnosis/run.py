@@ -28,7 +28,7 @@ def diagnose(
     make_lab: Callable[[], Lab | None] = lambda: None,
 ) -> None:
     """Adds causes, layers and notes to a failed verdict. Without a lab, it can experiment only on the outputs."""
-    with _noting(verdict, "The diagnosis"), np.errstate(all="ignore"):
+    with _noting_errors(verdict, "The diagnosis"), np.errstate(all="ignore"):
         lab = make_lab()
         with lab.resources if lab else nullcontext():
             for reference in references if len(outputs) == len(indices) else ():
@@ -42,7 +42,7 @@ def diagnose(
 
 
 @contextmanager
-def _noting(verdict: Verdict, what: str) -> Iterator[None]:
+def _noting_errors(verdict: Verdict, what: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
@@ -51,16 +51,16 @@ def _noting(verdict: Verdict, what: str) -> Iterator[None]:
 
 def _explain(case: Case, verdict: Verdict) -> None:
     for name in hypotheses.BEFORE_THE_MODEL:
-        if found := _tested(case, [name], verdict):
+        if found := _findings(case, [name], verdict):
             verdict.causes += [finding.cause for finding in found]
             return
-    with _noting(verdict, "The search through the layers"):
+    with _noting_errors(verdict, "The search through the layers"):
         case.layers = case.search_layers()
     verdict.layers = case.layers.figures
     verdict.notes += case.layers.notes
     partial: list[Finding] = []
     for names in hypotheses.ROUNDS:
-        found = _tested(case, names, verdict)
+        found = _findings(case, names, verdict)
         explained = {name for finding in found for name in finding.outputs or case.wrong_outputs}
         if explained >= set(case.wrong_outputs):
             break
@@ -69,19 +69,19 @@ def _explain(case: Case, verdict: Verdict) -> None:
         found = [] if partial else [Finding(_unknown(case))]
     causes: dict[tuple[str, frozenset[str] | None], Cause] = {}
     for finding in found + partial:
-        causes.setdefault((finding.cause.kind, finding.outputs), _placed(finding, case))
+        causes.setdefault((finding.cause.kind, finding.outputs), _with_layer(finding, case))
     verdict.causes += causes.values()
 
 
-def _tested(case: Case, names: list[str], verdict: Verdict) -> list[Finding]:
+def _findings(case: Case, names: list[str], verdict: Verdict) -> list[Finding]:
     found: list[Finding] = []
     for name in names:
-        with _noting(verdict, f"The test for {name}"):
+        with _noting_errors(verdict, f"The test for {name}"):
             found += import_module(f"{hypotheses.__name__}.{name}").test(case)
     return sorted(found, key=lambda finding: finding.left)
 
 
-def _placed(finding: Finding, case: Case) -> Cause:
+def _with_layer(finding: Finding, case: Case) -> Cause:
     if finding.at_first_wrong_layer and (wrong := case.layers.first_wrong):
         return finding.cause.model_copy(update=wrong.figures.model_dump(include={"layer", "node", "module"}))
     return finding.cause

@@ -14,14 +14,14 @@ def describe_constants(mean: Iterable[float], norm: Iterable[float]) -> str:
 
 
 def keep_in_float(case: Case) -> str:
-    """The start of an int8 build's fix. `tune` works only on a target of the project."""
+    """The first words of the fix for an int8 build. They name `tune` only for a target of the project."""
     if target := case.lab and case.lab.target:
         return f"Run `paritygate tune {target}`, which finds the layers to keep in float"
     return "Quantise again with the layers that lose most kept in float"
 
 
 def fp32_arithmetic_fix(target: str, options: Mapping[str, object]) -> str:
-    """The cure for a file that is right in fp32 arithmetic. `options` are the runtime's for that."""
+    """The fix for a file that is correct in fp32 arithmetic. `options` are the runtime's options for that."""
     effect = f"precision: {options['precision']}" if "precision" in options else "its fp16 options off"
     return (
         f"Set `arithmetic: fp32` on targets.{target}. The file stays as small, and the runtime runs it with {effect}."

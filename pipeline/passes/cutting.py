@@ -19,7 +19,7 @@ SLOW_TOP_K = 500_000  # values × k; its lowering makes about four times as many
 
 
 def tail_after(model: ir.Model, names: Sequence[str], outputs: Sequence[Port]) -> Tail:
-    """All that follows those tensors in a settled graph. It raises ToolError if that is no tail that run.py can run."""
+    """The steps that follow the tensors `names` in a folded graph. It raises ToolError if run.py cannot run them."""
     computed = {str(value.name): value for value in computed_from_inputs(model) if value.producer()}
     for name in names:
         if name not in computed:
@@ -45,8 +45,8 @@ def tail_after(model: ir.Model, names: Sequence[str], outputs: Sequence[Port]) -
     )
 
 
-def before_a_slow_tail(model: ir.Model) -> list[str]:
-    """The tensor in front of the first long top-k that a tail could hold, if a settled graph has one."""
+def cut_before_slow_top_k(model: ir.Model) -> list[str]:
+    """The name of the tensor to cut at, in front of a folded graph's first slow top-k. Empty if there is none."""
     for node in nodes(model, "TopK"):
         scores, wanted = node.inputs[0], constant(node.inputs[1])
         if scores and scores.shape and scores.shape.is_static() and wanted is not None:
@@ -58,7 +58,7 @@ def before_a_slow_tail(model: ir.Model) -> list[str]:
 
 
 def is_computable(node: ir.Node) -> bool:
-    """Whether a tail may hold it."""
+    """Whether the numpy tail has the node's operator."""
     is_rare = attribute(node, "reduction") == "mean" or (node.op_type == "Unique" and attribute(node, "sorted") == 0)
     return not node.domain and node.op_type in TAIL_OPERATORS and not is_rare
 
@@ -94,8 +94,8 @@ def _step(node: ir.Node) -> Step:
     return Step(op=node.op_type, inputs=inputs, outputs=outputs, settings=settings)
 
 
-def crossing(model: ir.Model, last: str) -> list[str]:
-    """The computed tensors that would leave the graph, if it ended with the node of that name."""
+def live_tensors_after(model: ir.Model, last: str) -> list[str]:
+    """The names of the tensors that would be outputs if the graph ended with the node `last`."""
     ordered, computed = list(model.graph), computed_from_inputs(model)
     early = ordered[: [node.name for node in ordered].index(last) + 1]
     within = set(early)

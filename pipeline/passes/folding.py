@@ -1,4 +1,4 @@
-"""Working out what a graph's fixed input sizes decide: each tensor's shape, and each value that no input changes."""
+"""Constant folding and shape inference, node by node."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -11,32 +11,32 @@ import onnxruntime
 from paritygate.pipeline._support.arrays import Array
 from paritygate.pipeline.passes.graphs import Edit, attribute, clean, constant, has_branches, static_shape
 
-LEAST_OPSET = 18  # ONNX writes its function bodies for this one, and RKNN still reads it
+MIN_OPSET = 18  # ONNX writes its function bodies for this one, and RKNN still reads it
 _RANDOM = ("Random", "Bernoulli", "Multinomial")
-_SMALL = 64  # values; no longer constant decides a shape
+_MAX_SHAPE_VALUES = 64  # a longer constant is no shape, so shape inference need not see it
 
 
 def settle_graph(model: ir.Model) -> ir.Model:
     """Brings the graph to opset 18 or later, and folds what is fixed. It changes the model, and returns it."""
-    if model.opset_imports[""] < LEAST_OPSET:
+    if model.opset_imports[""] < MIN_OPSET:
         _upgrade(model)
     return fold(model)
 
 
 def fold(model: ir.Model) -> ir.Model:
-    """Computes what no input changes, shapes included, and gives every tensor its shape. It returns the model."""
+    """Replaces all that no input changes by constants, and infers every shape. It edits the model, and returns it."""
     for node in model.graph:  # it also visits the nodes that are put in after the current one
         if node.op_type == "If" and (condition := constant(node.inputs[0])) is not None:
             _inline(node, attribute(node, "then_branch" if condition.item() else "else_branch"))
-        elif folded := settle(node, edit := Edit(node)):
+        elif folded := fold_node(node, edit := Edit(node)):
             for old, new in zip(node.outputs, folded, strict=True):
                 edit.redirect(old, new)
             model.graph.remove(node, safe=True)
     return clean(model)
 
 
-def settle(node: ir.Node, edit: Edit) -> list[ir.Value] | None:
-    """The node's outputs as new weights, if they are fixed. Otherwise it gives the outputs their types and shapes."""
+def fold_node(node: ir.Node, edit: Edit) -> list[ir.Value] | None:
+    """Returns the node's outputs as new constants, or infers their shapes and returns None if they are not fixed."""
     if node.op_type == "Cast" and node.inputs[0] and node.inputs[0].dtype == attribute(node, "to"):
         node.op_type = "Identity"
         node.attributes.clear()
@@ -50,7 +50,7 @@ def settle(node: ir.Node, edit: Edit) -> list[ir.Value] | None:
 def evaluator(node: ir.Node) -> Callable[[Sequence[Array | None]], list[Array]]:
     """A function that runs this one node in ONNX Runtime, on an array for each input that the node has."""
     assert node.graph is not None
-    proto = _alone(node)
+    proto = _standalone_proto(node)
     inputs = [
         onnx.helper.make_tensor_value_info(name, _dtype(value).value, None)
         for name, value in zip(proto.input, node.inputs, strict=False)
@@ -94,13 +94,13 @@ def infer(node: ir.Node) -> None:
     assert node.graph is not None
     if node.domain or has_branches(node):
         return
-    proto, types, data = _alone(node), {}, dict[str, onnx.TensorProto]()
+    proto, types, data = _standalone_proto(node), {}, dict[str, onnx.TensorProto]()
     for name, value in zip(proto.input, node.inputs, strict=False):
         if value is None:
             continue
         if (array := constant(value)) is not None:
             value.type, value.shape = ir.TensorType(_dtype(value)), ir.Shape(array.shape)
-            data |= {name: onnx.numpy_helper.from_array(array, name)} if array.size <= _SMALL else {}
+            data |= {name: onnx.numpy_helper.from_array(array, name)} if array.size <= _MAX_SHAPE_VALUES else {}
         types[name] = ir.serde.serialize_value(value).type
     opset = node.graph.opset_imports[""]
     with suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError, onnx.defs.SchemaError):
@@ -113,8 +113,8 @@ def infer(node: ir.Node) -> None:
                 value.shape = value.shape if shape is None or static_shape(value) is not None else shape
 
 
-def _alone(node: ir.Node) -> onnx.NodeProto:
-    """The node with its tensors named by their places."""
+def _standalone_proto(node: ir.Node) -> onnx.NodeProto:
+    """The node as a proto, with its inputs and outputs named by their positions."""
     inputs = [f"in{at}" if value else "" for at, value in enumerate(node.inputs)]
     proto = onnx.helper.make_node(node.op_type, inputs, [f"out{at}" for at in range(len(node.outputs))])
     proto.attribute.extend(ir.serde.serialize_attribute(one) for one in node.attributes.values())
@@ -145,7 +145,7 @@ def _inline(node: ir.Node, branch: ir.Graph) -> None:
 
 def _upgrade(model: ir.Model) -> None:
     old = model.graph
-    model.graph = ir.from_proto(onnx.version_converter.convert_version(ir.to_proto(model), LEAST_OPSET)).graph
+    model.graph = ir.from_proto(onnx.version_converter.convert_version(ir.to_proto(model), MIN_OPSET)).graph
     model.ir_version = max(model.ir_version, 8)
     model.graph.meta.update(old.meta)
     for before, after in zip(old.inputs, model.graph.inputs, strict=True):

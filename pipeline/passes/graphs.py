@@ -58,7 +58,7 @@ def nodes(model: ir.Model, *op_types: str) -> Iterator[ir.Node]:
 
 
 def constant(value: ir.Value | None) -> Array | None:
-    """The value's contents, if they are fixed."""
+    """The value's array if it is a constant, and otherwise None."""
     if value is None:
         return None
     producer = value.producer()
@@ -69,7 +69,7 @@ def constant(value: ir.Value | None) -> Array | None:
 
 
 def constant_input(node: ir.Node, position: int) -> Array | None:
-    """The contents of a node's input, if it has that input and they are fixed."""
+    """The array of the node's input at that position, or None if it is absent or no constant."""
     return constant(node.inputs[position]) if position < len(node.inputs) else None
 
 
@@ -84,13 +84,13 @@ def operand(node: ir.Node, position: int) -> ir.Value:
 
 
 def data_operands(node: ir.Node) -> list[tuple[int, ir.Value]]:
-    """The float inputs with their positions, but for those that only set the operator up, such as a resize's scales."""
+    """The node's float inputs with their positions, without settings such as a resize's scales."""
     count = 1 if node.op_type in ("Resize", "Upsample", "Pow", "Dropout", "Shape", "Size") else len(node.inputs)
     return [(at, value) for at, value in enumerate(node.inputs[:count]) if value and is_float(value)]
 
 
 def may_use_winograd(node: ir.Node) -> bool:
-    """Whether it is a convolution that runtimes compute with fewer products, and larger values on the way."""
+    """Whether it is a 3 × 3 convolution that a runtime may compute by Winograd's method, with larger inner values."""
     weights = constant_input(node, 1) if node.op_type == "Conv" else None
     is_dense = weights is not None and weights.shape[2:] == (3, 3) and weights.shape[1] >= 8
     return is_dense and set(attribute(node, "strides", [1])) == {1}
@@ -146,7 +146,7 @@ def computed_from_inputs(model: ir.Model) -> dict[ir.Value, None]:
 
 
 def leads_to_a_layer(start: ir.Node) -> bool:
-    """Whether a later convolution or matrix product works on what the node gives."""
+    """Whether the node's result reaches a later convolution or matrix product."""
     reached = set(start.outputs)
     for node in start.graph or ():
         if node.op_type != "Shape" and reached.intersection(node.inputs):
@@ -232,7 +232,10 @@ class Edit:
 
 
 def rewrite(model: ir.Model, op_types: Sequence[str], replacement: Callable[[ir.Node, Edit], ir.Value | None]) -> bool:
-    """Offers each such node to `replacement`, which returns the value to use instead, or None to leave it."""
+    """Replaces each node of those operators by the value that `replacement` returns, or keeps it if that is None.
+
+    Returns whether any node was replaced.
+    """
     changed = False
     for node in nodes(model, *op_types):
         edit = Edit(node)

@@ -18,7 +18,7 @@ class Length:
 
 
 def lengths_in(value: ir.Value | None) -> list[int | Length] | None:
-    """What an integer scalar or vector holds. None if it is anything but lengths and fixed numbers."""
+    """The entries of an integer scalar or vector, if each is a constant or an axis's length. Otherwise None."""
     if (fixed := constant(value)) is not None:
         return fixed.ravel().tolist() if fixed.dtype.kind == "i" else None
     if not value or not (node := value.producer()) or value.dtype not in (ir.DataType.INT64, ir.DataType.INT32):

@@ -1,4 +1,4 @@
-"""Groups of ONNX operators, and a node's module. It is apart from `graphs`, which is slow to import."""
+"""Groups of ONNX operators, and what a node's name tells. Unlike `graphs`, this module is quick to import."""
 
 import re
 
@@ -20,7 +20,7 @@ def module_of(node_name: str | None) -> str | None:
 
 
 def before_repairs(node_name: str) -> str:
-    """The node that a repair's node stands for: `/Sqrt` for `/Sqrt_Mul2`."""
+    """The name of the original node, given that of one that a repair made from it: `/Sqrt` for `/Sqrt_Mul2`."""
     return re.sub(r"(_[A-Z][A-Za-z]*\d+)+$", "", node_name)
 
 

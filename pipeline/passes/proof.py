@@ -1,4 +1,4 @@
-"""Applying repairs, and proving on the user's samples that they leave the model as it was."""
+"""Applying graph passes, and checking on the user's samples that the outputs stay the same."""
 
 import traceback
 from collections import defaultdict
@@ -38,7 +38,7 @@ class Proof:
         self._references = [Reference(outputs, places, labels, kinds, names[size]) for size, places in by_size.items()]
 
     def change_in(self, repaired: ir.Model) -> str | None:
-        """How the repaired graph differs from the given one, if it does."""
+        """A sentence that says how the repaired graph's outputs differ from the original's, or None if they agree."""
         try:
             outputs = self._run(repaired, "repaired.bin")
         except Exception as error:  # ONNX Runtime has a class for each of its codes
@@ -63,7 +63,7 @@ class Proof:
 def repair(
     load: Callable[[], ir.Model], passes: Mapping[str, GraphPass], prove: Callable[[ir.Model], Proof] | None
 ) -> tuple[ir.Model, list[str], dict[str, str]]:
-    """The repaired model, the passes that it took, and those that were left out, each with what it changed.
+    """Returns the repaired model, the passes that were applied, and by name why any others were left out.
 
     `load` gives a new copy of the graph. The passes are proved together, and one by one only if that fails.
     """

@@ -16,12 +16,15 @@ def random_nodes(model: ir.Model) -> list[ir.Node]:
 
 
 def plain_draws(model: ir.Model) -> list[tuple[ir.Node, str]]:
-    """Those that an input can stand in for, each with "normal" or "uniform"."""
+    """The random nodes that an input can replace, each with its distribution: "normal" or "uniform"."""
     return [(node, "normal" if "Normal" in node.op_type else "uniform") for node in nodes(model, *_DRAWS)]
 
 
 def feed_draws(model: ir.Model, ports: Sequence[Port], shapes: Sequence[tuple[int, ...]]) -> ir.Model:
-    """Adds an input for each plain draw, whose shape on one sample is in `shapes`. A larger input gives its start."""
+    """Replaces each of `plain_draws` by a new input.
+
+    `shapes` holds each draw's shape on one sample. Of an input that is larger than its draw, the first values are used.
+    """
     for (node, kind), port, shape in zip(plain_draws(model), ports, shapes, strict=True):
         edit, value = Edit(node), ir.val(port.name, ir.DataType.FLOAT, ir.Shape(port.shape))
         model.graph.inputs.append(value)

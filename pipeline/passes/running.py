@@ -1,4 +1,4 @@
-"""Running a graph that is in memory with ONNX Runtime, as it is written."""
+"""Running an in-memory graph with ONNX Runtime, without its optimisations."""
 
 import numpy as np
 import onnx_ir as ir

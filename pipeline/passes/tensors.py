@@ -7,11 +7,11 @@ import numpy as np
 import onnx_ir as ir
 
 from paritygate.pipeline._support.arrays import Array
-from paritygate.pipeline.passes.folding import settle
+from paritygate.pipeline.passes.folding import fold_node
 from paritygate.pipeline.passes.graphs import Edit, attribute, constant, nodes, static_shape
 
 FLOAT, INT64, BOOL = ir.DataType.FLOAT, ir.DataType.INT64, ir.DataType.BOOL
-Operand: TypeAlias = "Tensor | Array | float | None"  # a plain number takes the type of the tensor beside it
+Operand: TypeAlias = "Tensor | Array | float | None"  # a plain number takes the type of the other operand
 Lowering: TypeAlias = "Callable[[Call], Tensor | Sequence[Tensor] | None]"  # None leaves the node as it is
 
 
@@ -69,12 +69,12 @@ class Call:
         return Tensor(self.edit.weight(np.array(array, order="C")), self)
 
     def op(self, op_type: str, *inputs: Operand, **attributes: Any) -> "Tensor":
-        return self.several(op_type, inputs, attributes, 1)[0]
+        return self.op_with_outputs(op_type, inputs, attributes, 1)[0]
 
-    def several(
+    def op_with_outputs(
         self, op_type: str, inputs: Sequence[Operand], attributes: Mapping[str, Any], count: int
     ) -> "list[Tensor]":
-        """Adds a node with `count` outputs. What is fixed is computed at once."""
+        """Adds a node with `count` outputs, and returns them. A node of constants is folded at once."""
         if op_type == "Concat":
             inputs = [one for one in inputs if not (isinstance(one, Tensor) and one.is_empty)] or inputs
         data = inputs[1:] if op_type == "Where" else inputs
@@ -84,7 +84,7 @@ class Call:
             for one in inputs
         ]
         node = self.edit.add_node(op_type, values, attributes, count)
-        return [Tensor(value, self) for value in settle(node, self.edit) or node.outputs]
+        return [Tensor(value, self) for value in fold_node(node, self.edit) or node.outputs]
 
     def join(self, pieces: "Sequence[Tensor]", axis: int) -> "Tensor":
         return pieces[0] if len(pieces) == 1 else self.op("Concat", *pieces, axis=axis % pieces[0].rank)
@@ -104,7 +104,7 @@ def _binary(op_type: str, reflected: bool = False) -> "Callable[[Tensor, Operand
 
 
 class Tensor:
-    """A value of the graph, with numpy's spelling for the operators that lowerings use most."""
+    """A value of the graph, with numpy's syntax for the operators that lowerings use most."""
 
     __array_ufunc__ = None  # so that `array * tensor` comes here
 
@@ -215,6 +215,6 @@ class Tensor:
         return self.apply("Where", if_true, if_false)
 
 
-def counting(length: int, axis: int, rank: int, dtype: Any = np.int64) -> Array:
-    """0, 1, 2 and so on along one axis of an array of that rank."""
+def arange_along(length: int, axis: int, rank: int, dtype: Any = np.int64) -> Array:
+    """`arange(length)`, shaped to lie along one axis of an array of that rank."""
     return np.arange(length, dtype=dtype).reshape([-1 if other == axis % rank else 1 for other in range(rank)])

@@ -31,7 +31,7 @@ class Windows:
 
     @property
     def taps(self) -> Array:
-        """The places that each window covers, count × kernel. Those in the padding are out of range."""
+        """The indices that each window covers, count × kernel. Those in the padding are out of range."""
         return np.arange(self.count)[:, None] * self.stride + np.arange(self.kernel) * self.dilation - self.before
 
     @property

@@ -8,7 +8,7 @@ from paritygate.pipeline._support.arrays import Arrays, Lazy
 from paritygate.pipeline.data.samples import Samples
 from paritygate.pipeline.data.tail import with_tail
 from paritygate.pipeline.passes.base import assumed
-from paritygate.pipeline.passes.cutting import before_a_slow_tail, crossing, end_at, tail_after
+from paritygate.pipeline.passes.cutting import cut_before_slow_top_k, end_at, live_tensors_after, tail_after
 from paritygate.pipeline.passes.folding import fold, settle_graph
 from paritygate.pipeline.passes.graphs import SAMPLES_KEY, fix_inputs, load_graph, mark_layouts, save_graph
 from paritygate.pipeline.passes.proof import Proof, repair
@@ -31,10 +31,10 @@ class Worker:
             if tail:
                 outputs = end_at(model, tail.inputs)
             if request.up_to:
-                outputs = end_at(model, crossing(model, request.up_to))
+                outputs = end_at(model, live_tensors_after(model, request.up_to))
             if request.lowers:
                 model = settle_graph(model)
-                faster_cut = [] if outputs else before_a_slow_tail(model)
+                faster_cut = [] if outputs else cut_before_slow_top_k(model)
             mark_layouts(model, request.inputs)
             for value in [value for value in model.graph.inputs if not value.uses()]:
                 model.graph.inputs.remove(value)

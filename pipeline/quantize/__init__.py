@@ -1,1 +1,1 @@
-"""Deciding which layers of an int8 model stay in float."""
+"""paritygate's own int8 quantiser, and the search of `tune` for the layers to keep in float."""

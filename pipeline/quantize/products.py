@@ -8,13 +8,16 @@ import numpy as np
 import onnx_ir as ir
 
 from paritygate.pipeline._support.arrays import Array
-from paritygate.pipeline.backends.tables import is_worth_int8
+from paritygate.pipeline.backends.embeddings import is_worth_int8
 from paritygate.pipeline.passes.graphs import attribute, computed_from_inputs, constant, constant_input, nodes, operand
 
 
 @dataclass(frozen=True)
 class Product:
-    """`rows` is outputs × inputs. A convolution's inputs are its group's channels, each with all its taps."""
+    """A Conv, Gemm or MatMul with constant weights, as the matrix `rows` of outputs × inputs.
+
+    A convolution's inputs are its group's channels, each with all the taps of the kernel.
+    """
 
     node: ir.Node
     rows: Array
@@ -51,7 +54,7 @@ class Product:
 
     @property
     def next_bias(self) -> tuple[ir.Value, Array | None]:
-        """The layer's last value. A MatMul has its bias in the Add that follows, and that bias comes with it."""
+        """The layer's last value, with the bias if that is in an Add after a MatMul."""
         last = self.node.outputs[0]
         users = last.consumers()
         if self.node.op_type == "MatMul" and [one.op_type for one in users] == ["Add"] and not last.is_graph_output():
@@ -61,15 +64,15 @@ class Product:
         return last, None
 
     def by_group(self, rows: Array | None = None) -> Array:
-        """Groups × outputs × inputs."""
+        """The weights, or other `rows` of their shape, as groups × outputs × inputs."""
         return (self.rows if rows is None else rows).reshape(self.groups, -1, self.rows.shape[1])
 
     def by_column(self, by_channel: Array) -> Array:
-        """One value for each input channel, as groups × 1 × inputs."""
+        """Repeats a value for each input channel over its taps, as groups × 1 × inputs."""
         return np.repeat(by_channel, self.taps).reshape(self.groups, 1, -1)
 
     def patches(self, values: Array, count: int, random: np.random.Generator) -> Array:
-        """What it multiplies at up to `count` random places of one input: places × (channels × taps)."""
+        """Up to `count` random patches of one input, as patches × (channels × taps)."""
         if not self.kernel:
             rows = values.reshape(-1, values.shape[-1])
             return rows[random.permutation(len(rows))[:count]]
@@ -88,7 +91,7 @@ class Product:
 
 
 def find_products(model: ir.Model) -> Iterator[Product]:
-    """In the graph's order. Only float weights and an input that depends on the data count."""
+    """The graph's products in order: those with float weights, and an input that is not constant."""
     varying = computed_from_inputs(model)
     for node in nodes(model, "Conv", "Gemm", "MatMul"):
         weights = constant_input(node, 1)

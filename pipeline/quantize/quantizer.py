@@ -1,4 +1,4 @@
-"""The one quantiser: it decides on the ONNX graph, for whichever runtime's kernels it is told of."""
+"""paritygate's own quantiser. It works on the ONNX graph, and a backend's `Kernels` say what int8 may do."""
 
 import pickle
 from dataclasses import replace
@@ -13,19 +13,19 @@ from paritygate.pipeline.backends.int8 import Decisions, Kernels
 from paritygate.pipeline.places.base import Runnable
 from paritygate.pipeline.places.cpu import Cpu
 from paritygate.pipeline.places.session import Session
-from paritygate.pipeline.quantize.choosing import choose
+from paritygate.pipeline.quantize.float_layers import without_float_layers
 
 if TYPE_CHECKING:
-    from paritygate.pipeline.quantize.deciding_worker import Worker
+    from paritygate.pipeline.quantize.calibration_worker import Worker
 
 CLIPPING_SAMPLES = 128
 
 
 def with_decisions(backend: Backend, source: Source, calibration: Calibration) -> Calibration:
-    """The calibration with what the backend is to write. One for a vendor's own quantiser stays as it is."""
+    """Adds the int8 layers to the calibration, unless its method is one of a vendor's own quantiser."""
     if (kernels := backend.kernels(calibration.method)) is None:
         return calibration
-    decisions = choose(possible_layers(source, calibration, kernels), calibration.keep_float)
+    decisions = without_float_layers(possible_layers(source, calibration, kernels), calibration.keep_float)
     if backend.reads_decisions:
         return replace(calibration, decisions=decisions)
     with _open(source, calibration.graph) as session:
@@ -47,7 +47,7 @@ def with_int8_tables(source: Source) -> Source:
 
 
 def possible_layers(source: Source, calibration: Calibration, kernels: Kernels) -> Decisions:
-    """Every layer as it would be in int8. That is kept in the scratch folder, since a source may be built often."""
+    """Every layer as it would be in int8. The result is cached, since `tune` builds from one source many times."""
     kept, samples = source.workspace.scratch / f"decisions-{calibration.method}.pickle", calibration.samples
     if kept.exists():
         return pickle.loads(kept.read_bytes())
@@ -66,10 +66,10 @@ def possible_layers(source: Source, calibration: Calibration, kernels: Kernels) 
 
 
 def _open(source: Source, exported: Path) -> "Session[Worker]":
-    """Traced TorchScript has the weights of the exported graph, so that stands in for it."""
+    """Starts the quantiser on the source's graph, or on the `exported` one if the source is TorchScript."""
     graph, inputs = source.file if source.file.suffix == ".onnx" else exported, source.interface.inputs
     moved = [port.runtime_name for port in inputs if port.layout == "nhwc" and "channels_last_input" in source.repairs]
     model = Runnable(
-        "The quantiser", f"{__package__}.deciding_worker", [graph], source.interface, {"channels_first": moved}
+        "The quantiser", f"{__package__}.calibration_worker", [graph], source.interface, {"channels_first": moved}
     )
     return Cpu().open(model, source.workspace)

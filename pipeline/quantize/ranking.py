@@ -1,4 +1,4 @@
-"""Ranking layers by what int8 in each alone does to the gate's measures."""
+"""Ranking layers by how much of the gate's limits is used when each alone is in int8."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -15,7 +15,7 @@ from paritygate.pipeline.places.session import Session
 from paritygate.schemas.ports import Interface
 
 if TYPE_CHECKING:
-    from paritygate.pipeline.quantize.worker import Worker
+    from paritygate.pipeline.quantize.ranking_worker import Worker
 
 SAMPLES = 8
 FREE_SHARE = 0.03  # of the weights: below it, keeping a layer in float costs next to nothing
@@ -40,26 +40,26 @@ def rank_layers(
     interface: Interface,
     stored: Sequence[Arrays],
     indices: Sequence[int],
-    every_tensor: bool,
+    rounds_outputs: bool,
     harm_of: Callable[[Sequence[Arrays], Sequence[int]], float],
     deadline: float,
     workspace: Workspace,
 ) -> list[RankedLayer]:
-    """The layers most worth keeping in float first. When time runs short it goes on with fewer samples."""
+    """The graph's layers, those most worth keeping in float first. Short of time, it uses fewer samples."""
     settings = {"optimize": False, "scan_ranges": False}
     ranked, few = [], evenly(indices, SAMPLES)
-    model = Runnable("ONNX Runtime", f"{__package__}.worker", [graph], interface, settings)
+    model = Runnable("ONNX Runtime", f"{__package__}.ranking_worker", [graph], interface, settings)
     session: Session[Worker] = Cpu().open(model, workspace)
     with session:
         for index in few:
             session.remote.observe(stored[index])
-        layers = session.remote.layers(every_tensor)
+        layers = session.remote.layers(rounds_outputs)
         total = sum(size for _, size in layers) or 1
         # From the output backwards: if time runs out, the layers that are seen are those that matter most often.
         for nodes, size in counted(layers[::-1], "Ranking layers"):
             if (start := time.monotonic()) > deadline:
                 break
-            session.remote.quantize_only(nodes, every_tensor)
+            session.remote.quantize_only(nodes, rounds_outputs)
             ranked.append(RankedLayer(nodes, harm_of([session.run(stored[i]) for i in few], few), size / total))
             needed = (time.monotonic() - start) * (len(layers) - len(ranked))
             if len(ranked) > 1 and start + needed > deadline and len(few) > 3:

@@ -1,4 +1,4 @@
-"""Rounding weights by their effect on the layer's output: later weights make up for each one's error, as in GPTQ."""
+"""Rounding weights as GPTQ does: later weights make up for each one's error in the layer's output."""
 
 from collections.abc import Sequence
 

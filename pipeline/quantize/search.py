@@ -1,4 +1,4 @@
-"""The search: a calibration method, then the fewest layers in float that pass with room to spare."""
+"""The search of `tune`: the best calibration method, then the fewest float layers that pass with a margin."""
 
 import time
 from collections.abc import Sequence
@@ -10,12 +10,12 @@ from paritygate.pipeline.backends.base import Backend
 from paritygate.pipeline.quantize.ranking import RankedLayer
 from paritygate.pipeline.quantize.results import Result, strain_of
 
-ROOM = 0.85  # of each limit, since the gate's samples are others
+GOAL = 0.85  # the share of each limit that may be used; it is below 1 since the gate has other samples
 CONFIRMATIONS = 3
 RANKING_SHARE, METHODS_SHARE = 0.3, 0.15  # of the budget
 MAX_FLOAT_SHARE = 0.75  # of the weights; past it the build is int8 in name only
 MAX_PRUNED = 6
-FAR = 3.0  # times the limits
+FAR_OFF = 3.0  # times the limits
 
 
 @dataclass(frozen=True)
@@ -59,10 +59,10 @@ class Search:
         if not self._attempt(method, []).size:
             return Tuning(before, None, before)
         layers = self._ranked(self._attempt(method, []), time.monotonic() + RANKING_SHARE * budget)
-        goal, failed = ROOM, before
+        goal, failed = GOAL, before
         for _ in range(CONFIRMATIONS):
             if failed.gate and failed.strain < 1:  # the search's samples are the easier ones, so it must aim lower
-                goal = min(goal, ROOM * failed.strain / strain_of(failed.gate))
+                goal = min(goal, GOAL * failed.strain / strain_of(failed.gate))
             if (found := self._fewest(method, layers, goal)) is None:
                 break
             if found.keep_float != failed.keep_float or found.method != failed.method:
@@ -75,7 +75,7 @@ class Search:
         return Tuning(before, None, min(tried, key=lambda result: result.strain), tried, not self._has_time())
 
     def _has_time(self) -> bool:
-        """For one more build, and the one that confirms it."""
+        """Whether there is time for one more build, and for the one that confirms it."""
         return time.monotonic() + 2.5 * self._builds.seconds < self._deadline
 
     def _attempt(self, method: str, layers: list[RankedLayer]) -> Result:
@@ -85,7 +85,10 @@ class Search:
         return self._tried[method, *nodes]
 
     def _best_method(self, current: str, until: float) -> str:
-        """One that is several times slower must be clearly better, since every later build pays for it."""
+        """Tries the methods until that time.
+
+        A much slower one must be clearly better, since later builds pay for it.
+        """
         backend, usual = self._builds.backend, self._builds.seconds
         strains = {current: self._attempt(current, []).strain}
         for method in self._builds.methods:
@@ -109,18 +112,21 @@ class Search:
         return affordable
 
     def _fewest(self, method: str, layers: list[RankedLayer], goal: float) -> Result | None:
-        """Raises the count until the goal is met, halves back, then drops layers that turn out not to matter."""
+        """The build with the fewest float layers that uses at most `goal` of the limits.
+
+        It doubles their number until the goal is met, bisects back, and then drops those that do not matter.
+        """
 
         def enough(kept: list[RankedLayer]) -> bool:
             result = self._attempt(method, kept)
-            return result.strain <= goal and result.tied_strain <= ROOM
+            return result.strain <= goal and result.tied_strain <= GOAL
 
         too_few, count = -1, 0
         while not enough(layers[:count]):
             if count == len(layers) or not self._has_time():  # settle for less: near-ties may be out of reach
                 passing = [result for result in self._tried.values() if result.strain <= 1 and not result.gate]
                 return min(passing, key=lambda one: (max(one.strain, goal), len(one.keep_float)), default=None)
-            far = self._attempt(method, layers[:count]).strain > FAR
+            far = self._attempt(method, layers[:count]).strain > FAR_OFF
             too_few, count = count, min(max((4 if far else 2) * count, 1), len(layers))
         while count - too_few > 1 and self._has_time():
             middle = (count + too_few) // 2

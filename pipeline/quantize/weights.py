@@ -1,4 +1,4 @@
-"""Where a graph's weights are."""
+"""Which operators hold a graph's float weights."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -8,7 +8,7 @@ from paritygate.pipeline.passes.graphs import attribute, constant, load_graph
 
 
 def float_bytes_by_operator(graph: Path, keep_float: Collection[str]) -> Counter[str]:
-    """Grouped convolutions, and the nodes of `keep_float`, count apart."""
+    """The bytes of float weights by operator. Grouped convolutions and the nodes of `keep_float` count apart."""
     held = Counter[str]()
     for node in load_graph(graph).graph:
         kind = "grouped Conv" if node.op_type == "Conv" and attribute(node, "group", 1) > 1 else node.op_type

@@ -6,7 +6,7 @@ import soundfile
 
 from paritygate import ToolError, UserError
 from paritygate.pipeline._support import extras
-from paritygate.pipeline.data.decode import read_sound
+from paritygate.pipeline.data.decode import read_audio
 from paritygate.pipeline.data.texts import read_texts
 
 PAIRS = [["who, then?", "café one"], ["why", "two"]]
@@ -107,13 +107,13 @@ def tone(rate):
 )
 def test_a_sound_reads_the_same_at_any_rate_depth_and_width(tmp_path, name, rate, channels, subtype):
     soundfile.write(tmp_path / name, np.tile(tone(rate)[:, None], channels), rate, subtype)
-    np.testing.assert_allclose(read_sound(tmp_path / name, 16000)[200:-200], tone(16000)[200:-200], atol=2e-3)
+    np.testing.assert_allclose(read_audio(tmp_path / name, 16000)[200:-200], tone(16000)[200:-200], atol=2e-3)
 
 
 def test_a_file_that_is_no_sound_and_a_missing_extra_are_named(tmp_path, monkeypatch):
     (tmp_path / "a.wav").write_text("<html>")
     with pytest.raises(UserError, match=r"a\.wav"):
-        read_sound(tmp_path / "a.wav", 16000)
+        read_audio(tmp_path / "a.wav", 16000)
     monkeypatch.setattr(extras, "find_spec", lambda name: name != "soxr")
     with pytest.raises(ToolError, match=r"pip install soxr.*`audio` extra"):
-        read_sound(tmp_path / "a.wav", 16000)
+        read_audio(tmp_path / "a.wav", 16000)

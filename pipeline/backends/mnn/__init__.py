@@ -1,0 +1,1 @@
+"""The backend for MNN, with its native converter and quantiser."""

@@ -9,7 +9,7 @@ from paritygate.pipeline._support.files import link
 from paritygate.pipeline._support.process.child import Child
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline.backends.base import UnsupportedOperators
-from paritygate.pipeline.backends.failures import patience_for, with_last_words
+from paritygate.pipeline.backends.failures import patience_for, with_last_error_line
 
 if TYPE_CHECKING:
     from paritygate.pipeline.backends.mnn.tools_worker import Worker
@@ -45,12 +45,12 @@ def convert(graph: Path, destination: Path, precision: str, options: dict[str, A
             child.remote.convert(arguments)
             if unsupported := re.search(r"These Op Not Support: (.*)", child.output()):
                 raise UnsupportedOperators(re.findall(r"ONNX::(\w+)", unsupported[1]) or [unsupported[1].strip()])
-            deliver(result, destination, "MNN's converter", workspace)
+            move_result(result, destination, "MNN's converter", workspace)
         except ToolError as error:
-            raise with_last_words(error, child.output()) from None
+            raise with_last_error_line(error, child.output()) from None
 
 
-def deliver(result: Path, destination: Path, tool: str, workspace: Workspace) -> None:
+def move_result(result: Path, destination: Path, tool: str, workspace: Workspace) -> None:
     """Moves a tool's result to `destination`, with a fixed UUID in the place of the random one.
 
     It raises ToolError if there is no result, since MNN's tools report success whatever happened.

@@ -62,7 +62,7 @@ class Operator:
 
     @property
     def type(self) -> str:
-        """Tells apart the operators that run different code."""
+        """A text that differs between operators that run different code."""
         function = self.parameter.scalar(0, "u1")[0] if self.code in _WITH_A_FUNCTION and self.kind else ""
         return f"{self.code}.{function}"
 
@@ -72,7 +72,7 @@ class Operator:
 
     @property
     def weights(self) -> int:
-        """How many a convolution has. MNN makes one of every product with fixed weights."""
+        """The number of a convolution's weights. MNN makes a convolution of every product with constant weights."""
         if self.kind != CONVOLUTION or not (common := self.parameter.child(0)):
             return 0
         fields = _KERNEL_X, _KERNEL_Y, _OUTPUT_COUNT, _INPUT_COUNT, _GROUPS

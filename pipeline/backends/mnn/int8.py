@@ -18,7 +18,7 @@ _OFF_A_LEVEL = 0.02
 
 
 def write_int8(graph: Path, destination: Path, options: dict[str, Any], workspace: Workspace) -> None:
-    """The weights that int8 holds exactly are stored so, and all others in fp16."""
+    """Converts the graph, storing in int8 the weights that int8 holds exactly, and all others in fp16."""
     in_float, in_int8, plan = (workspace.scratch / name for name in ("decided.mnn", "int8.mnn", "bits.json"))
     convert(graph, in_float, "fp32", options, workspace)
     convolutions = (one for one in Net(in_float.read_bytes()).operators() if one.kind == CONVOLUTION)

@@ -1,4 +1,4 @@
-"""How large a float model's tensors get over the calibration set, for the scales of MNN's own quantiser."""
+"""Histograms of a float model's tensors over the calibration set, for the scales of MNN's own quantiser."""
 
 import pickle
 from collections import defaultdict

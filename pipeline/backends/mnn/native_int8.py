@@ -9,7 +9,7 @@ from paritygate.pipeline._support.errors import ToolError
 from paritygate.pipeline._support.progress import counted
 from paritygate.pipeline.backends.base import Calibration, Source
 from paritygate.pipeline.backends.mnn import magnitudes, scales
-from paritygate.pipeline.backends.mnn.convert import deliver, tools_child
+from paritygate.pipeline.backends.mnn.convert import move_result, tools_child
 from paritygate.pipeline.backends.mnn.formats import Net
 from paritygate.pipeline.data.images import to_tensor
 from paritygate.pipeline.passes.graphs import load_graph
@@ -61,7 +61,7 @@ def _run_quantizer(source: Source, float_model: Path, destination: Path, calibra
         except ToolError as error:
             reason = f"{error.reason} in its {calibration.method.upper()} pass. Use the method `dynamic`"
             raise ToolError(reason, source.workspace.log) from None
-    deliver(scratch / "quantized.mnn", destination, "MNN's quantiser", source.workspace)
+    move_result(scratch / "quantized.mnn", destination, "MNN's quantiser", source.workspace)
 
 
 def _write_samples(source: Source, calibration: Calibration, root: Path) -> None:

@@ -1,0 +1,1 @@
+"""The backend for ncnn, with pnnx as its converter."""

@@ -1,12 +1,15 @@
-"""Taking MultiHeadAttention apart. In int8 it would round the scores too, and have one scale for each whole input."""
+"""Splitting MultiHeadAttention into plain layers. In int8 it would round the scores, with one scale per input."""
 
 from typing import Any
 
 from paritygate.pipeline.backends.ncnn.formats import Layer, Weight
 
 
-def taken_apart(layer: Layer, shapes: dict[str, tuple[int, ...]]) -> list[Layer]:
-    """Its four projections as Gemm, and the attention between them; `shapes` gets their blobs. Others stay whole."""
+def split_attention(layer: Layer, shapes: dict[str, tuple[int, ...]]) -> list[Layer]:
+    """The four projections as Gemm layers, with the attention between them.
+
+    Their blobs are added to `shapes`. Any other layer is returned as it is.
+    """
     settings, parts = layer.settings, list[Layer]()
     if layer.type != "MultiHeadAttention" or settings.get("7", "0") != "0" or len(shapes.get(layer.inputs[0], ())) != 2:
         return [layer]

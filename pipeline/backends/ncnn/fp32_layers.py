@@ -20,22 +20,11 @@ FEATURE_MASK = "31"
 _NO_FP16, _NO_VULKAN = 7, 16  # on a GPU the layer goes to the CPU, since ncnn casts nothing between GPU layers
 _OPERATION, _SCALAR, _SCALING = "0", "2", ("2", "3", "8")  # BinaryOp's settings; Mul, Div and RDiv
 _WEIGHTS_LOST = 0.002  # rounding an ordinary weight loses a tenth of this
-_SURELY_LOUD = 0.01
+_SAFE_PEAK = 0.01
 # ncnn 20261020 has no fp16 code on Arm for these, so they get and give fp32.
 ALWAYS_FP32 = {
-    *(
-        "Input",
-        "MemoryData",
-        "Embed",
-        "Permute",
-        "Squeeze",
-        "ExpandDims",
-        "Tile",
-        "Flip",
-        "Reorg",
-        "CopyTo",
-        "DeepCopy",
-    ),
+    *("Input", "MemoryData", "Embed"),
+    *("Permute", "Squeeze", "ExpandDims", "Tile", "Flip", "Reorg", "CopyTo", "DeepCopy"),
     *("Reduction", "CumulativeSum", "Normalize", "Power", "Exp", "Log", "Softplus", "GLU", "CELU", "Shrink", "Einsum"),
     *("Convolution3D", "Pooling1D", "Pooling3D", "ConvolutionDepthWise1D", "Deconvolution1D", "Deconvolution3D"),
     *("DeformableConv2D", "Fold", "Unfold", "GridSample", "Spectrogram", "InverseSpectrogram"),
@@ -43,6 +32,7 @@ ALWAYS_FP32 = {
 
 
 def is_kept(layer: Layer) -> bool:
+    """Whether the layer is marked to stay in fp32."""
     return bool(int(layer.settings.get(FEATURE_MASK, 0)) & _NO_FP16)
 
 
@@ -64,7 +54,7 @@ def with_unfit_constants(layers: list[Layer]) -> set[str]:
 
 
 def _computed_with(layer: Layer) -> list[Weight]:
-    """An int8 layer's scales, which follow its bias, are never rounded."""
+    """The weights that fp16 arithmetic rounds. An int8 layer's scales, which follow its bias, are not."""
     return layer.weights[:2] if layer.weights and layer.weights[0].values.dtype == np.int8 else layer.weights
 
 
@@ -79,9 +69,9 @@ def with_faint_weights(layers: list[Layer]) -> set[str]:
 
 
 def survives_fp16(weights: Array) -> bool:
-    """False for weights that are too large for it, or nearly all too small."""
+    """Whether fp16 holds these weights: none overflows, and underflow loses little."""
     peak = finite_peak(weights)
-    return peak <= FP16_MAX and (peak > _SURELY_LOUD or relative_error(weights, in_fp16(weights)) <= _WEIGHTS_LOST)
+    return peak <= FP16_MAX and (peak > _SAFE_PEAK or relative_error(weights, in_fp16(weights)) <= _WEIGHTS_LOST)
 
 
 def _has_unfit_scalar(layer: Layer) -> bool:
@@ -95,15 +85,15 @@ def keep_in_fp32(layers: list[Layer], names: Collection[str]) -> list[Layer]:
     ncnn does not cast an fp16 blob back for such a layer, and crashes. It does for a layer that has no fp16 code, so a
     Power of 1 goes before each.
     """
-    result, whole = list[Layer](), set[str]()
+    result, in_fp32_blobs = list[Layer](), set[str]()
     for layer in layers:
         if layer.name in names:
             for position, blob in enumerate(layer.inputs):
-                if blob not in whole:
+                if blob not in in_fp32_blobs:
                     layer.inputs[position] = entry = f"{blob}_fp32_{position}"
                     result.append(Layer("Power", entry, [blob], [entry], {FEATURE_MASK: str(_NO_VULKAN)}))
             layer.settings[FEATURE_MASK] = str(int(layer.settings.get(FEATURE_MASK, 0)) | _NO_FP16 | _NO_VULKAN)
         if layer.name in names or not layer.inputs:
-            whole.update(layer.outputs)
+            in_fp32_blobs.update(layer.outputs)
         result.append(layer)
     return result

@@ -10,12 +10,12 @@ from dataclasses import replace
 import numpy as np
 
 from paritygate.pipeline._support.arrays import Array
+from paritygate.pipeline.backends.embeddings import levels_and_peaks
 from paritygate.pipeline.backends.fingerprints import fingerprint, signed_peaks
 from paritygate.pipeline.backends.int8 import Decisions, Int8Layer
-from paritygate.pipeline.backends.ncnn.attention import taken_apart
+from paritygate.pipeline.backends.ncnn.attention import split_attention
 from paritygate.pipeline.backends.ncnn.formats import Layer, Weight
 from paritygate.pipeline.backends.ncnn.fp32_layers import FEATURE_MASK
-from paritygate.pipeline.backends.tables import levels_and_peaks
 
 Shapes = dict[str, tuple[int, ...]]  # by blob, without the batch
 _CONVOLUTIONS = ("Convolution", "ConvolutionDepthWise")
@@ -31,7 +31,7 @@ _LARGEST_BIAS = 1000  # after the division by its row's factor; fp16 must hold i
 
 def write_int8(layers: list[Layer], decisions: Decisions, shapes: Shapes) -> list[Layer]:
     """The layers, with each product and embedding that was decided on in int8."""
-    layers = [part for layer in layers for part in taken_apart(layer, shapes)]
+    layers = [part for layer in layers for part in split_attention(layer, shapes)]
     matches = {layer.name: one for layer in layers if (one := _match(layer, decisions.layers))}
     producers = {blob: layer for layer in layers for blob in layer.outputs}
     folded = {one.name for one in layers if one.name in matches and _fold_gain(one, matches[one.name], producers)}
@@ -59,7 +59,7 @@ def _rows(layer: Layer) -> Array | None:
 
 
 def _match(layer: Layer, decided: Sequence[Int8Layer]) -> Int8Layer | None:
-    """pnnx renames every layer, so a node is found again by its weights. Shared weights may have other inputs."""
+    """The quantiser's decision for this layer, if just one fits. pnnx renames layers, so it is found by its weights."""
     if (rows := _rows(layer)) is None:
         return None
     own = fingerprint(rows)
@@ -133,7 +133,7 @@ def _scaled_input(layer: Layer, gain: Array, shift: float, shape: tuple[int, ...
 
 
 def _multiplied(name: str, source: str, result: str, factors: Array) -> list[Layer]:
-    """`factors` has as many axes as the blob, since ncnn would otherwise guess which they stand for."""
+    """Layers that multiply a blob by `factors`. Those have the blob's rank, or ncnn would guess their axes."""
     keys = ("0", "1", "11", "2") if factors.ndim == 4 else ("0", "1", "2")
     sizes = {key: str(length) for key, length in zip(keys, factors.shape[::-1], strict=False)}
     stored = Layer(
@@ -143,7 +143,7 @@ def _multiplied(name: str, source: str, result: str, factors: Array) -> list[Lay
 
 
 def _gemm(layer: Layer, levels: Array, steps: Array, bias: Array, rank: int) -> list[Layer]:
-    """Gemm has one scale for all its weights, so each output's own is a factor after it."""
+    """The layer as an int8 Gemm. That has one scale for all weights, so each output's own is a factor after it."""
     largest = steps.max()
     factors = np.maximum(steps / largest, np.maximum(np.abs(bias) / _LARGEST_BIAS, 1e-3))
     levels = np.round(levels * (steps / largest / factors).astype(np.float32)[:, None]).astype(np.int8)
@@ -160,7 +160,7 @@ def _gemm(layer: Layer, levels: Array, steps: Array, bias: Array, rank: int) -> 
 def _by_pixel(layer: Layer, levels: Array, steps: Array, bias: Array) -> list[Layer]:
     """A 1 × 1 convolution as Gemm, which finds a range for each pixel as it runs."""
     outputs, inputs = levels.shape
-    pixels, like, rows, sums, picture, scaled = (
+    pixels, like, rows, sums, image, scaled = (
         f"{layer.name}#{part}" for part in ("in", "like", "rows", "sums", "out", "step")
     )
     sizes = {
@@ -181,10 +181,10 @@ def _by_pixel(layer: Layer, levels: Array, steps: Array, bias: Array) -> list[La
         Layer("Split", pixels, layer.inputs, [pixels, like], {}),
         Layer("Reshape", rows, [pixels], [rows], {"0": "-1", "1": str(inputs)}),
         Layer("Gemm", layer.name, [rows], [sums], sizes, stored),
-        Layer("Reshape", picture, [sums, like], [picture], {"6": f'"1w,1h,{outputs}"'}),
-        Layer("Scale", scaled, [picture], [scaled], {"0": str(outputs), "1": "1"}, factors),
+        Layer("Reshape", image, [sums, like], [image], {"6": f'"1w,1h,{outputs}"'}),
+        Layer("Scale", scaled, [image], [scaled], {"0": str(outputs), "1": "1"}, factors),
     ]
-    return _ending_as(layer, layers)
+    return _with_activation(layer, layers)
 
 
 def _by_row(layer: Layer, levels: Array, steps: Array, bias: Array, rank: int) -> list[Layer]:
@@ -198,11 +198,11 @@ def _by_row(layer: Layer, levels: Array, steps: Array, bias: Array, rank: int) -
         Layer("Reshape", rows, layer.inputs, [rows], {"0": str(inputs), "1": "-1"}),
         *_gemm(gemm, levels, steps, bias, 2),
     ]
-    return _ending_as(layer, layers + [Layer("Reshape", flat, [product], [flat], {"0": "-1"})] * (rank == 1))
+    return _with_activation(layer, layers + [Layer("Reshape", flat, [product], [flat], {"0": "-1"})] * (rank == 1))
 
 
-def _ending_as(layer: Layer, layers: list[Layer]) -> list[Layer]:
-    """The layers that replace one, with its fused activation and its output."""
+def _with_activation(layer: Layer, layers: list[Layer]) -> list[Layer]:
+    """Gives the layers that replace `layer` its fused activation and its output."""
     if (activation := layer.settings.get(_ACTIVATION, "0")) != "0":
         values = layer.settings.get("-23310", "0").split(",")[1:] or layer.settings.get("10", "").split(",")
         settings = {str(key): value for key, value in enumerate(values) if value}

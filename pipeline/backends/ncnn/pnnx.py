@@ -10,7 +10,7 @@ from paritygate.pipeline._support.files import link
 from paritygate.pipeline._support.process.child import Child
 from paritygate.pipeline._support.process.spawn import run_program
 from paritygate.pipeline.backends.base import Source, UnsupportedOperators
-from paritygate.pipeline.backends.failures import patience_for, with_last_words
+from paritygate.pipeline.backends.failures import patience_for, with_last_error_line
 from paritygate.pipeline.backends.ncnn.formats import Layer, read_param, read_weights
 from paritygate.pipeline.data.ports import sized
 from paritygate.schemas.params import Size
@@ -41,9 +41,9 @@ def convert(source: Source, options: dict[str, Any], fp16: bool = False) -> tupl
             except ToolError as error:
                 if operators := _CRASHED_AT.findall(child.output()):
                     raise UnsupportedOperators(operators) from None
-                raise with_last_words(error, child.output()) from None
+                raise with_last_error_line(error, child.output()) from None
         if not all(file.exists() for file in (param, weights, script)):
-            raise with_last_words(ToolError("pnnx wrote no model", source.workspace.log), child.output())
+            raise with_last_error_line(ToolError("pnnx wrote no model", source.workspace.log), child.output())
         try:
             layers = read_param(param)
             # pnnx exits 0 with operators that ncnn lacks.

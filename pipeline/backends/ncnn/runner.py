@@ -33,7 +33,7 @@ class Model:
         for port in self.spec["inputs"]:
             array = inputs[port["name"]]
             if is_pixels(array, port):
-                array = in_layout(np.stack([normalize(picture, port["pixels"]) for picture in array]), port)
+                array = in_layout(np.stack([normalize(image, port["pixels"]) for image in array]), port)
             array = np.ascontiguousarray(array, port["dtype"])  # a Mat ignores strides, and does not own its array
             array = array.reshape(-1, *array.shape[-3:]) if is_joined(port) else array
             if extractor.input(port["runtime_name"], ncnn.Mat(array, batch_index=port["batch_index"]).clone()):
@@ -64,10 +64,10 @@ def is_joined(port: dict[str, Any]) -> bool:
     return port["batch_index"] == 233 and len(shape) > 4 and all(isinstance(length, int) for length in shape)
 
 
-def normalize(picture: Any, recipe: dict[str, Any]) -> Any:
+def normalize(image: Any, recipe: dict[str, Any]) -> Any:
     """The two calls that an application makes on RGB pixels."""
     conversion = {"rgb": "PIXEL_RGB", "bgr": "PIXEL_RGB2BGR", "gray": "PIXEL_GRAY"}[recipe["color"]]
-    picture = np.ascontiguousarray(picture)
-    mat = ncnn.Mat.from_pixels(picture, getattr(ncnn.Mat.PixelType, conversion), picture.shape[1], picture.shape[0])
+    image = np.ascontiguousarray(image)
+    mat = ncnn.Mat.from_pixels(image, getattr(ncnn.Mat.PixelType, conversion), image.shape[1], image.shape[0])
     mat.substract_mean_normalize(recipe["mean"], recipe["norm"])
-    return np.array(mat).reshape(-1, *picture.shape[:2]).transpose(1, 2, 0)
+    return np.array(mat).reshape(-1, *image.shape[:2]).transpose(1, 2, 0)

@@ -1,4 +1,4 @@
-"""How large a graph's tensors get on each sample, and how much work the sample is. A desktop CPU shows neither."""
+"""Measuring how large a graph's tensors get on each sample, and how much work the sample is."""
 
 from collections.abc import Iterable
 
@@ -30,9 +30,9 @@ class RangeScan:
             for node in self._graph
             if node.op_type not in _NO_NEW_VALUES and node.outputs[0].type == ir.TensorType(ir.DataType.FLOAT)
         ]
-        fast = list(filter(may_use_winograd, self._nodes))
-        watched = [node.outputs[0] for node in self._nodes] + [node.inputs[0] for node in fast]
-        self._growth = np.array([WINOGRAD_GROWTH if node in fast else 1 for node in self._nodes + fast])
+        winograd = list(filter(may_use_winograd, self._nodes))
+        watched = [node.outputs[0] for node in self._nodes] + [node.inputs[0] for node in winograd]
+        self._growth = np.array([WINOGRAD_GROWTH if node in winograd else 1 for node in self._nodes + winograd])
         self._extremes = [self._tap(kind, one, keepdims=0) for one in watched for kind in ("ReduceMin", "ReduceMax")]
         self._sizes = [self._tap("Size", node.outputs[0]) for node in self._nodes]
         self._rows = {node: self._tap("Shape", node.inputs[0]) for node in self._nodes if node.op_type == "MatMul"}
@@ -66,16 +66,16 @@ class RangeScan:
         never_zero = peaks[:, varies & (peaks.min(0) > 0)]
         quietest = (never_zero / never_zero.mean(0)).min(1, initial=1)
         by_run = zip(loudest, quietest, self._work, self._gaps, strict=True)
-        strains = [SampleLoad(loudest=a, quietest=b, work=c, gap=d) for a, b, c, d in by_run]
+        loads = [SampleLoad(loudest=a, quietest=b, work=c, gap=d) for a, b, c, d in by_run]
         return Ranges(
             constants=self._constants,
             activations={str(node.name): peak for node, peak in largest if peak > FP16_MAX},
-            samples=dict(zip(indices, strains, strict=False)),
+            samples=dict(zip(indices, loads, strict=False)),
         )
 
 
 def _gap(node: ir.Node, scores: Array) -> float:
-    """Between the last score that a top-k takes and the first that it leaves, as a share of the scores' size."""
+    """The gap between the last score that a top-k takes and the next, as a share of the largest score."""
     count = int(np.asarray(constant_input(node, 1)).item())
     ranked = np.sort(np.moveaxis(scores, attribute(node, "axis", -1), -1).astype(np.float64))
     edge = (ranked[..., ::-1] if attribute(node, "largest", 1) else ranked)[..., count - 1 : count + 1]

@@ -1,0 +1,1 @@
+"""The backend for Rockchip's NPUs, with rknn-toolkit2."""

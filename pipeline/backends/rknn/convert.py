@@ -11,7 +11,7 @@ from paritygate.pipeline._support.files import link
 from paritygate.pipeline._support.process.child import Child
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline.backends.base import Build, Calibration, Source, UnsupportedOperators
-from paritygate.pipeline.backends.failures import patience_for, with_last_words
+from paritygate.pipeline.backends.failures import patience_for, with_last_error_line
 from paritygate.pipeline.backends.rknn import crashing_rules
 from paritygate.pipeline.backends.rknn.environment import rknn_python
 from paritygate.pipeline.backends.rknn.simulator import SimulatorSession
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from paritygate.pipeline.backends.rknn.worker import Worker
 
 _CPU_LAYER = re.compile(r"^D RKNN: \[.*?\] \d+ +(\w+) +\S+ +CPU .*?(\S+) *$", re.MULTILINE)
-_HARMLESS = ("InputOperator", "OutputOperator", "Reshape", "Flatten", "Squeeze", "Unsqueeze")  # they compute nothing
+_NO_COMPUTE = ("InputOperator", "OutputOperator", "Reshape", "Flatten", "Squeeze", "Unsqueeze")
 _CUSTOM = re.compile(r"No lowering found for: (.*), node type")
 _UNSUPPORTED = re.compile(r"(?:No Op registered for|Unsupport(?:ed)? (?:CPU )?op:?) (\w+)")
 
@@ -40,7 +40,7 @@ def convert(
     """Writes the .rknn file, and returns a build whose session is the simulator. Rules that fail are switched off."""
     workspace, interface = source.workspace, device_interface(source.interface, job.app)
     if calibration and calibration.written:  # its QuantizeLinear pairs state all that is to be int8
-        job = job.model_copy(update={"options": crashing_rules.for_marked_graphs(job.options)})
+        job = job.model_copy(update={"options": crashing_rules.for_qdq_graphs(job.options)})
         source, calibration = replace(source, file=calibration.written), None
     graph = link(source.file, workspace.scratch / "model.onnx")
     config = {"target_platform": platform, **_normalization(interface), **job.options}
@@ -84,12 +84,12 @@ def device_interface(source: Interface, app: Mapping[str, App]) -> Interface:
             port.shape, port.layout, port.source_layout = [port.shape[axis] for axis in (0, 2, 3, 1)], "nhwc", "nchw"
         if port.pixels:
             own = app.get(port.name, App())
-            port.pixels.built_in = _only(own.mean, 0) and _only(own.norm, 1)
+            port.pixels.built_in = _all_equal(own.mean, 0) and _all_equal(own.norm, 1)
             port.dtype = "uint8" if port.pixels.built_in else port.dtype
     return result
 
 
-def _only(values: list[float] | float, value: float) -> bool:
+def _all_equal(values: list[float] | float, value: float) -> bool:
     return set(values if isinstance(values, list) else [values]) == {value}
 
 
@@ -106,7 +106,7 @@ def _normalization(interface: Interface) -> dict[str, Any]:
 
 
 def _cpu_warnings(log: str) -> list[str]:
-    layers = [name for kind, name in _CPU_LAYER.findall(log) if kind not in _HARMLESS]
+    layers = [name for kind, name in _CPU_LAYER.findall(log) if kind not in _NO_COMPUTE]
     layers = list(dict.fromkeys(layers))
     warnings = [f"RKNN places these operators on the CPU, which is slow: {some(layers, 12)}."] if layers else []
     if custom := list(dict.fromkeys(_CUSTOM.findall(log))):
@@ -118,4 +118,4 @@ def _cpu_warnings(log: str) -> list[str]:
 
 def _explained(error: ToolError, log: str) -> ToolError:
     operators = _UNSUPPORTED.findall(log)
-    return UnsupportedOperators(list(dict.fromkeys(operators))) if operators else with_last_words(error, log)
+    return UnsupportedOperators(list(dict.fromkeys(operators))) if operators else with_last_error_line(error, log)

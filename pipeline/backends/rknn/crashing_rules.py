@@ -19,7 +19,7 @@ def patience(otherwise: Patience | None) -> Patience:
 
 
 def learn(log: str, learnt: dict[str, list[str]], skipped: Collection[str]) -> bool:
-    """Adds to `learnt` the rules that the log blames, and returns whether any is new."""
+    """Adds the rules that the log blames to `learnt`, and returns whether any is new."""
     known = learnt.get(OPTION, [])
     new = [rule for advice in _ADVICE.findall(log) for rule in re.findall(r"\w+", advice)]
     new += [last[1]] if (last := _APPLIED.match(log.rstrip().rpartition("\n")[2])) else []
@@ -34,7 +34,7 @@ def configured(config: dict[str, Any], learnt: dict[str, list[str]]) -> dict[str
     return config | {OPTION: [*config.get(OPTION, []), *learnt[OPTION]]} if OPTION in learnt else config
 
 
-def for_marked_graphs(options: dict[str, Any]) -> dict[str, Any]:
+def for_qdq_graphs(options: dict[str, Any]) -> dict[str, Any]:
     """In a graph with QuantizeLinear pairs, one rule crashes a later step, so the log never names it.
 
     It splits a convolution with a large stride, such as a ViT's first. Without it, that still runs on the NPU.

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 MAX_EXPOSED = 150
 DISTURBED_ABOVE = 0.05
 _LAYERS = {"Conv", "ConvTranspose", "Gemm", "LayerNormalization", "Relu", "Resize"}
-_MARKS = {"QuantizeLinear", "DequantizeLinear"}
+_QDQ = {"QuantizeLinear", "DequantizeLinear"}
 
 
 class SimulatorSession(Session):
@@ -39,7 +39,7 @@ class SimulatorSession(Session):
         model = infer_shapes(load_graph(self.source.file))
         own = {value: port.name for value, port in zip(model.graph.outputs, self.interface.outputs, strict=True)}
         extra = evenly(
-            [value for value in computed_from_inputs(model) if value not in own and _is_worth(value, wanted)],
+            [value for value in computed_from_inputs(model) if value not in own and _is_worth_exposing(value, wanted)],
             MAX_EXPOSED,
         )
         model.graph.outputs.extend(extra)
@@ -61,11 +61,11 @@ class SimulatorSession(Session):
         return blobs, with_tail(self.interface.model_dump(), {name: values[name] for name in own.values()})
 
 
-def _is_worth(value: "ir.Value", wanted: Callable[["ir.Node"], bool]) -> bool:
-    """Leaves out mere moves, and what the NPU fuses with its activation, so that the build changes little."""
+def _is_worth_exposing(value: "ir.Value", wanted: Callable[["ir.Node"], bool]) -> bool:
+    """False for mere moves and for what the NPU fuses with its activation, so that the build changes little."""
     node, users = value.producer(), [user.op_type for user in value.consumers()]
     computes = node is not None and node.op_type not in MOVES and wanted(node)
-    if node and _MARKS.intersection([node.op_type, *users]):  # rknn-toolkit2 2.5 fails on an output at such a pair
+    if node and _QDQ.intersection([node.op_type, *users]):  # rknn-toolkit2 2.5 fails on an output at such a pair
         return False
     return (
         computes

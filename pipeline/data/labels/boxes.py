@@ -126,7 +126,7 @@ def _fits_an_outline(row: list[float]) -> bool:
 
 
 def _yolo_box(where: str, category: int, values: list[float]) -> LabelledBox:
-    """From a box, perhaps with a confidence, or around an outline."""
+    """The box of one row, which holds a box, perhaps with a confidence, or an outline."""
     if len(values) > 5 and len(values) % 2:
         raise UserError(f"{where} {_NO_BOX}")
     if not all(abs(value) <= _OVERHANG for value in values):

@@ -1,4 +1,4 @@
-"""Which sample a name in a file of labels means."""
+"""Matching the names in a file of labels to the samples."""
 
 import re
 import unicodedata
@@ -7,16 +7,16 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 from paritygate.pipeline._support.errors import UserError
-from paritygate.pipeline.data.listing import ARRAY_SUFFIXES, IMAGE_SUFFIXES, SOUND_SUFFIXES
+from paritygate.pipeline.data.listing import ARRAY_SUFFIXES, AUDIO_SUFFIXES, IMAGE_SUFFIXES
 
-_SUFFIXES = IMAGE_SUFFIXES | ARRAY_SUFFIXES | SOUND_SUFFIXES | {".txt"}
+_SUFFIXES = IMAGE_SUFFIXES | ARRAY_SUFFIXES | AUDIO_SUFFIXES | {".txt"}
 _ROW = re.compile(r"(.*)\[(\d+)\]")  # of a stacked array, as in values.npy[3]
 _MASK_ENDING = re.compile(r"[_.-](masks?|labels?|seg|gt)$")
 Fit = tuple[int, bool, bool]  # the parts that agree, then whether the suffix does, and the letter case
 
 
 class _Name:
-    """A path from its end: without the suffix, the letter case and leading zeros, which spreadsheets lose."""
+    """A path's parts from last to first, without suffix, letter case or leading zeros, which spreadsheets lose."""
 
     def __init__(self, text: str, of_a_mask: bool = False) -> None:
         row = _ROW.fullmatch(text)

@@ -11,7 +11,7 @@ from paritygate.pipeline.data.labels.masks import read_mask
 from paritygate.pipeline.data.labels.matching import match_names, sample_test, unmatched
 from paritygate.pipeline.data.labels.names import read_names
 from paritygate.pipeline.data.labels.tables import array_labels, table_labels
-from paritygate.pipeline.data.listing import ARRAY_SUFFIXES, LEFTOVERS, set_files
+from paritygate.pipeline.data.listing import ARRAY_SUFFIXES, IGNORED_PREFIXES, set_files
 from paritygate.pipeline.data.saved import load_arrays
 from paritygate.schemas.params import Output
 from paritygate.schemas.records import Label, Labels, SampleIndex, Truth
@@ -59,12 +59,12 @@ def _as_written(path: Path, name: str, settings: Output, index: SampleIndex) -> 
 
 
 def _subfolders(folder: Path, kind: str) -> Truth:
-    """They are sorted as torchvision's ImageFolder sorts them."""
+    """Labels from a subfolder for each class. The classes are sorted as by torchvision's ImageFolder."""
     files = [file.relative_to(folder) for file in set_files(folder)]
     labels = {file.as_posix(): Label(values=[file.parts[0]]) for file in files if len(file.parts) > 1}
     if not labels or kind not in ("classes", "labels", "embedding"):
         raise UserError(f"{folder} is not a folder with a subfolder for each class. Give a CSV of `file,label`.")
-    found = sorted(one.name for one in folder.iterdir() if one.is_dir() and not one.name.startswith(LEFTOVERS))
+    found = sorted(one.name for one in folder.iterdir() if one.is_dir() and not one.name.startswith(IGNORED_PREFIXES))
     return Truth(found=found, labels=labels)
 
 

@@ -8,7 +8,7 @@ from paritygate.pipeline._support.arrays import Array
 from paritygate.pipeline._support.errors import UserError
 from paritygate.pipeline.data.labels.files import read_limited
 from paritygate.pipeline.data.labels.matching import has_suffix
-from paritygate.pipeline.data.tables import TOP, Columns, Table, cell_at, is_number, plain, read_table
+from paritygate.pipeline.data.tables import HEADER_ROWS, Columns, Table, canonical, cell_at, is_number, read_table
 from paritygate.schemas.records import Label, Truth
 
 # The titles that the manual gives a meaning. Any others are told by what they hold, or are named in `columns`.
@@ -32,18 +32,18 @@ def table_labels(path: Path, kind: str, columns: Columns, key: str, is_sample: I
         raise UserError(f"{path} needs two columns, as in `file,label`: each sample's name, and its truth.")
     table.start_below_titles(columns, key)
     if not table.titles:
-        _take_off_header(table, is_sample)
+        _remove_header(table, is_sample)
     if not table.rows:
         return Truth()
     if columns:
-        file, *values = table.places(columns, key)
+        file, *values = table.positions(columns, key)
         groups = [values.pop()] if kind == "ranking" and values[1:] else []
         if values[1:] and not _is_one_hot(table, kind, values):
             raise UserError(f"{key}: name two columns, the sample's and the truth's.")
     else:
-        file = _sample_place(table, key, is_sample)
+        file = _sample_column(table, key, is_sample)
         groups = [at for at in table.titled(_GROUP) if at != file] if kind == "ranking" else []
-        values = _truth_places(table, kind, key, file, groups)
+        values = _truth_columns(table, kind, key, file, groups)
     is_one_hot = _is_one_hot(table, kind, values)
     truth = Truth(names=[table.titles[at] for at in values] if is_one_hot else [])
     for line, cells in table.rows:
@@ -62,13 +62,13 @@ def table_labels(path: Path, kind: str, columns: Columns, key: str, is_sample: I
     return truth
 
 
-def _take_off_header(table: Table, is_sample: IsSample) -> None:
+def _remove_header(table: Table, is_sample: IsSample) -> None:
     """A header is a row of words above the first row that names a file or a sample. What is above it is a title."""
-    top = [[cell.strip() for cell in cells if cell.strip()] for _, cells in table.rows[:TOP]]
+    top = [[cell.strip() for cell in cells if cell.strip()] for _, cells in table.rows[:HEADER_ROWS]]
     named = next((at for at, cells in enumerate(top) if any(map(has_suffix, cells))), None)
     matched = next((at for at, cells in enumerate(top) if any(map(is_sample, cells))), len(top))
     above = {at: cells for at, cells in enumerate(top[:named]) if cells[1:]}
-    known = [at for at, cells in above.items() if set(map(plain, cells)) & {*_FILE, *_LABEL} and at <= matched]
+    known = [at for at, cells in above.items() if set(map(canonical, cells)) & {*_FILE, *_LABEL} and at <= matched]
     words = [at for at, cells in above.items() if not any(map(is_number, cells[:2])) and at < matched]
     if headers := known or words:  # with no suffix to go by, the later ones may be rows of other samples
         table.start_below(headers[0 if named is None else -1])
@@ -76,22 +76,22 @@ def _take_off_header(table: Table, is_sample: IsSample) -> None:
         del table.rows[: min([matched % len(top), *above]) if named is None else min(named, matched)]
 
 
-def _sample_place(table: Table, key: str, is_sample: IsSample) -> int:
+def _sample_column(table: Table, key: str, is_sample: IsSample) -> int:
     """The column that names the samples. Ids and class numbers may match samples' names too, so suffixes come first."""
-    places = sorted({0, *table.filled})
-    names = {at: set(table.column(at)) for at in places}
+    positions = sorted({0, *table.filled})
+    names = {at: set(table.column(at)) for at in positions}
     fits = {at: (any(map(has_suffix, own)), sum(map(is_sample, own))) for at, own in names.items()}
     fits = {at: fit for at, fit in fits.items() if fit[1]} or fits
     best = [at for at, fit in fits.items() if fit == max(fits.values())]
     if len(titled := table.titled(_FILE)) == 1 and titled[0] in fits:
         return titled[0]
     best = [at for at in best if at not in table.titled(_LABEL)] or best
-    if best[1:] and len(places) > 2 and fits[best[0]][1]:
-        raise table.unclear("which names the sample and which holds the truth", key, [best[0], places[-1]])
+    if best[1:] and len(positions) > 2 and fits[best[0]][1]:
+        raise table.unclear("which names the sample and which holds the truth", key, [best[0], positions[-1]])
     return best[0]
 
 
-def _truth_places(table: Table, kind: str, key: str, file: int, groups: list[int]) -> list[int]:
+def _truth_columns(table: Table, kind: str, key: str, file: int, groups: list[int]) -> list[int]:
     others = [at for at in table.filled if at not in (file, *groups)]
     if table.titles:
         titled = [at for at in table.titled([*_LABEL, _TRUTH.get(kind, "label")]) if at in others]
@@ -108,9 +108,9 @@ def _truth_places(table: Table, kind: str, key: str, file: int, groups: list[int
     return others or [int(not file)]
 
 
-def _is_one_hot(table: Table, kind: str, places: list[int]) -> bool:
-    flags = (_flag(cell) in _YES + _NO for at in places for cell in table.column(at))
-    return bool(table.titles and places[1:]) and kind in ("classes", "labels") and all(flags)
+def _is_one_hot(table: Table, kind: str, positions: list[int]) -> bool:
+    flags = (_flag(cell) in _YES + _NO for at in positions for cell in table.column(at))
+    return bool(table.titles and positions[1:]) and kind in ("classes", "labels") and all(flags)
 
 
 def _flag(cell: str) -> str:

@@ -29,13 +29,13 @@ def opencv_decode(path: Path, gray: bool) -> Array:
 
 
 def library_scale(antialias: bool, interpolation: str | None = None) -> Scale:
-    """Pillow's if antialiased, else OpenCV's."""
+    """A resizer: Pillow's if `antialias`, and otherwise OpenCV's."""
     own = {"antialias": antialias} | ({"interpolation": interpolation} if interpolation else {})
     return lambda pixels, width, height, resize: scale_pixels(pixels, width, height, resize | own)
 
 
 def child_scale(resize_in_child: Callable[[Array, int, int], Array]) -> Scale:
-    """From a worker's method that takes pixels with a channel axis, a width and a height."""
+    """A resizer that calls a worker's method, which takes pixels with a channel axis, a width and a height."""
 
     def scale(pixels: Array, width: int, height: int, resize: dict[str, Any]) -> Array:
         scaled = resize_in_child(pixels.reshape(*pixels.shape[:2], -1), width, height)

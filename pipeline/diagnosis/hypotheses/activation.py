@@ -21,6 +21,7 @@ def test(case: Case) -> Iterator[Finding]:
 
 
 def wrong_activation(expected: Array, got: Array, scales: Scales, part: Part) -> tuple[str, Evidence] | None:
+    """A phrase and the evidence for the activation whose absence or repetition best explains `got`, if any does."""
     found = []
     for name, function in _activations(expected.shape):
         if evidence := scales.pair(expected, got, expected, function(got), part):

@@ -1,4 +1,4 @@
-"""Red and blue have changed places."""
+"""Red and blue are swapped."""
 
 from collections.abc import Iterator
 from functools import partial

@@ -1,4 +1,4 @@
-"""Height and width have changed places."""
+"""Height and width are swapped."""
 
 from collections.abc import Iterator
 

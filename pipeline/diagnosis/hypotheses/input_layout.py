@@ -21,7 +21,7 @@ def test(case: Case) -> Iterator[Finding]:
                 change = on_input(port, partial(misread, order=order))
                 yield from try_changes(case, [change], "input_layout", f'Input "{port.name}": {mix_up}.', fix)
             if port.layout == "nhwc":
-                change = partial(_stored_last, name=port.name, order=order)
+                change = partial(_stored_nhwc, name=port.name, order=order)
                 message = f'Input "{port.name}": its NHWC bytes are read with the axes in the order {list(order)}.'
                 yield from try_changes(case, [change], "input_layout", message, fix)
 
@@ -34,5 +34,5 @@ def _read(image: Array, order: tuple[int, ...]) -> Array:
     return image.reshape([image.shape[axis] for axis in order]).transpose(np.argsort(order))
 
 
-def _stored_last(sample: Arrays, name: str, order: tuple[int, ...]) -> Arrays:
+def _stored_nhwc(sample: Arrays, name: str, order: tuple[int, ...]) -> Arrays:
     return sample | {name: _stored(sample[name], order)}

@@ -1,4 +1,4 @@
-"""Two inputs of one shape have changed places."""
+"""Two inputs of one shape are swapped."""
 
 from collections.abc import Iterator
 from functools import partial

@@ -17,10 +17,11 @@ def test(case: Case) -> Iterator[Finding]:
     broken = wrong and case.precision == "fp16" and wrong.figures.own_error > ROUNDING_AT_MOST
     fed_wrongly = wrong and wrong.figures is case.layers.figures[0] and wrong.figures.own_error > ALIKE
     if not fed_wrongly and case.lab and case.lab.float_error is not None and not broken:
-        yield lost(case, f"The same conversion passes in float, with error {case.lab.float_error:.2g}.")
+        yield loss(case, f"The same conversion passes in float, with error {case.lab.float_error:.2g}.")
 
 
-def lost(case: Case, evidence: str) -> Finding:
+def loss(case: Case, evidence: str) -> Finding:
+    """The finding `quantization`, with the layers that lose most. `evidence` is a sentence for its message."""
     ranked = sorted(case.layers.figures, key=lambda layer: -layer.own_error)[:LAYERS_NAMED]
     losses = ", ".join(f"{layer.node or layer.layer} ({layer.own_error:.2g})" for layer in ranked)
     message = f"Too much is lost in {case.precision}. {evidence}" + f" These layers lose most: {losses}." * bool(losses)

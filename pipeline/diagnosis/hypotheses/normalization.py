@@ -40,7 +40,7 @@ def test(case: Case) -> Iterator[Finding]:
 
 
 class _Fit:
-    """A `shift` is a gain and an offset per channel, on the tensor that the model should get."""
+    """Fits a `shift`, which is a gain and an offset for each channel, to the input that the model should get."""
 
     def __init__(self, case: Case, port: Port, channels: int) -> None:
         self.case, self.port, self.ones = case, port, np.ones(channels)

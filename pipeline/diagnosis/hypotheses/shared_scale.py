@@ -1,4 +1,4 @@
-"""Small values in one int8 tensor with large ones, whose step swallows them."""
+"""Small values share an int8 tensor with large ones, and its step rounds them away."""
 
 from collections.abc import Iterator
 

@@ -22,6 +22,8 @@ def test(case: Case) -> Iterator[Finding]:
 
 
 def wrong_axis(expected: Array, got: Array, scales: Scales) -> str | None:
+    """A phrase that names the wrong axis, if a softmax over another axis explains `got`."""
+
     def off(values: Array, axis: int) -> float:
         sums = values.sum(axis)[~masked.all(axis)]
         return rms(sums - 1) if sums.size and values.min() >= -0.01 else np.inf
@@ -42,7 +44,10 @@ def wrong_axis(expected: Array, got: Array, scales: Scales) -> str | None:
 
 
 def _over_other_axis(expected: Array, got: Array, right: int, used: int) -> Array:
-    """Probabilities give their logits but for one offset per row; the rows' sums in `got` settle those."""
+    """Predicts `got` as the softmax of the same logits over the axis `used`.
+
+    Probabilities give their logits up to one offset for each row, and the rows' sums in `got` fix those offsets.
+    """
     predicted, sums = expected + 1e-30, got.sum(right, keepdims=True) + 1e-30
     for _ in range(SCALING_STEPS if expected.size < 1e6 else 20):
         predicted = predicted * sums / predicted.sum(right, keepdims=True)

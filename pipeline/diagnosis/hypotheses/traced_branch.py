@@ -17,7 +17,7 @@ def test(case: Case) -> Iterator[Finding]:
     good = case.indices[int(np.argmin(case.errors))] if min(case.errors) <= case.scales.noise() else 0
     if good in case.indices and min(case.errors) > case.scales.noise():
         return
-    right, wrong = (lab.torch.remote.escapes(lab.samples[index]) for index in (good, case.chosen[0]))
+    right, wrong = (lab.torch.remote.python_reads(lab.samples[index]) for index in (good, case.chosen[0]))
     if differing := next(((one, other) for one, other in zip(right, wrong, strict=False) if one != other), None):
         (where, frozen), (_, needed) = differing
         labels, count = case.reference.labels, sum(error > case.scales.noise() for error in case.errors)

@@ -8,7 +8,7 @@ from paritygate.schemas.verdict import Cause
 
 
 def test(case: Case) -> Iterator[Finding]:
-    """The first sample was traced. Sizes are diagnosed in order, so in a case at another size, that one passed."""
+    """The model was traced on the first sample. Sizes are diagnosed in order, so the first size has passed."""
     if not (lab := case.lab) or not lab.may_be_traced:
         return
     traced, failing = lab.samples[0], lab.samples[case.chosen[0]]

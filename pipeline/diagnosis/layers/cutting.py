@@ -16,7 +16,7 @@ FED = "{}:given"
 
 
 class CutGraph:
-    """The graph at `path`, in which whatever reads a tensor of `given` gets that value, and not the computed one."""
+    """The graph at `path`, in which each node that reads a tensor of `given` gets that array instead."""
 
     def __init__(self, path: Path, inputs: Arrays, given: Arrays) -> None:
         self._model, self._given = load_graph(path), given

@@ -12,7 +12,7 @@ from paritygate.pipeline.places.blobs import Blob
 
 NOT_FINITE = 10.0  # stands for the error of NaN and infinity
 ALIKE = 0.35  # up to this error the values alone identify a tensor
-CLEARLY = 6.0  # times more accurate
+CLEARLY_BETTER = 6.0  # times more accurate
 MAX_HOPS = 12  # a fused layer, such as a LayerNorm, covers several nodes
 MAX_FUSED = 3
 _PROBES = 2048
@@ -34,7 +34,7 @@ def relative_error(expected: Array, got: Array) -> float:
     return min(error / (rms(expected) or rms(got) or 1.0), NOT_FINITE)
 
 
-class _Flow:
+class _Dataflow:
     """One model's tensors, without those that only copy or reshape another."""
 
     def __init__(self, blobs: list[Blob]) -> None:
@@ -52,16 +52,16 @@ class _Flow:
             self.original[blob.name], self.blobs[name], self.sources[name] = name, blob, sources
             for source in sources:
                 self._users[source].append(name)
-        self._places = {name: place for place, name in enumerate(self.blobs)}
+        self._positions = {name: position for position, name in enumerate(self.blobs)}
 
-    def after(self, names: list[str], hops: int, barred: Collection[str] = ()) -> dict[str, int]:
-        """What is computed from `names`, and in how many steps. A join is as far away as its longest branch."""
+    def after(self, names: list[str], hops: int, excluded: Collection[str] = ()) -> dict[str, int]:
+        """The tensors within `hops` steps after `names`, each with its distance along its longest branch."""
         found: dict[str, int] = {}
         for _ in range(hops):
             users = dict.fromkeys(user for name in names for user in self._users[name])
-            names = [name for name in users if name not in found and name not in barred]
+            names = [name for name in users if name not in found and name not in excluded]
             found |= dict.fromkeys(names, 0)
-        for name in sorted(found, key=self._places.__getitem__):
+        for name in sorted(found, key=self._positions.__getitem__):
             found[name] = 1 + max(found.get(source, 0) for source in self.sources[name])
         return found
 
@@ -70,57 +70,57 @@ class Matcher:
     """Given the graph's tensors for one sample, pairs each of a runtime's intermediates with the one it stands for."""
 
     def __init__(self, tensors: list[Blob]) -> None:
-        self._graph = _Flow(tensors)
+        self._graph = _Dataflow(tensors)
         self._inputs = [tensor.name for tensor in tensors if tensor.type == "Input"]
-        self._claimed = dict.fromkeys(self._inputs, 0.0)  # with the pair's error
-        self._passed = set(self._inputs)  # paired, or fused into a layer that is
+        self._paired = dict.fromkeys(self._inputs, 0.0)  # with the pair's error
+        self._covered = set(self._inputs)  # paired, or fused into a layer that is
         self._probes: dict[tuple[int, str], dict[str, Array]] = defaultdict(dict)
         self._masks: set[tuple[int, str]] = set()
         for name, tensor in self._graph.blobs.items():
             if _is_numeric(tensor) and np.abs(tensor.value).max() < _HUGE:
-                self._probes[_form(tensor)][name] = _probe(tensor.value)
+                self._probes[_size_and_kind(tensor)][name] = _probe(tensor.value)
             elif _is_numeric(tensor):
-                self._masks.add(_form(tensor))
+                self._masks.add(_size_and_kind(tensor))
 
     def match(self, blobs: list[Blob]) -> list[Match]:
-        runtime, matches, origins = _Flow(blobs), dict[str, Match](), dict[str, list[str]]()
+        runtime, matches, origins = _Dataflow(blobs), dict[str, Match](), dict[str, list[str]]()
         for own, blob in runtime.blobs.items():
             origins[own] = list(dict.fromkeys(name for source in runtime.sources[own] for name in origins[source]))
             if blob.type == "Input":
                 origins[own] = self._inputs
             elif _is_numeric(blob) and (name := self._counterpart(blob, origins[own])):
                 origins[own], tensor = [name], self._graph.blobs[name]
-                self._claimed[name] = relative_error(tensor.value, blob.value)
-                self._pass(name)
-                matches[name] = Match(blob, tensor, self._claimed[name])
+                self._paired[name] = relative_error(tensor.value, blob.value)
+                self._cover(name)
+                matches[name] = Match(blob, tensor, self._paired[name])
         return self._plausible(list(matches.values()), runtime)
 
-    def _pass(self, name: str) -> None:
+    def _cover(self, name: str) -> None:
         pending = [name]
         while pending:
-            if (name := pending.pop()) not in self._passed:
-                self._passed.add(name)
+            if (name := pending.pop()) not in self._covered:
+                self._covered.add(name)
                 pending += self._graph.sources[name]
 
     def _counterpart(self, blob: Blob, origins: list[str]) -> str | None:
-        if _form(blob) in self._masks and blob.value.min() <= -_MASKED:
+        if _size_and_kind(blob) in self._masks and blob.value.min() <= -_MASKED:
             return None
-        probe, probes = _probe(blob.value), self._probes[_form(blob)]
+        probe, probes = _probe(blob.value), self._probes[_size_and_kind(blob)]
         errors = {name: relative_error(other, probe) for name, other in probes.items()}
-        free = {name: error for name, error in errors.items() if name not in self._claimed}
-        best = min(errors, key=lambda name: (errors[name], name in self._claimed), default=None)
-        if best in self._claimed and errors[best] < min(ALIKE, min(free.values(), default=1) / 2):
+        free = {name: error for name, error in errors.items() if name not in self._paired}
+        best = min(errors, key=lambda name: (errors[name], name in self._paired), default=None)
+        if best in self._paired and errors[best] < min(ALIKE, min(free.values(), default=1) / 2):
             # A copy of a paired tensor, or the last step of an operator that the converter wrote as several.
             # Such a step removes none of the error that both inherit, so it need only be nearer.
-            return best if errors[best] < self._claimed[best] / (1 if origins == [best] else 2) else None
+            return best if errors[best] < self._paired[best] / (1 if origins == [best] else 2) else None
         if (named := self._graph.original.get(blob.name)) in free:  # it can hold the value after a fused activation
-            near = {named: 0} | self._graph.after([named], MAX_FUSED, self._passed)
+            near = {named: 0} | self._graph.after([named], MAX_FUSED, self._covered)
         else:
-            near = self._graph.after(origins, MAX_HOPS, self._passed)
+            near = self._graph.after(origins, MAX_HOPS, self._covered)
         near = {name: hops for name, hops in near.items() if name in free}
         choice = self._likeliest(near, free, {name for name in near if (probes[name] < 0).any() != (probe < 0).any()})
         anywhere = min(free, key=free.__getitem__, default=None)
-        if anywhere and free[anywhere] < ALIKE and (choice is None or free[anywhere] < free[choice] / CLEARLY):
+        if anywhere and free[anywhere] < ALIKE and (choice is None or free[anywhere] < free[choice] / CLEARLY_BETTER):
             return anywhere
         return choice
 
@@ -133,8 +133,8 @@ class Matcher:
         nearest = [name for name, hops in near.items() if hops <= least + (self._graph.blobs[name].type in ACTIVATIONS)]
         return min(nearest, key=lambda name: (name in other_signs, errors[name]))
 
-    def _plausible(self, matches: list[Match], runtime: _Flow) -> list[Match]:
-        """Drops a converter's own helper that was paired for its size alone: what is computed from it is sound."""
+    def _plausible(self, matches: list[Match], runtime: _Dataflow) -> list[Match]:
+        """Drops matches of a converter's helper tensors: they are far off, but their results are correct."""
         by_tensor = {match.tensor.name: match.error for match in matches}
         by_blob = {match.blob.name: match.error for match in matches}
         kept, noise = [], 5e-4
@@ -142,7 +142,7 @@ class Matcher:
             if match.error >= ALIKE:
                 later = [by_tensor.get(name, np.inf) for name in self._graph.after([match.tensor.name], MAX_HOPS)]
                 later += [by_blob.get(name, np.inf) for name in runtime.after([match.blob.name], MAX_HOPS)]
-                if min(later, default=np.inf) < min(min(match.error, 1.5) / CLEARLY, 4 * noise):
+                if min(later, default=np.inf) < min(min(match.error, 1.5) / CLEARLY_BETTER, 4 * noise):
                     continue
             kept.append(match)
             noise = max(noise, match.error)
@@ -158,7 +158,7 @@ def _is_numeric(blob: Blob) -> bool:
     return blob.value.dtype.kind in "fi" and blob.value.size > 1
 
 
-def _form(blob: Blob) -> tuple[int, str]:
+def _size_and_kind(blob: Blob) -> tuple[int, str]:
     return blob.value.size, blob.value.dtype.kind
 
 

@@ -27,8 +27,8 @@ if TYPE_CHECKING:
     from paritygate.pipeline.diagnosis.layers.cutting import CutGraph
 
 Effect = Literal["none", "mends", "disturbs"]  # of exposing the intermediates, on the outputs
-_OWN_NOISE = {"fp32": 5e-5, "fp16": 0.006, "int8": 0.2}  # the most that a sound layer adds
-_WINOGRAD_NOISE = 3e-4  # of a sound fp32 convolution; it is blamed only if nothing is clearly worse
+_OWN_NOISE = {"fp32": 5e-5, "fp16": 0.006, "int8": 0.2}  # the most that a correct layer adds
+_WINOGRAD_NOISE = 3e-4  # of a correct fp32 convolution; it is blamed only if nothing is clearly worse
 _STANDS_OUT = 4.0  # times the usual layer before it
 
 
@@ -85,7 +85,7 @@ def search_layers(lab: Lab, inputs: Arrays, precision: str, effect_of: Callable[
     if not graph or not source or not candidate:
         return LayerSearch()
     right, (wrong, outputs) = source.trace(inputs)[0], candidate.trace(inputs)
-    # With no sound graph, the candidate's own is the one that is cut, and PyTorch's values are fed to it.
+    # With no correct graph, the candidate's own is the one that is cut, and PyTorch's values are fed to it.
     tensors, blobs = (right, wrong + _as_blobs(outputs, wrong)) if lab.graph else (wrong, right)
     search = LayerSearch(makers={one.name: one.layer for one in tensors}, exposing=effect_of(outputs))
     if search.exposing != "none":

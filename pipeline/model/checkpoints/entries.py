@@ -8,14 +8,14 @@ from typing import Any
 import torch
 
 from paritygate.pipeline._support.errors import UserError, some
-from paritygate.pipeline.model.checkpoints.inert import StandIn
+from paritygate.pipeline.model.checkpoints.safe_pickle import Placeholder
 
 _TRAINING_STATE = re.compile(r"optim|sched|scaler|callbacks|loops|rng|random|metric|hyper_param", re.IGNORECASE)
 _MAX_DEPTH = 4
 
 
 def is_module(value: Any) -> bool:
-    return isinstance(value, torch.nn.Module) or (isinstance(value, StandIn) and value.is_module)
+    return isinstance(value, torch.nn.Module) or (isinstance(value, Placeholder) and value.is_module)
 
 
 def find_entries(value: Any, key: str = "", depth: int = 0) -> dict[str, Any]:
@@ -39,7 +39,7 @@ def find_entries(value: Any, key: str = "", depth: int = 0) -> dict[str, Any]:
 
 
 def choose_entry(loaded: Any, path: Path, weights_key: str | None) -> tuple[Any, str | None]:
-    """The entry to use, and what is left of `weights_key` to pick a prefix inside it."""
+    """The state dict or module that `weights_key` names, and the rest of that key as a prefix inside it."""
     entries = find_entries(loaded)
     if not entries:
         holds = "a lone tensor" if torch.is_tensor(loaded) else "no weights"

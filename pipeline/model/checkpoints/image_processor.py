@@ -1,4 +1,4 @@
-"""A Hugging Face folder's image processor: the recipe that does what it does, found and confirmed by running it."""
+"""Finding the `preprocess` recipe that equals a Hugging Face image processor, by running that on test images."""
 
 import json
 import math
@@ -29,7 +29,7 @@ Recipe = dict[str, Any]  # the keys of `preprocess`
 
 
 class ImageProcessor:
-    """Images are RGB or grey pixels, and tensors are channels × height × width."""
+    """A folder's processor. It takes RGB or grey pixels, and gives a tensor of channels × height × width."""
 
     def __init__(self, folder: Path, is_trusted: bool) -> None:
         require_loadable(folder, is_trusted)
@@ -123,34 +123,38 @@ class ImageProcessor:
 
     @cached_property
     def _tests(self) -> list[tuple[Array, Array]]:
-        """Noise, with its tensors. A run of widths one pixel apart meets every way of rounding a crop."""
+        """Noise images, each with the processor's tensor. Widths one pixel apart show how it rounds a crop."""
         side, random = max(self._size or [_SIDE]) * 3 // 2 + 1, np.random.default_rng(0)
         sizes = [(side // 3, side // 2), (side, side * 7 // 5), (side * 2 + 1, side)]
         sizes += [(side, side + more) for more in range(8 if self._size else 0)]
         return [(image := self._image(random.integers(0, 256, (*size, 3)), *size), self(image)) for size in sizes]
 
-    def _flat(self, color: Any) -> Array:
+    def _response_to(self, color: Any) -> Array:
         tensor = self(self._image(color))
         return tensor[:, tensor.shape[1] // 2 - 1, tensor.shape[2] // 2 - 1].astype(np.float64)
 
     @cached_property
     def _levels(self) -> tuple[Array, Array]:
         """For each channel, the value of black and the step for one grey level."""
-        black, white = self._flat(0), self._flat(255)
-        return (black, (white - black) / 255) if (white > black).all() else (0 * self._flat(0), np.ones(self.channels))
+        black, white = self._response_to(0), self._response_to(255)
+        return (
+            (black, (white - black) / 255)
+            if (white > black).all()
+            else (0 * self._response_to(0), np.ones(self.channels))
+        )
 
     @cached_property
     def _colors(self) -> Recipe:
         black, step = self._levels
         divide = 1 if (step > 0.25).all() else 255
         mean, std = ([round(float(one), 6) + 0.0 for one in own / divide] for own in (-black / step, 1 / step))
-        is_bgr = ((self._flat([255, 0, 0]) - black) / step).argmax() == 2
+        is_bgr = ((self._response_to([255, 0, 0]) - black) / step).argmax() == 2
         stated = {"color": "bgr" if is_bgr else "rgb", "divide": divide, "mean": mean, "std": std}
         usual = ["rgb", 255, [0] * self.channels, [1] * self.channels]
         return {key: value for (key, value), one in zip(stated.items(), usual, strict=True) if value != one}
 
     def _resizes(self, height: int, width: int) -> Iterator[Recipe]:
-        """Every resize that it could be, plainest first. A ramp shows how much of an image's width it keeps."""
+        """The resizes that it could be making, simplest first. A ramp image shows how much of the width it keeps."""
         black, step = self._levels
         ramp = self(self._image(np.arange(256)[:, None], 256, 256))[0, height // 2, width // 8 : width - width // 8]
         slope = np.polyfit(np.arange(len(ramp)), np.nan_to_num(ramp), 1)[0] / step[0]

@@ -12,8 +12,8 @@ from paritygate.pipeline._support.errors import UserError, some
 from paritygate.pipeline._support.user_code.loading import add_import_roots, blaming_user, load_function
 from paritygate.pipeline.model.checkpoints.entries import choose_entry, is_module
 from paritygate.pipeline.model.checkpoints.forms import form_of
-from paritygate.pipeline.model.checkpoints.inert import StandIn, load_inert
 from paritygate.pipeline.model.checkpoints.pretrained import load_pretrained
+from paritygate.pipeline.model.checkpoints.safe_pickle import Placeholder, load_without_code
 from paritygate.pipeline.model.checkpoints.weights import load_weights
 from paritygate.schemas.jobs import ExportJob
 
@@ -85,8 +85,8 @@ def read_checkpoint(path: Path, trust_pickle: bool) -> Any:
         with blaming_user(f"{path} cannot be unpickled"):
             return torch.load(path, map_location="cpu", weights_only=False)
     with blaming_user(f"{path} is damaged, or needs its pickled code to load. {_TRUST} Reading it gave"):
-        loaded = load_inert(path)
-    if isinstance(loaded, StandIn) and not loaded and not loaded.is_module:
+        loaded = load_without_code(path)
+    if isinstance(loaded, Placeholder) and not loaded and not loaded.is_module:
         raise UserError(f"{path} is pickled code ({loaded.origin}), which would run on loading. {_TRUST}")
     return loaded
 
@@ -103,7 +103,7 @@ def load_program(path: Path, trust_pickle: bool) -> torch.nn.Module:
 
 def _from_entry(job: ExportJob, path: Path) -> torch.nn.Module:
     entry, prefix = choose_entry(read_checkpoint(path, job.trust_pickle), path, job.weights_key)
-    if isinstance(entry, StandIn) and entry.is_module:
+    if isinstance(entry, Placeholder) and entry.is_module:
         raise UserError(f"{path} holds a pickled module ({entry.origin}), whose code would run on loading. {_TRUST}")
     if is_module(entry) and not job.build:
         return entry

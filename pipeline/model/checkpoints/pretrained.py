@@ -15,7 +15,7 @@ _FOR_TRAINING = ("masked_spec_embed", "mask_token")  # which published folders o
 
 
 def load_pretrained(folder: Path, is_trusted: bool) -> torch.nn.Module:
-    """In float32, with every weight that it needs. Nothing is fetched, and only a trusted folder's code runs."""
+    """The folder's model in float32, loaded strictly. Nothing is fetched, and only a trusted folder's code runs."""
     require_loadable(folder, is_trusted)
     import transformers
 

@@ -22,15 +22,15 @@ from paritygate.pipeline._support.pretrained import (
     settings_in,
 )
 from paritygate.pipeline._support.user_code.loading import blaming_user
-from paritygate.pipeline.data.decode import read_sound
+from paritygate.pipeline.data.decode import read_audio
 from paritygate.pipeline.data.inference import array_inputs
-from paritygate.pipeline.data.listing import SOUND_SUFFIXES, files_of_one_input, is_list_file, numbered_lines
+from paritygate.pipeline.data.listing import AUDIO_SUFFIXES, files_of_one_input, is_list_file, numbered_lines
 from paritygate.pipeline.data.tables import Columns, UnclearColumns
 from paritygate.pipeline.data.texts import read_texts
 from paritygate.pipeline.model.checkpoints.image_processor import ImageProcessor
 from paritygate.pipeline.model.checkpoints.pretrained import load_pretrained
 
-USUAL_TOKENS, USUAL_SECONDS = 128, 5  # with no samples to go by
+DEFAULT_TOKENS, DEFAULT_SECONDS = 128, 5  # with no samples to go by
 TOKEN_STEP = 16
 _TOKEN_INPUTS = ("input_ids", "attention_mask", "token_type_ids")
 Entry = dict[str, Any]
@@ -42,24 +42,25 @@ def describe_folder(folder: Path, calibration: Path | None, is_trusted: bool, co
     `question` asks for `columns`, where a file of text needs them.
     """
     model, config = load_pretrained(folder, is_trusted).eval(), settings_in(folder / CONFIG)
-    takes, options = list(inspect.signature(model.forward).parameters), loading_options(is_trusted)
-    if "decoder_input_ids" in takes and "pixel_mask" not in takes:
+    parameters, options = list(inspect.signature(model.forward).parameters), loading_options(is_trusted)
+    if "decoder_input_ids" in parameters and "pixel_mask" not in parameters:
         raise UserError(
             f"{folder} is an encoder with a decoder, which runs in a loop. Describe it with `parts` and `join`, "
             "as docs/streams.md does for Whisper."
         )
-    ways: dict[str, Callable[..., tuple[Entry, Entry]]] = {
+    # By the model's first input: the function that gives the entry's `inputs`, and an example of them.
+    modalities: dict[str, Callable[..., tuple[Entry, Entry]]] = {
         "input_ids": partial(_text, columns),
-        "pixel_values": _picture,
+        "pixel_values": _image,
+        **dict.fromkeys(["input_values", "input_features"], _audio),
     }
-    ways |= {"input_values": _sound, "input_features": _sound}
-    if len(found := [name for name in ways if name in takes]) != 1:
+    if len(found := [name for name in modalities if name in parameters]) != 1:
         raise UserError(
-            f"{folder} takes {' and '.join(found) or 'neither text, pictures nor sound'}. Run `paritygate init` alone, "
+            f"{folder} takes {' and '.join(found) or 'neither text, images nor audio'}. Run `paritygate init` alone, "
             "set `checkpoint` to the folder, and give a `prepare` function that returns the network to ship."
         )
     with blaming_user(f"The tokenizer or processor of {folder} cannot be loaded"):
-        entry, example = ways[found[0]](folder, calibration, takes, options)
+        entry, example = modalities[found[0]](folder, calibration, parameters, options)
     with blaming_user(f"{folder} fails on its own inputs"), torch.no_grad():
         returned = model(**example)
     outputs = {name: one for name, one in returned.items() if torch.is_tensor(one)}
@@ -67,67 +68,64 @@ def describe_folder(folder: Path, calibration: Path | None, is_trusted: bool, co
 
 
 def _text(
-    columns: Any, folder: Path, calibration: Path | None, takes: list[str], options: Entry
+    columns: Any, folder: Path, calibration: Path | None, parameters: list[str], options: Entry
 ) -> tuple[Entry, Entry]:
     from transformers import AutoTokenizer
 
     if not has_tokenizer(folder):
         raise UserError(f"{folder} has no tokenizer. Save one into it, with the tokenizer's save_pretrained.")
     tokenizer, question = AutoTokenizer.from_pretrained(folder, **options), None
-    names = [name for name in _TOKEN_INPUTS if name in takes and name in tokenizer.model_input_names]
+    names = [name for name in _TOKEN_INPUTS if name in parameters and name in tokenizer.model_input_names]
     if calibration and is_list_file(calibration) and not is_list_file(calibration, has_tokenizer=True):
         try:
-            rows = [texts for _, texts in read_texts(calibration, _stated(columns))]
+            rows = [texts for _, texts in read_texts(calibration, _valid_columns(columns))]
         except UnclearColumns as error:  # a whole line is about as long as any columns of it
             rows, question = [[line, ""] for _, line in numbered_lines(calibration)], str(error)
         cased = str.lower if settings_in(sentence_config(folder)).get("do_lower_case") else str
         prompt = default_prompt(folder) or ""
         lengths = [len(tokenizer(*map(cased, [prompt + first, *rest]))["input_ids"]) for first, *rest in rows]
-        length = min(_rounded_up(max(lengths, default=USUAL_TOKENS), TOKEN_STEP), longest_text(tokenizer, folder))
+        length = min(_rounded_up(max(lengths, default=DEFAULT_TOKENS), TOKEN_STEP), longest_text(tokenizer, folder))
     elif calibration and (arrays := array_inputs(calibration)):
         names, length = [name for name in names if name in arrays] or names, next(iter(arrays.values()))[0][-1]
     elif calibration:
         raise UserError(f"{calibration} is no file of text. Give one with a sentence, or a pair of them, on each line.")
     else:
-        length = USUAL_TOKENS
+        length = DEFAULT_TOKENS
     length = length if isinstance(length, int) else longest_text(tokenizer, folder)
     example = tokenizer("A short text.", return_tensors="pt")
     inputs = {name: {"shape": [1, "length"], "dtype": "int64"} for name in names}
     return {"inputs": inputs, "size": {"length": length}, "question": question}, {name: example[name] for name in names}
 
 
-def _stated(columns: Any) -> Columns:
-    """A wrong value is reported later, with the other settings."""
+def _valid_columns(columns: Any) -> Columns:
+    """The `columns` setting, or none if it is malformed. That is reported later, with the other settings."""
     is_valid = isinstance(columns, list | tuple) and all(isinstance(one, str | int) for one in columns)
     return columns[:2] if is_valid else ()
 
 
-def _picture(folder: Path, calibration: Path | None, takes: list[str], options: Entry) -> tuple[Entry, Entry]:
+def _image(folder: Path, calibration: Path | None, parameters: list[str], options: Entry) -> tuple[Entry, Entry]:
     if not has_image_processor(folder):
         raise UserError(f"{folder} has no {PROCESSOR}. Save it there, with the processor's save_pretrained.")
     settings = ImageProcessor(folder, options["trust_remote_code"]).settings
     return {"inputs": {"pixel_values": settings}, "size": None}, {"pixel_values": torch.zeros(settings["shape"])}
 
 
-def _sound(folder: Path, calibration: Path | None, takes: list[str], options: Entry) -> tuple[Entry, Entry]:
+def _audio(folder: Path, calibration: Path | None, parameters: list[str], options: Entry) -> tuple[Entry, Entry]:
     from transformers import AutoFeatureExtractor
 
-    extract, name = (
-        AutoFeatureExtractor.from_pretrained(folder, **options),
-        next(one for one in takes if "input" in one),
-    )
+    extract = AutoFeatureExtractor.from_pretrained(folder, **options)
+    name = next(one for one in parameters if "input" in one)
     rate = extract.sampling_rate
     files = files_of_one_input(calibration) if calibration else []
-    lengths = [len(read_sound(file, rate)) for file in files if file.suffix.lower() in SOUND_SUFFIXES]
+    lengths = [len(read_audio(file, rate)) for file in files if file.suffix.lower() in AUDIO_SUFFIXES]
     short, longest = (
         extract(torch.rand(length).numpy(), sampling_rate=rate, return_tensors="pt")[name]
-        for length in (rate // 2, _rounded_up(max(lengths, default=USUAL_SECONDS * rate), rate))
+        for length in (rate // 2, _rounded_up(max(lengths, default=DEFAULT_SECONDS * rate), rate))
     )
     pairs = list(zip(short.shape, longest.shape, strict=True))
     inputs = {name: {"shape": [one if one == other else "length" for one, other in pairs]}}
-    return {"inputs": inputs, "size": next(({"length": other} for one, other in pairs if one != other), None)}, {
-        name: short
-    }
+    size = next(({"length": other} for one, other in pairs if one != other), None)
+    return {"inputs": inputs, "size": size}, {name: short}
 
 
 def _rounded_up(number: int, step: int) -> int:
@@ -135,7 +133,7 @@ def _rounded_up(number: int, step: int) -> int:
 
 
 def _outputs(folder: Path, config: Entry, outputs: dict[str, torch.Tensor]) -> Entry:
-    """Those that an application reads, each with the kind that the model's head implies."""
+    """The `outputs` setting: those that an application reads, each with the kind that the model's head implies."""
     head, labels = next(iter(config.get("architectures") or ()), ""), list(config.get("id2label", {}).values())
     names = {"names": (folder / CONFIG).as_posix()} if labels and not str(labels[0]).startswith("LABEL_") else {}
     if "embedding" in outputs:

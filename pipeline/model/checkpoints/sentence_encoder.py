@@ -44,8 +44,8 @@ _KEYS: dict[str, tuple[set[str], dict[str, Any]]] = {
     "LayerNorm": ({"dimension"}, {}),
     "Dropout": ({"dropout"}, {}),
 }
-_BELOW_ANY_STATE = 1e4  # and within fp16
-_BY_HAND = "Give the folder's model.safetensors as `checkpoint`, with a `build` of your own."
+_MASK_PENALTY = 1e4  # more than any hidden state, and within fp16's range
+_FIX = "Give the folder's model.safetensors as `checkpoint`, with a `build` of your own."
 Step = tuple[str, Path, dict[str, Any]]  # a module's kind, its folder and its settings
 
 
@@ -60,13 +60,13 @@ def sentence_steps(folder: Path) -> list[Step]:
         if not found or found[1] not in expected or (path != folder and not at):
             raise UserError(
                 f"{listing} has the module {name}, where paritygate computes {some(expected)} of "
-                f"sentence-transformers. {_BY_HAND}"
+                f"sentence-transformers. {_FIX}"
             )
         file = path / CONFIG if at else sentence_config(folder)
         settings, (free, fixed) = settings_in(file), _KEYS[found[1]]
         for key, value in settings.items() if modules[1:] else ():
             if value and key not in free and value != fixed.get(key):
-                raise UserError(f"{file} sets `{key}` to {value}, which paritygate does not compute. {_BY_HAND}")
+                raise UserError(f"{file} sets `{key}` to {value}, which paritygate does not compute. {_FIX}")
         steps.append((found[1], path, settings))
     return steps[1:]
 
@@ -97,28 +97,28 @@ class SentenceEncoder(torch.nn.Module):
     ) -> dict[str, torch.Tensor]:
         types = {} if token_type_ids is None else {"token_type_ids": token_type_ids}
         states = self.transformer(input_ids=input_ids, attention_mask=attention_mask, **types).last_hidden_state
-        pooled = [self._pooled(way, states, attention_mask.unsqueeze(-1).float()) for way in self.pooling]
+        pooled = [self._pooled(mode, states, attention_mask.unsqueeze(-1).float()) for mode in self.pooling]
         embedding = self.head(torch.cat(pooled, 1) if pooled[1:] else pooled[0])
         return {"embedding": embedding[:, : self.dimensions] if self.dimensions else embedding}
 
-    def _pooled(self, way: str, states: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+    def _pooled(self, mode: str, states: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
         def after(count: Any) -> torch.Tensor:
             """1 for the text's tokens that follow the first `count`, and 0 for all else."""
             return mask * (mask.cumsum(1) - count).clamp(0, 1)
 
         kept = after(self.skipped) if self.skipped else mask
-        if way == "cls":
+        if mode == "cls":
             is_first = not self.skipped and not self.pads_left
             return states[:, 0] if is_first else (states * (kept - after(self.skipped + 1))).sum(1)
-        if way == "lasttoken":
+        if mode == "lasttoken":
             return (states * kept * after(mask.sum(1, keepdim=True) - 1)).sum(1)
-        if way == "max":
-            return (states + (kept - 1) * _BELOW_ANY_STATE).amax(1)
-        if way == "weightedmean":  # the weights are made small first, or their sum would overflow fp16
+        if mode == "max":
+            return (states + (kept - 1) * _MASK_PENALTY).amax(1)
+        if mode == "weightedmean":  # the weights are made small first, or their sum would overflow fp16
             weights = kept * mask.cumsum(1) / mask.sum(1, keepdim=True).clamp(min=1)
             return (states * weights).sum(1) / weights.sum(1).clamp(min=1)
         count = kept.sum(1).clamp(min=1)
-        return (states * kept).sum(1) / (count if way == "mean" else count.sqrt())
+        return (states * kept).sum(1) / (count if mode == "mean" else count.sqrt())
 
 
 class _Normalize(torch.nn.Module):
@@ -159,10 +159,10 @@ def _layer(kind: str, folder: Path, settings: dict[str, Any]) -> torch.nn.Module
 
 
 def _pooling(settings: dict[str, Any], folder: Path) -> list[str]:
-    stated = settings.get("pooling_mode") or [way for key, way in _POOLINGS.items() if settings.get(key)] or "mean"
-    ways = [stated] if isinstance(stated, str) else list(stated)
+    stated = settings.get("pooling_mode") or [mode for key, mode in _POOLINGS.items() if settings.get(key)] or "mean"
+    modes = [stated] if isinstance(stated, str) else list(stated)
     if not settings:
         raise UserError(f"{folder / CONFIG} is missing, so the pooling is not known. Fetch the whole folder.")
-    if not set(ways) <= set(_POOLINGS.values()):
-        raise UserError(f"{folder / CONFIG} sets `pooling_mode` to {some(ways)}, which is not known. {_BY_HAND}")
-    return ways
+    if not set(modes) <= set(_POOLINGS.values()):
+        raise UserError(f"{folder / CONFIG} sets `pooling_mode` to {some(modes)}, which is not known. {_FIX}")
+    return modes

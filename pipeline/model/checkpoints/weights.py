@@ -38,7 +38,7 @@ def load_weights(module: torch.nn.Module, weights: Weights, path: Path, prefix: 
 
 
 def _prefix(stored: Weights, expected: Weights, path: Path) -> str:
-    """What wrappers such as DataParallel or a LightningModule put before every key."""
+    """The prefix that a wrapper such as DataParallel or a LightningModule has put before every key."""
     votes = Counter(
         name[:start]
         for name in stored

@@ -1,4 +1,4 @@
-"""Asking a module whether the first axis of its samples is the batch, or whether they lack that axis."""
+"""Finding out, by running the model, whether its samples have a batch axis."""
 
 from collections.abc import Callable, Collection, Sequence
 from itertools import combinations
@@ -11,12 +11,12 @@ from paritygate.pipeline._support.arrays import Arrays
 from paritygate.pipeline.data.given import Reading
 from paritygate.pipeline.model.exporters.flat import Flat
 
-_MOST_COMBINED = 3  # of more inputs, only none and all are tried
+_MAX_COMBINED_INPUTS = 3  # of more inputs, only none and all are tried
 
 
 def readings(module: torch.nn.Module, sample: Arrays, names: Sequence[str]) -> list[Reading]:
-    """Runs the sample as it is, and with one more axis in front of some of the inputs `names`. Returns what ran."""
-    counts = range(len(names) + 1) if len(names) <= _MOST_COMBINED else (0, len(names))
+    """Runs the sample as it is, and with a batch axis added to some of the inputs `names`. Returns each that works."""
+    counts = range(len(names) + 1) if len(names) <= _MAX_COMBINED_INPUTS else (0, len(names))
     found = []
     for lacking in (chosen for count in counts for chosen in combinations(names, count)):
         inputs = [torch.tensor(one[None] if name in lacking else one, device="cpu") for name, one in sample.items()]

@@ -22,7 +22,7 @@ def _windows(old: int, new: int) -> tuple[Tensor, Tensor]:
 
 
 def _inside(length: int, starts: Tensor, ends: Tensor) -> Tensor:
-    """A row for each window, with 1 at the places that it covers."""
+    """A row for each window, with 1 at the positions that it covers."""
     return ((torch.arange(length) >= starts) & (torch.arange(length) < ends)).float()
 
 
@@ -41,14 +41,14 @@ def _adaptive_average(values: Tensor, size: Sequence[int]) -> Any:
 
 
 def _adaptive_maximum(values: Tensor, size: Sequence[int]) -> tuple[Tensor, Tensor]:
-    places, rank = torch.zeros((), dtype=torch.int64), len(size)
+    indices, rank = torch.zeros((), dtype=torch.int64), len(size)
     for old, new in zip(values.shape[-rank:], size, strict=True):
         starts, ends = _windows(old, new)
-        places = places[..., None, None] * old + torch.minimum(starts + torch.arange(-(-old // new) + 1), ends - 1)
-    places = places.permute(*range(0, 2 * rank, 2), *range(1, 2 * rank, 2)).reshape(math.prod(size), -1)
+        indices = indices[..., None, None] * old + torch.minimum(starts + torch.arange(-(-old // new) + 1), ends - 1)
+    indices = indices.permute(*range(0, 2 * rank, 2), *range(1, 2 * rank, 2)).reshape(math.prod(size), -1)
     rows, shape = values.reshape(-1, math.prod(values.shape[-rank:])), [*values.shape[:-rank], *size]
-    top, within = rows.index_select(1, places.flatten()).unflatten(1, places.shape).max(-1)
-    winners = places.flatten()[within + torch.arange(len(places)) * places.shape[1]]
+    top, within = rows.index_select(1, indices.flatten()).unflatten(1, indices.shape).max(-1)
+    winners = indices.flatten()[within + torch.arange(len(indices)) * indices.shape[1]]
     return top.reshape(shape), winners.reshape(shape)
 
 
@@ -84,9 +84,9 @@ def _scan(combine: Callable[[Tensor, Tensor], Tensor], values: Tensor, dim: int,
 
 
 def _running_best(better: Callable[[Tensor, Tensor], Tensor], values: Tensor, dim: int) -> tuple[Tensor, Tensor]:
-    best, places = _scan(better, values, dim), torch.arange(values.shape[dim], dtype=values.dtype)
-    places = _along(places, dim, values.ndim)
-    return best, _scan(torch.maximum, (values == best) * places, dim).long()
+    best, indices = _scan(better, values, dim), torch.arange(values.shape[dim], dtype=values.dtype)
+    indices = _along(indices, dim, values.ndim)
+    return best, _scan(torch.maximum, (values == best) * indices, dim).long()
 
 
 def _sort(values: Tensor, *, stable: bool = True, dim: int = -1, descending: bool = False) -> tuple[Tensor, ...]:

@@ -39,7 +39,7 @@ def export_onnx(
         for exporter, opset in _ATTEMPTS
         if settings.exporter in ("auto", exporter)
     ]
-    failures, place = [], ""
+    failures, location = [], ""
     for exporter, opset in dict.fromkeys(attempts):
         try:
             export = _dynamo if exporter == "dynamo" else partial(_torchscript, verbose=with_lines)
@@ -49,9 +49,9 @@ def export_onnx(
         except Exception as error:
             traceback.print_exc()
             failures.append(f"{exporter} at opset {opset}: {root_reason(error)}")
-            place = place or _place_of(error)
+            location = location or _location_of(error)
     raise ToolError(
-        f"no exporter can export the model.{place} {'; '.join(failures)}"
+        f"no exporter can export the model.{location} {'; '.join(failures)}"
         "\n  Fix: Write that operation another way in the model's code, or leave it to your application."
     )
 
@@ -135,7 +135,7 @@ def _decomposed(module: Flat, example: tuple[torch.Tensor, ...]) -> Flat | torch
     return program.run_decompositions(dict(DECOMPOSITIONS)) if is_needed else program
 
 
-def _place_of(error: BaseException | None) -> str:
+def _location_of(error: BaseException | None) -> str:
     """The operator that the dynamo exporter could not write, with its module and line, if the error came from one."""
     while error:
         for frame, _ in traceback.walk_tb(error.__traceback__):

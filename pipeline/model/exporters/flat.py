@@ -10,7 +10,7 @@ import torch
 
 from paritygate.pipeline._support.errors import UserError, some
 from paritygate.pipeline.model.exporters.given_noise import GivenNoise
-from paritygate.pipeline.model.exporters.naming import require_own_places
+from paritygate.pipeline.model.exporters.naming import require_same_order
 
 SCOPE = "wrapped"  # the attribute's name, which exporters put before every node's
 
@@ -29,7 +29,7 @@ class Flat(torch.nn.Module):
         parameters = keyword_parameters(module)
         self._keywords = inputs if set(inputs) <= set(parameters) else None
         if not self._keywords:
-            require_own_places("inputs", inputs, parameters, "forward() takes")
+            require_same_order("inputs", inputs, parameters, "forward() takes")
 
     def train(self, mode: bool = True) -> Self:
         """The exporters switch modes, which an exported program refuses. The module is in eval mode already."""
@@ -58,7 +58,7 @@ class Flat(torch.nn.Module):
                 f"`outputs` names {len(declared)}, but the model returns {len(found)}: {shapes}. "
                 "Name them all in order, or wrap the model, as `prepare` can, so that it returns fewer."
             )
-        require_own_places("outputs", declared, list(found), "the model returns")
+        require_same_order("outputs", declared, list(found), "the model returns")
         return dict(zip(declared, found.values(), strict=True))
 
 

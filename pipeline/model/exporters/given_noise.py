@@ -13,9 +13,9 @@ Draw = tuple[str, tuple[int, ...]]  # "normal" or "uniform", and the shape
 
 
 class GivenNoise(TorchFunctionMode):
-    """Each draw takes the next of `noises`: whole if that has its shape, and else its first values.
+    """While it is on, each random draw returns the next of `noises`, or its first values if that is larger.
 
-    With none given, the draws stay random, and `draws` lists them.
+    Without `noises`, the draws stay random and are listed in `draws`.
     """
 
     def __init__(self, noises: Sequence[torch.Tensor] | None = None) -> None:

@@ -7,7 +7,7 @@ import onnx_ir as ir
 
 from paritygate.pipeline._support.errors import UserError, some
 from paritygate.pipeline.model.checkpoints.forms import external_data_files
-from paritygate.pipeline.model.exporters.naming import require_own_places
+from paritygate.pipeline.model.exporters.naming import require_same_order
 from paritygate.pipeline.model.exporters.tidy import finish_graph
 from paritygate.pipeline.passes.graphs import forget_shapes, load_graph
 from paritygate.schemas.jobs import ExportJob
@@ -49,7 +49,7 @@ def _pair(path: Path, key: str, names: list[str], values: list[ir.Value]) -> dic
         raise UserError(f"`{key}` names {len(names)}, but {path} has {len(values)}: {some(list(own))}. List them all.")
     if set(names) == set(own):
         return {name: own[name] for name in names}
-    require_own_places(key, names, list(own), f"{path} has")
+    require_same_order(key, names, list(own), f"{path} has")
     return dict(zip(names, values, strict=True))
 
 

@@ -1,4 +1,4 @@
-"""Watching PyTorch run a model, call by call, for the diagnosis."""
+"""Recording a PyTorch model's calls as it runs, for the diagnosis."""
 
 import os
 import re
@@ -16,13 +16,13 @@ from paritygate.pipeline.places.blobs import Blob
 _READS = {"__bool__", "__int__", "__float__", "__index__", "item", "tolist", "numpy", "is_nonzero", "equal", "allclose"}
 
 
-class Watcher(TorchFunctionMode):
+class TensorRecorder(TorchFunctionMode):
     """Records every tensor that depends on the inputs, and each value that Python reads out of one."""
 
     def __init__(self, inputs: dict[str, torch.Tensor]) -> None:
         super().__init__()
         self.blobs = [Blob(name, name, "Input", tensor.numpy().copy(), ()) for name, tensor in inputs.items()]
-        self.escapes: list[tuple[str, str]] = []
+        self.python_reads: list[tuple[str, str]] = []
         self._known = {id(tensor): (name, tensor) for name, tensor in inputs.items()}  # kept, so that ids stay unique
 
     def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -30,7 +30,7 @@ class Watcher(TorchFunctionMode):
         sources = tuple(self._known[id(one)][0] for one in tree_leaves((args, kwargs)) if id(one) in self._known)
         kind = getattr(func, "__name__", "call")
         if sources and kind in _READS:
-            self.escapes.append(_escape(result))
+            self.python_reads.append(_describe_read(result))
         elif sources:
             for tensor in filter(torch.is_tensor, tree_leaves(args[0] if kind == "__setitem__" else result)):
                 name = f"{kind}:{len(self.blobs)}"
@@ -39,7 +39,7 @@ class Watcher(TorchFunctionMode):
         return result
 
 
-class OwnStatistics(TorchFunctionMode):
+class BatchStatistics(TorchFunctionMode):
     """While it is on, BatchNorm uses each input's own statistics, as in train mode."""
 
     def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -48,21 +48,22 @@ class OwnStatistics(TorchFunctionMode):
         return func(*args, **(kwargs or {}))
 
 
-class Reads(TorchFunctionMode):
+class ReadRecorder(TorchFunctionMode):
     """Records each value that Python reads out of any tensor."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.escapes: list[tuple[str, str]] = []
+        self.python_reads: list[tuple[str, str]] = []
 
     def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
         if getattr(func, "__name__", "") in _READS:
-            self.escapes.append(_escape(result))
+            self.python_reads.append(_describe_read(result))
         return result
 
 
-def _escape(value: Any) -> tuple[str, str]:
+def _describe_read(value: Any) -> tuple[str, str]:
+    """The line of the model's code that reads a tensor's value, and that value as text."""
     frames = [(frame.filename, str(frame.lineno), frame.name) for frame in reversed(traceback.extract_stack())]
     return f"{_innermost(frames)},", " ".join(str(value).split())[:40]
 

@@ -20,7 +20,7 @@ from paritygate.pipeline.model.exporters.exporters import export_onnx, root_reas
 from paritygate.pipeline.model.exporters.flat import SCOPE, Flat, keyword_parameters
 from paritygate.pipeline.model.exporters.given_noise import Draw, GivenNoise
 from paritygate.pipeline.model.exporters.tidy import tidy_export
-from paritygate.pipeline.model.exporters.watching import OwnStatistics, Reads, Watcher, users_line
+from paritygate.pipeline.model.exporters.watching import BatchStatistics, ReadRecorder, TensorRecorder, users_line
 from paritygate.pipeline.places.blobs import Blob
 from paritygate.schemas.jobs import ExportJob
 from paritygate.schemas.params import Export
@@ -71,26 +71,29 @@ class Worker(UserCodeWorker):
         with blaming_user(f"The model fails on its `inputs` ({shapes})"):
             return {name: _array(tensor) for name, tensor in self._module.named(*self._arguments(inputs)).items()}
 
-    def _watched(self, inputs: Arrays) -> tuple[Watcher, Arrays]:
+    def _recorded(self, inputs: Arrays) -> tuple[TensorRecorder, Arrays]:
         arguments = self._arguments(inputs)
-        with Watcher({port.name: tensor for port, tensor in zip(self._inputs, arguments, strict=True)}) as watcher:
+        with TensorRecorder(
+            {port.name: tensor for port, tensor in zip(self._inputs, arguments, strict=True)}
+        ) as recorder:
             outputs = self._module.named(*arguments)
-        return watcher, {name: _array(tensor) for name, tensor in outputs.items()}
+        return recorder, {name: _array(tensor) for name, tensor in outputs.items()}
 
     def trace(self, inputs: Arrays) -> tuple[list[Blob], Arrays]:
-        watcher, outputs = self._watched(inputs)
-        return watcher.blobs + [Blob(name, name, "Output", value) for name, value in outputs.items()], outputs
+        recorder, outputs = self._recorded(inputs)
+        return recorder.blobs + [Blob(name, name, "Output", value) for name, value in outputs.items()], outputs
 
-    def escapes(self, inputs: Arrays) -> list[tuple[str, str]]:
-        return self._watched(inputs)[0].escapes
+    def python_reads(self, inputs: Arrays) -> list[tuple[str, str]]:
+        """Each value that Python reads out of a tensor that depends on the inputs, with its line of code."""
+        return self._recorded(inputs)[0].python_reads
 
     def run_on_own_statistics(self, inputs: Arrays) -> Arrays:
-        """As BatchNorm runs in train mode, but learning nothing."""
-        with OwnStatistics():
+        """The outputs when BatchNorm uses each input's statistics, as in train mode. The model is not changed."""
+        with BatchStatistics():
             return self.run(inputs)
 
     def changed_statistics(self) -> list[str]:
-        """The BatchNorm means that running has changed. That gives away a model traced in train mode."""
+        """The names of the BatchNorm means that running has changed, which shows a model traced in train mode."""
         now = dict(self._module.wrapped.named_buffers())
         names = [name for name in self._buffers if name.endswith("running_mean")]
         return [name for name in names if not torch.equal(self._buffers[name], now[name])]
@@ -111,9 +114,9 @@ class Worker(UserCodeWorker):
 
     def traced_reads(self, inputs: Arrays) -> list[tuple[str, str]]:
         """Each value that Python reads out of a tensor while tracing, when sizes are tensors too."""
-        with Reads() as reads:
+        with ReadRecorder() as reads:
             torch.jit.trace(self._module, self._arguments(inputs), check_trace=False)
-        return reads.escapes
+        return reads.python_reads
 
     def save_traced(self, inputs: Arrays, path: Path) -> str | None:
         """Saves the model as TorchScript. That is only one of ncnn's routes, so a failure is returned as text."""

@@ -24,7 +24,7 @@ def inlined(call: Call, body: ir.Graph, outer: dict[ir.Value, Tensor]) -> list[T
         elif node.domain or has_branches(node):
             raise NotLowerable
         else:
-            results = call.several(node.op_type, inputs, node.attributes, len(node.outputs))
+            results = call.op_with_outputs(node.op_type, inputs, node.attributes, len(node.outputs))
         made |= zip(node.outputs, results, strict=True)
     return [made.get(value, Tensor(value, call)) for value in body.outputs]
 

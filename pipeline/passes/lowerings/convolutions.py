@@ -4,14 +4,7 @@ import math
 
 import numpy as np
 
-from paritygate.pipeline.passes.base import (
-    EVERY_RUNTIME,
-    Example,
-    GraphPass,
-    assume,
-    floats,
-    weights,
-)
+from paritygate.pipeline.passes.base import EVERY_RUNTIME, Example, GraphPass, assume, floats, weights
 from paritygate.pipeline.passes.tensors import Call, Lowering, NotLowerable, Tensor, lower
 from paritygate.pipeline.passes.windows import Windows, windows_of
 
@@ -50,7 +43,7 @@ def _convolved(call: Call, values: Tensor, kernels: Tensor, axes: list[Windows])
 
 
 def _weighted(columns: Tensor, kernels: Tensor, bias: Tensor | None, groups: int, shape: list[int]) -> Tensor:
-    """`columns` holds, in this order: the batch, the channels, a kernel's taps, and the result's places."""
+    """Multiplies by the kernels. The axes of `columns` are the batch, the channels, the taps and the positions."""
     rows = kernels.reshape(1, groups, shape[1] // groups, -1)
     rows = rows.expand(shape[0], *rows.shape[1:]).reshape(-1, *rows.shape[2:])
     result = (rows @ columns.reshape(shape[0] * groups, rows.shape[-1], -1)).reshape(*shape[:2], -1)
@@ -58,7 +51,7 @@ def _weighted(columns: Tensor, kernels: Tensor, bias: Tensor | None, groups: int
 
 
 def _transposed(call: Call) -> Tensor | None:
-    """Zeros go between the values, and the kernel is turned round."""
+    """A transposed convolution as a plain one: zeros go between the values, and the kernel is flipped."""
     values, kernels, groups = call[0], call[1], call.setting("group", 1)
     reverse = windows_of(call.node, call.result.shape[2:], values.shape[2:], kernels.shape[2:])
     is_even = all(one.after == one.before and one.dilation == 1 for one in reverse)

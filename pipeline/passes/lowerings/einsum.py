@@ -4,19 +4,15 @@ import math
 
 import numpy as np
 
-from paritygate.pipeline.passes.base import (
-    EVERY_RUNTIME,
-    Example,
-    GraphPass,
-)
+from paritygate.pipeline.passes.base import EVERY_RUNTIME, Example, GraphPass
 from paritygate.pipeline.passes.tensors import Call, Tensor, lower
 
 Term = tuple[Tensor, str]  # with a letter for each axis
 
 
 def _as_products(call: Call) -> Tensor:
-    letters, wanted = _spelt_out(call.setting("equation"), [one.rank for one in call.operands])
-    terms = [_plain(*term) for term in zip(call.operands, letters, strict=True)]
+    letters, wanted = _parse_equation(call.setting("equation"), [one.rank for one in call.operands])
+    terms = [_simplified(*term) for term in zip(call.operands, letters, strict=True)]
     lengths = {letter: length for tensor, own in terms for letter, length in zip(own, tensor.shape, strict=True)}
     while len(terms) > 1:
         first, second, *rest = terms
@@ -26,26 +22,26 @@ def _as_products(call: Call) -> Tensor:
     return ordered.reshape(*(lengths.get(letter, 1) for letter in wanted))
 
 
-def _spelt_out(equation: str, ranks: list[int]) -> tuple[list[str], str]:
+def _parse_equation(equation: str, ranks: list[int]) -> tuple[list[str], str]:
     """The letters of each operand and of the result, with digits for the axes that `...` stands for."""
     left, arrow, right = equation.replace(" ", "").partition("->")
     terms = left.split(",")
     widths = [rank - len(term.replace("...", "")) for term, rank in zip(terms, ranks, strict=True)]
     digits = "0123456789"[: max(widths)]
     once = "..." + "".join(sorted(letter for letter in left if letter.isalpha() and left.count(letter) == 1))
-    spelt = [term.replace("...", digits[len(digits) - width :]) for term, width in zip(terms, widths, strict=True)]
-    return spelt, (right if arrow else once).replace("...", digits)
+    expanded = [term.replace("...", digits[len(digits) - width :]) for term, width in zip(terms, widths, strict=True)]
+    return expanded, (right if arrow else once).replace("...", digits)
 
 
-def _plain(tensor: Tensor, letters: str) -> Term:
+def _simplified(tensor: Tensor, letters: str) -> Term:
     """Without axes of length one, which broadcast, and with the diagonal taken where a letter repeats."""
     lengths = {letter: length for letter, length in zip(letters, tensor.shape, strict=True) if length > 1}
     own = "".join(lengths)
     if sum(map(letters.count, own)) == len(own):
         return tensor.reshape(*lengths.values()), own
-    places = np.arange(math.prod(tensor.shape)).reshape(tensor.shape).squeeze()
+    indices = np.arange(math.prod(tensor.shape)).reshape(tensor.shape).squeeze()
     long = [own.index(letter) for letter in letters if letter in own]
-    return tensor.reshape(-1).take(np.einsum(places, long, list(range(len(own)))), 0), own
+    return tensor.reshape(-1).take(np.einsum(indices, long, list(range(len(own)))), 0), own
 
 
 def _summed(term: Term, needed: str) -> Term:

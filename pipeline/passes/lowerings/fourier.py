@@ -11,7 +11,7 @@ from paritygate.pipeline.passes.tensors import Call, NotLowerable, Tensor, lower
 MAX_LENGTH = 4096  # its matrix then takes 67 MB
 
 
-def _short_time(call: Call) -> Tensor:
+def _stft(call: Call) -> Tensor:
     signal, window = call[0], call.optional(2)
     length, step = window.shape[0] if window else int(call[3].array.item()), int(call[1].array.item())
     batch, samples, parts = [*signal.shape, 1][:3]
@@ -26,7 +26,7 @@ def _short_time(call: Call) -> Tensor:
     return frames.along(-1, matrix).reshape(*frames.shape[:2], -1, 2)
 
 
-def _transform(call: Call) -> Tensor:
+def _dft(call: Call) -> Tensor:
     assert call.node.graph is not None
     values, given = call[0], call.optional(2)
     axis = (
@@ -43,7 +43,7 @@ def _transform(call: Call) -> Tensor:
 
 
 def _matrix(count: int, parts: int, length: int, function: Callable[..., Array]) -> Array:
-    """What numpy's function makes of each of `count` real or complex places, with real and imaginary side by side."""
+    """The matrix of that numpy transform on `count` real or complex points, with real and imaginary parts paired."""
     if max(count, length) > MAX_LENGTH:
         raise NotLowerable
     result = function(np.eye(count) if parts == 1 else np.kron(np.eye(count), [[1], [1j]]), length)
@@ -54,7 +54,7 @@ PASS = GraphPass(
     fault="`STFT` and `DFT`, of up to 4,096 points.",
     needed_by=EVERY_RUNTIME,
     trigger=["STFT", "DFT"],
-    edit=lambda model: lower(model, {"STFT": _short_time, "DFT": _transform}),
+    edit=lambda model: lower(model, {"STFT": _stft, "DFT": _dft}),
     examples=[
         Example(
             "(float[1,20,1] x) => (float[1,5,4,2] y) { t = Tanh(x) y = STFT(t, step, window) }",

@@ -69,7 +69,9 @@ def _add_steps(
                 for one in step.attribute
                 if not one.ref_attr_name or one.ref_attr_name in given
             }
-            made |= zip(step.output, call.several(step.op_type, inputs, settings, len(step.output)), strict=True)
+            made |= zip(
+                step.output, call.op_with_outputs(step.op_type, inputs, settings, len(step.output)), strict=True
+            )
 
 
 def _body(node: ir.Node, schema: Any, opset: int) -> onnx.FunctionProto:

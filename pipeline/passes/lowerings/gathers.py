@@ -5,36 +5,30 @@ from functools import reduce
 
 import numpy as np
 
-from paritygate.pipeline.passes.base import (
-    EVERY_RUNTIME,
-    Example,
-    GraphPass,
-    floats,
-    integers,
-)
-from paritygate.pipeline.passes.tensors import INT64, Call, Lowering, Tensor, counting, lower
+from paritygate.pipeline.passes.base import EVERY_RUNTIME, Example, GraphPass, floats, integers
+from paritygate.pipeline.passes.tensors import INT64, Call, Lowering, Tensor, arange_along, lower
 
 
-def from_the_start(indices: Tensor, length: int) -> Tensor:
+def non_negative(indices: Tensor, length: int) -> Tensor:
     """The indices as int64, with those that count from the end made positive."""
     indices = indices.cast(INT64)
     return indices + (indices < 0).cast(INT64) * length
 
 
-def flat_places(data: Tensor, indices: Tensor, axis: int) -> Tensor:
+def flat_indices(data: Tensor, indices: Tensor, axis: int) -> Tensor:
     """Where `torch.gather` along that axis would read in the flattened data."""
     strides = [math.prod(data.shape[other + 1 :]) for other in range(data.rank)]
     others = [
-        counting(length, other, data.rank) * strides[other] * (other != axis)
+        arange_along(length, other, data.rank) * strides[other] * (other != axis)
         for other, length in enumerate(indices.shape)
     ]
-    return from_the_start(indices, data.shape[axis]) * strides[axis] + reduce(np.add, others)
+    return non_negative(indices, data.shape[axis]) * strides[axis] + reduce(np.add, others)
 
 
 def row_numbers(indices: Tensor, lengths: list[int]) -> Tensor:
     """One number for each tuple of indices along the last axis."""
     parts = [
-        from_the_start(indices.take(np.array(at), -1), length) * math.prod(lengths[at + 1 :])
+        non_negative(indices.take(np.array(at), -1), length) * math.prod(lengths[at + 1 :])
         for at, length in enumerate(lengths)
     ]
     return reduce(Tensor.__add__, parts)
@@ -45,7 +39,7 @@ def _elements(call: Call) -> Tensor:
     others = [other for other in range(data.rank) if other != axis]
     if (line := _repeated_line(indices, axis)) and all(indices.shape[one] == data.shape[one] for one in others):
         return data.take(line, axis)
-    return data.reshape(-1).take(flat_places(data, indices, axis), 0)
+    return data.reshape(-1).take(flat_indices(data, indices, axis), 0)
 
 
 def _repeated_line(indices: Tensor, axis: int) -> Tensor | None:
@@ -63,14 +57,14 @@ def _repeated_line(indices: Tensor, axis: int) -> Tensor | None:
 def _rows(call: Call) -> Tensor:
     data, indices, shared = call[0], call[1], call.setting("batch_dims", 0)
     lengths, batches = data.shape[shared : shared + indices.shape[-1]], math.prod(data.shape[:shared])
-    rows = row_numbers(indices, lengths).reshape(batches, -1) + counting(batches, 0, 2) * math.prod(lengths)
+    rows = row_numbers(indices, lengths).reshape(batches, -1) + arange_along(batches, 0, 2) * math.prod(lengths)
     taken = data.reshape(batches * math.prod(lengths), -1).take(rows, 0)
     return taken.reshape(*indices.shape[:-1], *data.shape[shared + len(lengths) :])
 
 
 def _one_hot(call: Call) -> Tensor:
     depth, (off, on) = int(call[1].array.item()), call[2].array
-    indices = from_the_start(call[0], depth).reshape(*call[0].shape, 1)
+    indices = non_negative(call[0], depth).reshape(*call[0].shape, 1)
     return indices.equals(np.arange(depth)).choose(np.array(on), np.array(off)).move(-1, call.setting("axis", -1))
 
 

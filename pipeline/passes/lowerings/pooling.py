@@ -6,12 +6,8 @@ from functools import reduce
 import numpy as np
 
 from paritygate.pipeline._support.arrays import Array
-from paritygate.pipeline.passes.base import (
-    EVERY_RUNTIME,
-    Example,
-    GraphPass,
-)
-from paritygate.pipeline.passes.tensors import FLOAT, Call, Lowering, NotLowerable, Tensor, counting, lower
+from paritygate.pipeline.passes.base import EVERY_RUNTIME, Example, GraphPass
+from paritygate.pipeline.passes.tensors import FLOAT, Call, Lowering, NotLowerable, Tensor, arange_along, lower
 from paritygate.pipeline.passes.windows import Windows, windows_of
 
 
@@ -25,13 +21,13 @@ def _max_pool(call: Call) -> Tensor | list[Tensor] | None:
     if len(axes) == 2 and is_even and call.setting("auto_pad", "NOTSET") == "NOTSET" and values.dtype == FLOAT:
         return None
     for axis, one in enumerate(axes, 2):
-        columns = [values.take(column, axis) for column in _within(one).T]
+        columns = [values.take(column, axis) for column in _taps_without_padding(one).T]
         values = reduce(lambda most, other: most.apply("Max", other), columns)
     return values
 
 
-def _within(windows: Windows) -> Array:
-    """The taps, with the nearest real one of the same window in the place of each that is padding."""
+def _taps_without_padding(windows: Windows) -> Array:
+    """The windows' indices, where each one in the padding is replaced by the nearest real one of its window."""
     taps = np.ma.array(windows.taps, mask=~windows.inside)
     if not windows.inside.any(1).all():
         raise NotLowerable
@@ -45,11 +41,11 @@ def _with_indices(call: Call, axes: list[Windows]) -> list[Tensor]:
     planes, size = math.prod(shape[:2]), math.prod(values.shape[2:])
     places = np.arange(size).reshape(values.shape[2:])
     for axis, one in reversed(list(enumerate(axes))):
-        places = places.take(_within(one), axis)
+        places = places.take(_taps_without_padding(one), axis)
     places = places.transpose(*range(0, places.ndim, 2), *range(1, places.ndim, 2)).reshape(math.prod(shape[2:]), -1)
     windows = values.reshape(planes, size).take(places, 1)
-    winners = windows.apply("ArgMax", axis=2, keepdims=0) + counting(len(places), 1, 2) * places.shape[1]
-    indices = call.constant(places.ravel()).take(winners, 0) + counting(planes, 0, 2) * size
+    winners = windows.apply("ArgMax", axis=2, keepdims=0) + arange_along(len(places), 1, 2) * places.shape[1]
+    indices = call.constant(places.ravel()).take(winners, 0) + arange_along(planes, 0, 2) * size
     return [windows.reduce("Max", 2).reshape(*shape), indices.reshape(*shape)]
 
 
@@ -71,7 +67,7 @@ def _power_pool(call: Call) -> Tensor:
 def _unpool(call: Call) -> Tensor:
     shape = given.array.tolist() if (given := call.optional(2)) else call.result.shape
     planes, size = math.prod(shape[:2]), math.prod(shape[2:])
-    indices = call[1].reshape(planes, -1) - counting(planes, 0, 2) * size
+    indices = call[1].reshape(planes, -1) - arange_along(planes, 0, 2) * size
     empty = np.zeros((planes, size), np.float32)
     return call.op("ScatterElements", empty, indices, call[0].reshape(planes, -1), axis=1).reshape(*shape)
 

@@ -5,12 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from paritygate.pipeline.passes.base import (
-    EVERY_RUNTIME,
-    Example,
-    GraphPass,
-    integers,
-)
+from paritygate.pipeline.passes.base import EVERY_RUNTIME, Example, GraphPass, integers
 from paritygate.pipeline.passes.folding import evaluator
 from paritygate.pipeline.passes.tensors import FLOAT, Call, Lowering, NotLowerable, Tensor, lower
 
@@ -60,8 +55,8 @@ def _triangle(call: Call) -> Tensor:
     return call.constant(kept).choose(call[0], 0)
 
 
-def _measured(call: Call) -> Tensor:
-    """The node itself is run on the numbers of its places."""
+def _as_lookup(call: Call) -> Tensor:
+    """Runs the node on the indices of its input's values, and gathers by the result."""
     values = call[0]
     if values.dtype != FLOAT or math.prod(values.shape) > 2**24:
         raise NotLowerable
@@ -77,7 +72,7 @@ _LOWERINGS: dict[str, Lowering] = {
     "Trilu": _triangle,
     "Gather": lambda call: call[0].take(call[1].array, call.setting("axis", 0)),
     "Dropout": lambda call: None if call.is_used(1) or ((mode := call.optional(2)) and mode.array) else call[0],
-    **dict.fromkeys(["ReverseSequence", "DepthToSpace", "SpaceToDepth"], _measured),
+    **dict.fromkeys(["ReverseSequence", "DepthToSpace", "SpaceToDepth"], _as_lookup),
 }
 
 PASS = GraphPass(

@@ -6,7 +6,7 @@ from paritygate.pipeline.passes.base import EVERY_RUNTIME, Example, GraphPass, w
 from paritygate.pipeline.passes.tensors import Call, NotLowerable, Tensor, lower
 
 MAX_STEPS = 1024
-_USUAL = {"RNN": ["Tanh"], "GRU": ["Sigmoid", "Tanh"], "LSTM": ["Sigmoid", "Tanh", "Tanh"]}
+_DEFAULT_ACTIVATIONS = {"RNN": ["Tanh"], "GRU": ["Sigmoid", "Tanh"], "LSTM": ["Sigmoid", "Tanh", "Tanh"]}
 
 
 def _unrolled(call: Call) -> list[Tensor]:
@@ -30,7 +30,7 @@ def _unrolled(call: Call) -> list[Tensor]:
 def _one_direction(call: Call, steps: Tensor, side: int, backwards: bool) -> tuple[Tensor, Tensor, Tensor]:
     """Every step's output, the last one, and an LSTM's last cell."""
     kind, (count, batch, _), width = call.node.op_type, steps.shape, call[2].shape[-1]
-    usual = _USUAL[kind]
+    usual = _DEFAULT_ACTIVATIONS[kind]
     activations = list(call.setting("activations", usual * 2))[side * len(usual) :]
     from_input, from_state = (call[at].array[side].T for at in (1, 2))
     biases = np.zeros(2 * from_state.shape[1], "f") if (given := call.optional(3)) is None else given.array[side]
@@ -70,8 +70,8 @@ def _one_direction(call: Call, steps: Tensor, side: int, backwards: bool) -> tup
 PASS = GraphPass(
     fault="`LSTM`, `GRU` and `RNN`, written out for up to 1,024 steps.",
     needed_by=EVERY_RUNTIME,
-    trigger=_USUAL,
-    edit=lambda model: lower(model, dict.fromkeys(_USUAL, _unrolled)),
+    trigger=_DEFAULT_ACTIVATIONS,
+    edit=lambda model: lower(model, dict.fromkeys(_DEFAULT_ACTIVATIONS, _unrolled)),
     examples=[
         Example(
             """(float[3,2,3] x) => (float[3,2,2,2] y, float[2,2,2] h, float[2,2,2] c) {

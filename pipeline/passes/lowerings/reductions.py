@@ -5,15 +5,9 @@ from itertools import groupby
 
 import numpy as np
 
-from paritygate.pipeline.passes.base import (
-    EVERY_RUNTIME,
-    Example,
-    GraphPass,
-    assume,
-    integers,
-)
+from paritygate.pipeline.passes.base import EVERY_RUNTIME, Example, GraphPass, assume, integers
 from paritygate.pipeline.passes.graphs import scalar
-from paritygate.pipeline.passes.tensors import BOOL, FLOAT, INT64, Call, Lowering, Tensor, counting, lower
+from paritygate.pipeline.passes.tensors import BOOL, FLOAT, INT64, Call, Lowering, Tensor, arange_along, lower
 
 LARGEST = float(np.finfo(np.float32).max)
 FINITE = "What a running log-sum-exp is given is finite."
@@ -27,7 +21,7 @@ def reduced_axes(call: Call) -> list[int]:
 
 
 def _explicit(call: Call) -> Tensor | None:
-    """One run of neighbouring axes at a time, as the middle of three."""
+    """Reduces one run of neighbouring axes at a time, each as the middle axis of three."""
     values, axes, kind = call[0], reduced_axes(call), call.node.op_type.removeprefix("Reduce")
     shape, result = values.shape, call.result.shape
     if values.dtype == BOOL:
@@ -53,7 +47,7 @@ def _log_sum_exp(call: Call) -> Tensor:
     return ((values - peak).apply("Exp").reduce("Sum", *axes).apply("Log") + peak).reshape(*call.result.shape)
 
 
-def _running(call: Call) -> Tensor:
+def _cumulative(call: Call) -> Tensor:
     """Each value is combined with the one 1, 2, 4 and so on places before it."""
     values, axis, kind = call[0], int(call[1].array.item()), call.node.op_type
     count, backwards = values.shape[axis], np.arange(values.shape[axis])[::-1]
@@ -71,7 +65,7 @@ def _running(call: Call) -> Tensor:
     return values.take(backwards, axis) if call.setting("reverse") else values
 
 
-def _place_of_extreme(call: Call) -> Tensor:
+def _arg_extreme(call: Call) -> Tensor:
     axis = call.setting("axis", 0)
     scores = call[0].cast(FLOAT).apply("Clip", -LARGEST, LARGEST)
     first = _first_highest(
@@ -83,7 +77,7 @@ def _place_of_extreme(call: Call) -> Tensor:
 def _first_highest(scores: Tensor, axis: int, last: bool = False) -> Tensor:
     count = scores.shape[axis]
     is_highest = 1 - (scores.reduce("Max", axis) > scores).cast(INT64)
-    places = counting(count, axis, scores.rank)
+    places = arange_along(count, axis, scores.rank)
     return (
         (is_highest * places).reduce("Max", axis)
         if last
@@ -93,14 +87,14 @@ def _first_highest(scores: Tensor, axis: int, last: bool = False) -> Tensor:
 
 def _hard_max(call: Call) -> Tensor:
     scores, axis = call[0].apply("Clip", -LARGEST, LARGEST), call.setting("axis", -1)
-    return _first_highest(scores, axis).equals(counting(scores.shape[axis], axis, scores.rank)).cast(FLOAT)
+    return _first_highest(scores, axis).equals(arange_along(scores.shape[axis], axis, scores.rank)).cast(FLOAT)
 
 
 _FIRST: dict[str, Lowering] = {
     "ReduceLogSumExp": _log_sum_exp,
     "Hardmax": _hard_max,
-    **dict.fromkeys(["CumSum", "CumProd", "LogCumSumExp"], _running),
-    **dict.fromkeys(["ArgMax", "ArgMin"], _place_of_extreme),
+    **dict.fromkeys(["CumSum", "CumProd", "LogCumSumExp"], _cumulative),
+    **dict.fromkeys(["ArgMax", "ArgMin"], _arg_extreme),
 }
 _THEN: dict[str, Lowering] = {f"Reduce{kind}": _explicit for kind in ("Sum", "Mean", "Max", "Min", "Prod")}
 

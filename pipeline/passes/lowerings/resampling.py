@@ -10,7 +10,7 @@ import numpy as np
 from paritygate.pipeline._support.arrays import Array
 from paritygate.pipeline.passes.base import EVERY_RUNTIME, Example, GraphPass, assume, integers
 from paritygate.pipeline.passes.folding import evaluator
-from paritygate.pipeline.passes.tensors import FLOAT, Call, Lowering, NotLowerable, Tensor, counting, lower
+from paritygate.pipeline.passes.tensors import FLOAT, Call, Lowering, NotLowerable, Tensor, arange_along, lower
 
 FINITE = "What a resize or an average pool is given is finite."
 
@@ -19,7 +19,7 @@ def _resize(call: Call) -> Tensor | None:
     before, after = call[0].shape, call.result.shape
     if is_plain_resize(call):
         return None
-    return _measured(call, [axis for axis, length in enumerate(before) if length > 1 or after[axis] > 1])
+    return _as_matrix_products(call, [axis for axis, length in enumerate(before) if length > 1 or after[axis] > 1])
 
 
 def is_plain_resize(call: Call) -> bool:
@@ -40,10 +40,10 @@ def _average_pool(call: Call) -> Tensor | None:
     unusual = any(call.setting("pads", [])) or call.setting("ceil_mode") or set(call.setting("dilations", [1])) != {1}
     if call[0].rank == 4 and not unusual and call.setting("auto_pad", "NOTSET") == "NOTSET":
         return None
-    return _measured(call, list(range(2, call[0].rank)))
+    return _as_matrix_products(call, list(range(2, call[0].rank)))
 
 
-def _measured(call: Call, axes: list[int]) -> Tensor:
+def _as_matrix_products(call: Call, axes: list[int]) -> Tensor:
     values, run, settings = call[0], evaluator(call.node), [call.optional(at) for at in range(1, len(call.node.inputs))]
     shape, fixed = values.shape, [one.array if one else None for one in settings]
     if values.dtype != FLOAT:
@@ -56,9 +56,9 @@ def _measured(call: Call, axes: list[int]) -> Tensor:
     peak, matrices = np.unravel_index(level.argmax(), level.shape), {}
     for axis in axes:
         line: tuple[Any, ...] = (*peak[:axis], slice(None), *peak[axis + 1 :])
-        ramp = counting(shape[axis], axis, len(shape), np.float32) ** 2
+        ramp = arange_along(shape[axis], axis, len(shape), np.float32) ** 2
         if level.shape[axis] != shape[axis] or not np.allclose(response(ramp), ramp * level) or level.min() < 0.9999:
-            places = counting(shape[axis], axis, len(shape))
+            places = arange_along(shape[axis], axis, len(shape))
             matrices[axis] = np.stack([response(places == place)[line] for place in range(shape[axis])])
     for number, (axis, matrix) in enumerate(matrices.items()):
         matrix = matrix / level[peak] if number else matrix  # each holds the other axes' gain too

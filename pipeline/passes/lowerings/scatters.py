@@ -8,15 +8,9 @@ import math
 import numpy as np
 
 from paritygate.pipeline._support.arrays import Array
-from paritygate.pipeline.passes.base import (
-    EVERY_RUNTIME,
-    Example,
-    GraphPass,
-    assume,
-    integers,
-)
-from paritygate.pipeline.passes.lowerings.gathers import flat_places, from_the_start, row_numbers
-from paritygate.pipeline.passes.tensors import FLOAT, INT64, Call, Lowering, NotLowerable, Tensor, counting, lower
+from paritygate.pipeline.passes.base import EVERY_RUNTIME, Example, GraphPass, assume, integers
+from paritygate.pipeline.passes.lowerings.gathers import flat_indices, non_negative, row_numbers
+from paritygate.pipeline.passes.tensors import FLOAT, INT64, Call, Lowering, NotLowerable, Tensor, arange_along, lower
 from paritygate.pipeline.passes.windows import windows_of
 
 MAX_PAIRS = 2**24  # of an update and a place, where the indices are computed
@@ -32,11 +26,11 @@ _COMBINED = {
 def _elements(call: Call) -> Tensor:
     data, axis = call[0], call.setting("axis", 0) % call[0].rank
     if any(call[1].shape[other] != length for other, length in enumerate(data.shape) if other != axis):
-        places = flat_places(data, call[1], axis).reshape(1, -1)
+        places = flat_indices(data, call[1], axis).reshape(1, -1)
         return _scattered(call, data.reshape(1, -1, 1), places, call[2].reshape(1, -1, 1)).reshape(*data.shape)
     moved, indices, updates = (call[at].move(axis, -1) for at in range(3))
     count, lines = moved.shape[-1], math.prod(moved.shape[:-1])
-    indices = from_the_start(indices.reshape(lines, -1), count)
+    indices = non_negative(indices.reshape(lines, -1), count)
     result = _scattered(call, moved.reshape(lines, count, 1), indices, updates.reshape(lines, -1, 1))
     return result.reshape(*moved.shape).move(-1, axis)
 
@@ -62,7 +56,7 @@ def _fold(call: Call) -> Tensor:
 
 
 def _sources(places: Array, count: int) -> Array:
-    """For each of `count` places, the updates that go there, filled up with the number of updates."""
+    """For each of `count` destinations, the indices of its updates, padded with the number of updates."""
     order = np.argsort(places, kind="stable")[(places < 0).sum() :]
     turn = np.arange(len(order)) - np.searchsorted(places[order], places[order])
     sources = np.full((count, turn.max(initial=0) + 1), len(places))
@@ -86,10 +80,10 @@ def _scattered(call: Call, data: Tensor, indices: Tensor, updates: Tensor) -> Te
         return data.apply(combined, arrived.reshape(*data.shape))
     if lines * count * number * (1 if reduction in ("none", "add") else width) > MAX_PAIRS:
         raise NotLowerable
-    hits = indices.reshape(lines, 1, number).equals(counting(count, 1, 3))
+    hits = indices.reshape(lines, 1, number).equals(arange_along(count, 1, 3))
     if reduction == "none":
-        last = (hits.cast(INT64) * (counting(number, 2, 3) + 1)).reduce("Max", 2, keep=False)
-        return both.take((last > 0).choose(last + (counting(lines, 0, 2) * number + own.size - 1), own), 0)
+        last = (hits.cast(INT64) * (arange_along(number, 2, 3) + 1)).reduce("Max", 2, keep=False)
+        return both.take((last > 0).choose(last + (arange_along(lines, 0, 2) * number + own.size - 1), own), 0)
     if reduction == "add":
         assume(call.node, FINITE)
         return data + hits.cast(FLOAT) @ updates

@@ -7,14 +7,9 @@ import math
 
 import numpy as np
 
-from paritygate.pipeline.passes.base import (
-    NCNN,
-    Example,
-    GraphPass,
-    integers,
-)
+from paritygate.pipeline.passes.base import NCNN, Example, GraphPass, integers
 from paritygate.pipeline.passes.lowerings.reductions import LARGEST
-from paritygate.pipeline.passes.tensors import FLOAT, INT64, Call, NotLowerable, Tensor, counting, lower
+from paritygate.pipeline.passes.tensors import FLOAT, INT64, Call, NotLowerable, Tensor, arange_along, lower
 
 MAX_PAIRS = 2**25  # in one round
 _LEAST_GROUP = 32
@@ -36,21 +31,21 @@ def _top(call: Call) -> list[Tensor]:
         scores, places = scores.reshape(-1).take(best, 0), places.reshape(-1).take(best, 0)
         if groups == 1:
             break
-    results = moved.reshape(-1).take(places, 0), places - counting(lines, 0, 2) * count
+    results = moved.reshape(-1).take(places, 0), places - arange_along(lines, 0, 2) * count
     return [one.reshape(*moved.shape[:-1], wanted).move(-1, axis) for one in results]
 
 
 def _best(scores: Tensor, wanted: int) -> Tensor:
-    """The flat places of each row's highest scores, in falling order. Of equal scores the earlier comes first."""
+    """The flat indices of each row's highest scores, highest first. Of equal scores the earlier comes first."""
     rows, size = scores.shape
     if rows * size * size > MAX_PAIRS:
         raise NotLowerable
     beats = (scores.reshape(rows, 1, size) > scores.reshape(rows, size, 1)).cast(FLOAT)
     earlier = np.tri(size, k=-1, dtype=np.float32)[None]
     ranks = (beats + (1 - beats - beats.move(1, 2)) * earlier).reduce("Sum", 2).reshape(rows, 1, size)
-    has_rank = (1 - abs(ranks - counting(wanted, 1, 3, np.float32))).apply("Relu")
-    within = (has_rank * counting(size, 2, 3, np.float32)).reduce("Sum", 2, keep=False)
-    return within.cast(INT64) + counting(rows, 0, 2) * size
+    has_rank = (1 - abs(ranks - arange_along(wanted, 1, 3, np.float32))).apply("Relu")
+    within = (has_rank * arange_along(size, 2, 3, np.float32)).reduce("Sum", 2, keep=False)
+    return within.cast(INT64) + arange_along(rows, 0, 2) * size
 
 
 PASS = GraphPass(

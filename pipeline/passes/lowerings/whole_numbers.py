@@ -7,9 +7,9 @@ import numpy as np
 import onnx_ir as ir
 
 from paritygate.pipeline.passes.base import NCNN, RKNN, Example, GraphPass, assume, integers, weights
+from paritygate.pipeline.passes.float_logic import NO_HIDDEN_NAN, NO_TWO_INFINITIES, compared, lowered_where
 from paritygate.pipeline.passes.folding import infer
 from paritygate.pipeline.passes.graphs import WHOLE, clean, constant, nodes, scalar
-from paritygate.pipeline.passes.selecting import NO_HIDDEN_NAN, NO_TWO_INFINITIES, compared, lowered_where
 from paritygate.pipeline.passes.tensors import BOOL, FLOAT, INT64, Call, NotLowerable, Tensor
 
 EXACT = "The integers that the model computes are below 2^24, and fit their types."
@@ -27,18 +27,18 @@ def _repair(model: ir.Model) -> bool:
     return twins.finish()
 
 
-def _is_whole(value: ir.Value) -> bool:
+def _is_integer(value: ir.Value) -> bool:
     return value.dtype is not None and (value.dtype.is_integer() or value.dtype == BOOL)
 
 
 class _Floats:
-    """Gives each value of another type a twin in float. A node that it does not know goes on using the original."""
+    """Makes a float version of each integer and boolean value. A node that it does not know keeps the original."""
 
     def __init__(self, model: ir.Model) -> None:
         self._model, self._changed = model, False
         self._twins: dict[ir.Value, ir.Value] = {}
         self._ids: set[ir.Value] = set()
-        for value in [one for one in model.graph.inputs if _is_whole(one) and one.uses()]:
+        for value in [one for one in model.graph.inputs if _is_integer(one) and one.uses()]:
             call = Call(model.graph[0])
             if rows := self._embedded_rows(value):  # an embedding is the only way from an integer to a float
                 table = call.constant(np.arange(rows, dtype=np.float32)[:, None])
@@ -59,7 +59,7 @@ class _Floats:
                 rows.append(Call(node)[0].shape[0])
         return max(rows)
 
-    def _twin(self, tensor: Tensor) -> Tensor:
+    def _float_version(self, tensor: Tensor) -> Tensor:
         return Tensor(self._twins[tensor.value], tensor.call) if tensor.value in self._twins else tensor.cast(FLOAT)
 
     def visit(self, node: ir.Node) -> None:
@@ -73,7 +73,7 @@ class _Floats:
             result = None
         if result is None:
             return
-        if any(_is_whole(one) and one.dtype != BOOL for one in typed):
+        if any(_is_integer(one) and one.dtype != BOOL for one in typed):
             assume(node, EXACT)
             for made in call.edit.made:
                 made.doc_string = WHOLE
@@ -84,7 +84,7 @@ class _Floats:
         self._changed = True
 
     def _in_float(self, call: Call) -> Tensor | None:
-        node, kind, twin = call.node, call.node.op_type, self._twin
+        node, kind, twin = call.node, call.node.op_type, self._float_version
         if kind == "Cast":
             return _cast(twin(call[0]), call[0].dtype, call.result.dtype)
         if kind == "Gather":
@@ -94,7 +94,7 @@ class _Floats:
             return twin(call[0]).apply(kind, indices, **node.attributes)
         if kind == "Where":
             condition, *sides = map(twin, call.operands)
-            if _is_whole(node.outputs[0]):
+            if _is_integer(node.outputs[0]):
                 return sides[1] + condition * (sides[0] - sides[1])
             if call.result.dtype == FLOAT:
                 return _with_shapes(lowered_where(condition.value, node, call.edit), call)
@@ -108,7 +108,7 @@ class _Floats:
             return call.op(_ON_ALL[kind], *map(twin, call.operands), **node.attributes)
         if kind == "Not":
             return 1 - twin(call[0])
-        if kind == "Div" and _is_whole(node.outputs[0]):  # half is added since a runtime's division may be a bit off
+        if kind == "Div" and _is_integer(node.outputs[0]):  # half is added since a runtime's division may be a bit off
             dividend, divisor = map(twin, call.operands)
             return ((abs(dividend) + 0.5) / abs(divisor)).apply("Floor") * (dividend * divisor).apply("Clip", -1, 1)
         if all(one.dtype == ir.DataType.DOUBLE or one.is_fixed for one in (*call.operands, call.result)):
@@ -117,11 +117,11 @@ class _Floats:
         return None
 
     def finish(self) -> bool:
-        """Makes floats of the outputs, and of the inputs that only their twins read."""
+        """Makes the outputs float, and also each input of which only the float version is read."""
         graph = self._model.graph
         for position, output in enumerate(graph.outputs):
             if output.dtype != FLOAT and (output in self._twins or constant(output) is not None):
-                twin = Call(graph[-1]).edit.add("Identity", self._twin(Tensor(output, Call(graph[-1]))).value)
+                twin = Call(graph[-1]).edit.add("Identity", self._float_version(Tensor(output, Call(graph[-1]))).value)
                 twin.name, output.name = output.name, f"{output.name}_replaced"
                 twin.dtype, twin.shape, graph.outputs[position], self._changed = FLOAT, output.shape, twin, True
         clean(self._model)
@@ -146,7 +146,7 @@ def _cast(values: Tensor, old: ir.DataType, new: ir.DataType) -> Tensor | None:
 
 
 def _with_shapes(value: ir.Value, call: Call) -> Tensor:
-    """A value that was made with plain edits, with the shapes that those leave out."""
+    """Infers the shapes that `Edit.add` leaves out, and returns the value."""
     for node in call.edit.made:
         infer(node)
     return Tensor(value, call)

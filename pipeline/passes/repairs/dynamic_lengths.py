@@ -11,7 +11,7 @@ import numpy as np
 from paritygate.pipeline.passes.base import NCNN, Example, GraphPass, assume, integers, weights
 from paritygate.pipeline.passes.graphs import WHOLE, constant_input, has_dynamic_input, nodes, static_shape
 from paritygate.pipeline.passes.lengths import Length, lengths_in
-from paritygate.pipeline.passes.tensors import BOOL, FLOAT, Call, Lowering, NotLowerable, Tensor, counting, lower
+from paritygate.pipeline.passes.tensors import BOOL, FLOAT, Call, Lowering, NotLowerable, Tensor, arange_along, lower
 
 LONGEST = 4096
 _HUGE = 1e30  # its square is infinity, which pnnx crashes on as a number
@@ -34,7 +34,7 @@ def _one_length(call: Call, position: int) -> Length:
 
 
 def _in_float(call: Call, length: Length) -> tuple[Tensor, int]:
-    """A float tensor with that length, and its axis. Token ids are none, but what they look up is."""
+    """A float tensor that has that length, and the axis. For token ids it is their embedding."""
     assert call.node.graph is not None and length.tensor.shape is not None
     name, later = length.tensor.shape[length.axis], set(call.node.outputs)
     if length.tensor.dtype != FLOAT and getattr(name, "value", None):
@@ -51,14 +51,14 @@ def _part(values: Tensor, axis: int, start: int, end: int) -> Tensor:
 
 
 def _zeros(call: Call, length: Length, axis: int, rank: int) -> Tensor:
-    """Zeros of that rank, with the length, but for its `plus`, on that axis and 1 on the others."""
+    """Zeros of that rank. That axis has the length without its `plus`, and the others have length 1."""
     row, along = _in_float(call, length)
     for other, size in enumerate(row.value.shape or ()):
         row = row if other == along or size == 1 else _part(row, other, 0, 1)
     return row.apply("Clip", 0, 0).apply("Reshape", integers(*(-1 if at == axis else 1 for at in range(rank))))
 
 
-def _beginning(table: Tensor, axis: int, start: int, length: Length) -> Tensor:
+def _prefix(table: Tensor, axis: int, start: int, length: Length) -> Tensor:
     """`table[start:length]` along the axis."""
     size = table.value.shape[axis] if table.value.shape is not None else None
     if not isinstance(size, int) or not 0 <= start < size or length.plus >= size:
@@ -69,9 +69,9 @@ def _beginning(table: Tensor, axis: int, start: int, length: Length) -> Tensor:
     return _part(table.call.join([table, filling], axis), axis, start, length.plus - size)
 
 
-def _counting(call: Call, length: Length, axis: int, rank: int, start: int = 0) -> Tensor:
+def _arange(call: Call, length: Length, axis: int, rank: int, start: int = 0) -> Tensor:
     assume(call.node, SHORT)
-    return _beginning(call.constant(counting(LONGEST + 1, axis, rank, np.float32)), axis, start, length)
+    return _prefix(call.constant(arange_along(LONGEST + 1, axis, rank, np.float32)), axis, start, length)
 
 
 def _broadcast(values: Tensor, lengths: list[int | Length]) -> Tensor:
@@ -86,8 +86,8 @@ def _broadcast(values: Tensor, lengths: list[int | Length]) -> Tensor:
     return reduce(Tensor.__add__, zeros, values + fixed if values.is_fixed or fixed.size > 1 else values)
 
 
-def _as_before(values: Tensor) -> Tensor:
-    """In the node's own type. The cast loses nothing, so `float_masks` may do without it."""
+def _in_original_type(values: Tensor) -> Tensor:
+    """Casts to the node's own type. The cast is lossless, so `float_masks` may drop it."""
     if (result := values.cast(values.call.result.dtype)) is not values and (cast := result.value.producer()):
         cast.doc_string = WHOLE
     return result
@@ -95,14 +95,14 @@ def _as_before(values: Tensor) -> Tensor:
 
 def _filled(call: Call) -> Tensor:
     number = np.array(given.numpy().item() if (given := call.setting("value")) else 0, np.float32)
-    return _as_before(_broadcast(call.constant(number), _lengths(call, 0)))
+    return _in_original_type(_broadcast(call.constant(number), _lengths(call, 0)))
 
 
 def _expanded(call: Call) -> Tensor | None:
     if call[0].dtype not in (FLOAT, BOOL) and not call[0].is_fixed:
         return None
     lengths = _lengths(call, 1)
-    return _as_before(_broadcast(call[0].cast(FLOAT), lengths))
+    return _in_original_type(_broadcast(call[0].cast(FLOAT), lengths))
 
 
 def _range(call: Call) -> Tensor | None:
@@ -110,7 +110,7 @@ def _range(call: Call) -> Tensor | None:
     length = _one_length(Call(end), 0) if end else _one_length(call, 1)
     if (start := call[0].array.item()) % 1 or call[2].array != 1:
         return None
-    return _as_before(_counting(call, length, 0, 1, int(start)))
+    return _in_original_type(_arange(call, length, 0, 1, int(start)))
 
 
 def _sliced(call: Call) -> Tensor | None:
@@ -122,9 +122,9 @@ def _sliced(call: Call) -> Tensor | None:
         return None
     for axis, start, end in zip(axes.tolist(), call[1].array.tolist(), _lengths(call, 2), strict=True):
         axis %= values.rank
-        values = _beginning(values, axis, start, end) if isinstance(end, Length) else _part(values, axis, start, end)
+        values = _prefix(values, axis, start, end) if isinstance(end, Length) else _part(values, axis, start, end)
     assume(call.node, WITHIN)
-    return _as_before(values)
+    return _in_original_type(values)
 
 
 def _as_number(call: Call) -> Tensor | None:
@@ -142,9 +142,9 @@ def _triangle(call: Call) -> Tensor | None:
     if static_shape(values.value) is not None or values.dtype not in (FLOAT, BOOL):
         return None
     in_float, rank = values.cast(FLOAT), values.rank
-    rows, columns = (_counting(call, Length(in_float.value, axis), axis, rank) for axis in (rank - 2, rank - 1))
+    rows, columns = (_arange(call, Length(in_float.value, axis), axis, rank) for axis in (rank - 2, rank - 1))
     apart = (columns - rows - shift) * (1 if call.setting("upper", 1) else -1)
-    return _as_before((apart > -0.5).choose(in_float, 0))
+    return _in_original_type((apart > -0.5).choose(in_float, 0))
 
 
 _LOWERINGS: dict[str, Lowering] = {

@@ -9,7 +9,7 @@ from paritygate.pipeline.passes.base import NCNN, Example, GraphPass, integers
 from paritygate.pipeline.passes.graphs import Edit, constant, has_dynamic_input, is_float, nodes, operand, rewrite
 
 
-def _beside_a_fixed_axis(node: ir.Node, edit: Edit) -> ir.Value | None:
+def _with_a_fixed_axis(node: ir.Node, edit: Edit) -> ir.Value | None:
     values, settings = operand(node, 0), [constant(one) for one in node.inputs[1:] if one]
     if values.shape is None or not is_float(values) or len(settings) < 3 or any(one is None for one in settings):
         return None
@@ -33,7 +33,7 @@ PASS = GraphPass(
     fault="pnnx drops a slice along a dynamic axis, such as `x[:, 1:]`, in silence.",
     needed_by=NCNN,
     trigger=lambda model: has_dynamic_input(model) and any(nodes(model, "Slice")),
-    edit=lambda model: rewrite(model, ["Slice"], _beside_a_fixed_axis),
+    edit=lambda model: rewrite(model, ["Slice"], _with_a_fixed_axis),
     examples=[
         Example("(float[1,n,4] x) => (float[1,m,4] y) { y = Slice(x, second, end, second) }", _CONSTANTS),
         Example("(float[1,n] x) => (float[1,m] y) { y = Slice(x, start, but_last, second) }", _CONSTANTS),

@@ -8,14 +8,14 @@ from paritygate.pipeline.passes.graphs import Edit, attribute, operand, rewrite,
 
 
 def _repair(model: ir.Model) -> bool:
-    return rewrite(model, ["Gelu"], lambda node, edit: None if _is_tanh(node) else spelt_out_gelu(node, edit))
+    return rewrite(model, ["Gelu"], lambda node, edit: None if _is_tanh(node) else gelu_with_erf(node, edit))
 
 
 def _is_tanh(node: ir.Node) -> bool:
     return bool(attribute(node, "approximate", "none") == "tanh")
 
 
-def spelt_out_gelu(node: ir.Node, edit: Edit) -> ir.Value:
+def gelu_with_erf(node: ir.Node, edit: Edit) -> ir.Value:
     value = operand(node, 0)
     if _is_tanh(node):
         cubed = edit.add("Mul", edit.add("Mul", value, value), value)

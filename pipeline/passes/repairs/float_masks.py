@@ -9,6 +9,7 @@ import numpy as np
 import onnx_ir as ir
 
 from paritygate.pipeline.passes.base import NCNN, Example, GraphPass, assume
+from paritygate.pipeline.passes.float_logic import NO_HIDDEN_NAN, NO_TWO_INFINITIES, compared, lowered_where
 from paritygate.pipeline.passes.graphs import (
     WHOLE,
     Edit,
@@ -20,7 +21,6 @@ from paritygate.pipeline.passes.graphs import (
     scalar,
     static_shape,
 )
-from paritygate.pipeline.passes.selecting import NO_HIDDEN_NAN, NO_TWO_INFINITIES, compared, lowered_where
 
 FLOAT = ir.DataType.FLOAT
 _MOVES = {"Reshape", "Unsqueeze", "Squeeze", "Flatten", "Expand", "Transpose", "Slice", "Identity", "Tile"}
@@ -111,7 +111,7 @@ class _Lowering:
 
 
 def _loses_nothing(node: ir.Node) -> bool:
-    """Whether it is a cast that an earlier repair put after whole numbers, or 0 and 1, in float."""
+    """Whether it is a lossless cast, which an earlier repair put after integers or booleans held in float."""
     return node.op_type == "Cast" and node.doc_string == WHOLE
 
 

@@ -26,19 +26,19 @@ def _stable(node: ir.Node, edit: Edit) -> ir.Value | None:
         return edit.add("Sigmoid", edit.add("Neg", exponent)) if (exponent := _of_one_plus_exp(first)) else None
     if node.op_type == "Div":
         return _stable_sigmoid(first, operand(node, 1), edit) or _stable_softmax(node, edit)
-    if (total := _maker(first, "ReduceSum")) and (power := _maker(operand(total, 0), "Exp")):
+    if (total := _producer(first, "ReduceSum")) and (power := _producer(operand(total, 0), "Exp")):
         return _log_sum_exp(operand(power, 0), _axes(total), attribute(total, "keepdims", 1), node, edit)
-    if softmax := _maker(first, "Softmax"):
+    if softmax := _producer(first, "Softmax"):
         scores = operand(softmax, 0)
         return edit.add("Sub", scores, _log_sum_exp(scores, [attribute(softmax, "axis", -1)], 1, node, edit))
-    if sigmoid := _maker(first, "Sigmoid"):
+    if sigmoid := _producer(first, "Sigmoid"):
         return edit.add("Neg", _softplus(edit.add("Neg", operand(sigmoid, 0)), edit))
     return _softplus(exponent, edit) if (exponent := _of_one_plus_exp(first)) else None
 
 
 def _plus_number(value: ir.Value) -> tuple[ir.Value, float]:
     """The value as another one plus a number, which is 0 if nothing is added."""
-    adding = _maker(value, "Add")
+    adding = _producer(value, "Add")
     for one, other in (adding.inputs, adding.inputs[::-1]) if adding else ():
         if other and (fixed := constant(one)) is not None and fixed.size == 1:
             return other, float(fixed.item())
@@ -48,13 +48,13 @@ def _plus_number(value: ir.Value) -> tuple[ir.Value, float]:
 def _of_one_plus_exp(value: ir.Value) -> ir.Value | None:
     """x, if the value is 1 + exp(x)."""
     rest, number = _plus_number(value)
-    return operand(power, 0) if number == 1 and (power := _maker(rest, "Exp")) else None
+    return operand(power, 0) if number == 1 and (power := _producer(rest, "Exp")) else None
 
 
 def _stable_sigmoid(above: ir.Value, below: ir.Value, edit: Edit) -> ir.Value | None:
     if not (exponent := _of_one_plus_exp(below)):
         return None
-    if (power := _maker(above, "Exp")) and power.inputs[0] is exponent:
+    if (power := _producer(above, "Exp")) and power.inputs[0] is exponent:
         return edit.add("Sigmoid", exponent)
     return edit.add("Mul", above, edit.add("Sigmoid", edit.add("Neg", exponent)))
 
@@ -62,9 +62,9 @@ def _stable_sigmoid(above: ir.Value, below: ir.Value, edit: Edit) -> ir.Value | 
 def _stable_softmax(node: ir.Node, edit: Edit) -> ir.Value | None:
     """For `exp(x) * mask / (sum(exp(x) * mask) + eps)`, with or without the mask and eps."""
     above, (below, eps) = operand(node, 0), _plus_number(operand(node, 1))
-    total, product = _maker(below, "ReduceSum"), _maker(above, "Mul")
-    factors = sorted(filter(None, product.inputs) if product else [above], key=lambda one: not _maker(one, "Exp"))
-    power, masks = _maker(factors[0], "Exp"), factors[1:]
+    total, product = _producer(below, "ReduceSum"), _producer(above, "Mul")
+    factors = sorted(filter(None, product.inputs) if product else [above], key=lambda one: not _producer(one, "Exp"))
+    power, masks = _producer(factors[0], "Exp"), factors[1:]
     if (
         not (power and total and total.inputs[0] is above and attribute(total, "keepdims", 1) and _axes(total))
         or eps < 0
@@ -85,7 +85,7 @@ def _stable_softmax(node: ir.Node, edit: Edit) -> ir.Value | None:
     return edit.add("Div", shifted, below)
 
 
-def _maker(value: ir.Value, op_type: str) -> ir.Node | None:
+def _producer(value: ir.Value, op_type: str) -> ir.Node | None:
     node = value.producer()
     return node if node and node.op_type == op_type else None
 

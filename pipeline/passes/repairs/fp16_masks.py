@@ -14,7 +14,7 @@ from paritygate.pipeline.passes.graphs import Edit, attribute, constant, data_op
 from paritygate.pipeline.passes.node_names import MOVES
 
 MASK = 2.0**14  # three of them may add up
-SMALLEST_MASK, SWALLOWS = 9000, 1e8
+SMALLEST_MASK, ABSORBS_SCORES = 9000, 1e8
 ZERO_OR_ONE = "What a mask's constant is multiplied by is 0 or 1, and scores under a mask stay within ±4096."
 _CARRY = MOVES | {"Expand", "Tile", "Concat", "Trilu", "Gather", "Where", "Add", "Sub", "Neg", "Min", "Max", "Clip"}
 _SOFTMAXES = ("Softmax", "LogSoftmax")
@@ -45,7 +45,7 @@ def _repair(model: ir.Model) -> bool:
             node.replace_input_with(position, lowered := Edit(node).weight(_lowered(values, size)))
             assume(node, ZERO_OR_ONE)
             changed = True
-        if size >= SWALLOWS:
+        if size >= ABSORBS_SCORES:
             swallowing |= dict.fromkeys([lowered, *reach])
         else:
             shifted.update(_added_before_softmax([operand(node, position), *reach]))
@@ -53,7 +53,7 @@ def _repair(model: ir.Model) -> bool:
         if node in shifted and node.outputs[0] not in swallowing:
             changed |= _shift(node)
         elif any(value in swallowing for value in node.inputs):
-            _swallow(node, swallowing)
+            _absorb_scores(node, swallowing)
     return changed
 
 
@@ -62,8 +62,8 @@ def _lowered(values: Array, size: float) -> Array:
 
 
 def _reach(start: ir.Node, position: int) -> list[ir.Value] | None:
-    """The values that hold the constant. None unless it is a mask: all of them end where only its sign counts."""
-    if start.op_type == "Mul" and not _may_be_a_switch(operand(start, 1 - position)):
+    """The values that the constant reaches, or None unless it is a mask, which ends where only its sign counts."""
+    if start.op_type == "Mul" and not _may_be_zero_or_one(operand(start, 1 - position)):
         return None
     if start.op_type not in _CARRY | _ENDS | {"Mul"}:
         return None
@@ -90,15 +90,15 @@ def _reach(start: ir.Node, position: int) -> list[ir.Value] | None:
     return list(reached)
 
 
-def _may_be_a_switch(value: ir.Value) -> bool:
-    """False for what a layer has computed: times a large number, that is a sharp softmax and no mask."""
+def _may_be_zero_or_one(value: ir.Value) -> bool:
+    """False for a layer's output: that times a large number is a sharp softmax, and no mask."""
     node = value.producer()
     if node is None or node.op_type in ("Cast", "Shape", "ConstantOfShape", "Constant", "Ceil"):
         return True
-    return node.op_type in _CARRY | {"Mul"} and all(_may_be_a_switch(one) for _, one in data_operands(node))
+    return node.op_type in _CARRY | {"Mul"} and all(_may_be_zero_or_one(one) for _, one in data_operands(node))
 
 
-def _swallow(node: ir.Node, masked: dict[ir.Value, None]) -> None:
+def _absorb_scores(node: ir.Node, masked: dict[ir.Value, None]) -> None:
     edit, sides = Edit(node), [operand(node, 0), operand(node, 1)]
     # 1 up to 10240, and 0 from 12288 on.
     open_places = [
@@ -119,7 +119,7 @@ def _swallow(node: ir.Node, masked: dict[ir.Value, None]) -> None:
 
 
 def _is_only_a_mask(value: ir.Value) -> bool:
-    return _may_be_a_switch(value) and value.producer() is not None
+    return _may_be_zero_or_one(value) and value.producer() is not None
 
 
 def _added_before_softmax(values: list[ir.Value]) -> list[ir.Node]:
@@ -128,7 +128,7 @@ def _added_before_softmax(values: list[ir.Value]) -> list[ir.Node]:
         for value in values
         for node in value.consumers()
         if node.op_type == "Add"
-        and _may_be_a_switch(value)
+        and _may_be_zero_or_one(value)
         and not node.outputs[0].is_graph_output()
         and all(user.op_type in _SOFTMAXES and _is_along_the_last_axis(user) for user in node.outputs[0].consumers())
     ]
@@ -139,7 +139,7 @@ def _is_along_the_last_axis(softmax: ir.Node) -> bool:
 
 
 def _shift(node: ir.Node) -> bool:
-    place = int(_may_be_a_switch(operand(node, 1)))
+    place = int(_may_be_zero_or_one(operand(node, 1)))
     mask, edit = operand(node, place), Edit(node)
     is_one_row = mask.shape is not None and (
         len(mask.shape) < 2 or mask.shape[-2] == 1

@@ -23,7 +23,7 @@ from paritygate.pipeline.passes.graphs import (
     operand,
     scalar,
 )
-from paritygate.pipeline.passes.scales import wishes
+from paritygate.pipeline.passes.scales import bounds
 from paritygate.pipeline.passes.scales.measuring import Magnitudes, measure
 from paritygate.pipeline.passes.scales.operators import NORMS, OUT, equations
 from paritygate.pipeline.passes.scales.solving import Exponents
@@ -63,7 +63,7 @@ def _choose(model: ir.Model, found: Mapping[ir.Value, Magnitudes]) -> tuple[dict
     """The exponent of each value as it is made, and under `(node, position)` as it is used; and the guards' keys."""
     program, guards = Exponents(), set[Hashable]()
     for value, magnitudes in found.items():
-        program.wish(value, wishes.of_tensor(magnitudes))
+        program.add_bounds(value, bounds.of_tensor(magnitudes))
         program.prefer({value: 1}, _ADDED_OPERATOR if value.is_graph_output() else _SCALED_TENSOR)
         if value.producer() is None or any(use.graph is not model.graph for use in value.consumers()):
             program.require({value: 1})
@@ -78,26 +78,26 @@ def _choose(model: ir.Model, found: Mapping[ir.Value, Magnitudes]) -> tuple[dict
                 )
         for position, value in data_operands(node):
             if value in found:
-                program.wish((node, position), wishes.of_tensor(found[value]))
+                program.add_bounds((node, position), bounds.of_tensor(found[value]))
                 program.prefer({(node, position): 1, value: -1}, _ADDED_OPERATOR)
             elif constant(value) is not None:
-                program.wish((node, position), wishes.of_constant(node, position))
+                program.add_bounds((node, position), bounds.of_constant(node, position))
                 program.prefer({(node, position): 1}, _SCALED_CONSTANT)
             else:
                 program.require({(node, position): 1})
-        for place, own in wishes.inside(node, found).items() if node.inputs and node.inputs[0] else ():
-            program.wish(node.outputs[0] if place == OUT else (node, place), own)
-    for node, position in wishes.sensitive_operands(model):
+        for place, own in bounds.of_inner_sums(node, found).items() if node.inputs and node.inputs[0] else ():
+            program.add_bounds(node.outputs[0] if place == OUT else (node, place), own)
+    for node, position in bounds.sensitive_operands(model):
         value, key = operand(node, position), (node, position)
         if value not in found:
             continue
         smallest = found[value].smallest
         # A divisor's guard only has to stay above zero, so it is what it guards that must keep its digits.
-        if node.op_type != "Log" and (guard := wishes.guard_of(value)):
+        if node.op_type != "Log" and (guard := bounds.epsilon_of(value)):
             guards.add(guard[:2])
             guarded = next((one for _, one in data_operands(guard[0]) if one in found), value)
             key, smallest = guard[:2], max(found[guarded].smallest, guard[2])
-        program.wish(key, wishes.above_the_bottom(smallest, FP16_SMALLEST_NORMAL))
+        program.add_bounds(key, bounds.against_underflow(smallest, FP16_SMALLEST_NORMAL))
     return program.solve(), guards
 
 

@@ -11,10 +11,10 @@ from paritygate.pipeline.passes.graphs import Edit, attribute, constant, operand
 
 
 def _repair(model: ir.Model) -> bool:
-    return rewrite(model, ["ReduceL2"], _spelt_out)
+    return rewrite(model, ["ReduceL2"], _as_root_of_squares)
 
 
-def _spelt_out(node: ir.Node, edit: Edit) -> ir.Value | None:
+def _as_root_of_squares(node: ir.Node, edit: Edit) -> ir.Value | None:
     value, as_input = operand(node, 0), any(node.inputs[1:])
     axes = constant(node.inputs[1]) if as_input else attribute(node, "axes")
     if axes is None or value.shape is None or len(axes) != 1:

@@ -7,10 +7,10 @@ from paritygate.pipeline.passes.graphs import Edit, operand, rewrite
 
 
 def _repair(model: ir.Model) -> bool:
-    return rewrite(model, ["Less"], _turned_round)
+    return rewrite(model, ["Less"], _as_greater)
 
 
-def _turned_round(node: ir.Node, edit: Edit) -> ir.Value | None:
+def _as_greater(node: ir.Node, edit: Edit) -> ir.Value | None:
     return edit.add("Greater", *reversed(node.inputs)) if operand(node, 0).dtype == ir.DataType.FLOAT else None
 
 

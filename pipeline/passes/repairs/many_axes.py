@@ -77,7 +77,7 @@ def _is_wide(value: ir.Value) -> bool:
 
 
 def swaps(shape: list[int], order: list[int]) -> Iterator[list[int]]:
-    """Four-axis views that do the transpose when each in turn has its middle axes swapped."""
+    """A transpose as a series of four-axis shapes: reshape to each in turn, and swap its middle axes."""
     now, wanted = [axis for axis, length in enumerate(shape) if length > 1], [one for one in order if shape[one] > 1]
     for place, axis in enumerate(wanted):
         if (start := now.index(axis)) > place:

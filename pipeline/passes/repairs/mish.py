@@ -7,10 +7,10 @@ from paritygate.pipeline.passes.graphs import Edit, operand, rewrite
 
 
 def _repair(model: ir.Model) -> bool:
-    return rewrite(model, ["Mish"], _in_parts)
+    return rewrite(model, ["Mish"], _as_formula)
 
 
-def _in_parts(node: ir.Node, edit: Edit) -> ir.Value:
+def _as_formula(node: ir.Node, edit: Edit) -> ir.Value:
     return edit.add("Mul", operand(node, 0), edit.add("Tanh", edit.add("Softplus", operand(node, 0))))
 
 

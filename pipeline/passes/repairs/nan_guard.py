@@ -32,26 +32,26 @@ def _from_the_mask(node: ir.Node, edit: Edit) -> ir.Value | None:
     if (fill := constant(node.inputs[1])) is not None and fill.any():
         return None
     scores, axis = operand(softmax, 0), attribute(softmax, "axis", -1)
-    if (open_places := _open_places(scores, edit)) is None:
+    if (unmasked := _unmasked(scores, edit)) is None:
         assume(node, FINITE_SCORES)
         return weights
     if fill is None or (axis >= 0 and weights.shape is None):
         return None
     assume(node, FINITE_SCORES)
     axis -= len(weights.shape or ()) if axis >= 0 else 0  # from the end, since a mask may have fewer axes
-    if (fixed := constant(open_places)) is not None and fixed.any(axis).all():  # as under a causal mask
+    if (fixed := constant(unmasked)) is not None and fixed.any(axis).all():  # as under a causal mask
         return weights
-    open_rows = edit.along("ReduceMax", open_places, axis, keepdims=1)
+    open_rows = edit.along("ReduceMax", unmasked, axis, keepdims=1)
     is_open, adding = edit.add("Greater", open_rows, scalar(0)), scores.producer()
     terms = [operand(adding, place) for place in (0, 1)] if adding and adding.op_type == "Add" else [scores]
     # Only the mask's term is changed, so that a converter still finds the attention around it.
-    masks = [term for term in terms if _open_places(term, edit, len(terms) > 1)]
+    masks = [term for term in terms if _unmasked(term, edit, len(terms) > 1)]
     terms = [edit.add("Where", is_open, term, scalar(0)) if term in masks else term for term in terms]
     softmax.replace_input_with(0, edit.add("Add", *terms) if len(terms) == 2 else terms[0])
     return edit.add("Mul", weights, open_rows)
 
 
-def _open_places(value: ir.Value, edit: Edit, as_mask: bool = False) -> ir.Value | None:
+def _unmasked(value: ir.Value, edit: Edit, as_mask: bool = False) -> ir.Value | None:
     """0 where a mask makes the value minus infinity, and 1 elsewhere. None if no mask can."""
     if (fixed := constant(value)) is not None:
         return None if np.isfinite(fixed).all() else edit.weight(np.isfinite(fixed).astype(np.float32))
@@ -59,18 +59,18 @@ def _open_places(value: ir.Value, edit: Edit, as_mask: bool = False) -> ir.Value
     if node is None or (as_mask and node.op_type == "Log"):  # a mask that the caller adds, or the log of one
         return edit.is_finite(value) if as_mask else None
     if node.op_type == "Add":
-        found = [places for place in (0, 1) if (places := _open_places(operand(node, place), edit, True))]
+        found = [places for place in (0, 1) if (places := _unmasked(operand(node, place), edit, True))]
         return edit.add("Mul", *found) if len(found) == 2 else next(iter(found), None)
     if node.op_type == "Where":
-        sides = [_open_places(operand(node, place), edit, as_mask) for place in (1, 2)]
+        sides = [_unmasked(operand(node, place), edit, as_mask) for place in (1, 2)]
         return edit.add("Where", node.inputs[0], *(side or scalar(1) for side in sides)) if any(sides) else None
-    if node.op_type in _KEEP_VALUES and (places := _open_places(operand(node, 0), edit, as_mask)):
+    if node.op_type in _KEEP_VALUES and (places := _unmasked(operand(node, 0), edit, as_mask)):
         return edit.add(
             node.op_type, _at_full_size(places, operand(node, 0), edit), *node.inputs[1:], **node.attributes
         )
     is_scaling = node.op_type in ("Mul", "Div") and constant(node.inputs[1]) is not None
     if is_scaling or (node.op_type == "Cast" and operand(node, 0).dtype == _FLOAT):
-        return _open_places(operand(node, 0), edit, as_mask)
+        return _unmasked(operand(node, 0), edit, as_mask)
     return None
 
 

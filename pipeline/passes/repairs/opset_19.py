@@ -4,7 +4,7 @@ import onnx_ir as ir
 
 from paritygate.pipeline.passes.base import RKNN, Example, GraphPass
 from paritygate.pipeline.passes.graphs import attribute, nodes, rewrite
-from paritygate.pipeline.passes.repairs.exact_gelu import spelt_out_gelu
+from paritygate.pipeline.passes.repairs.exact_gelu import gelu_with_erf
 
 NEWEST_OPSET = 19
 NEWEST_IR_VERSION = 10
@@ -15,7 +15,7 @@ def _is_too_new(model: ir.Model) -> bool:
 
 
 def _repair(model: ir.Model) -> bool:
-    rewrite(model, ["Gelu"], spelt_out_gelu)
+    rewrite(model, ["Gelu"], gelu_with_erf)
     for node in nodes(model, "GridSample"):  # opset 20 renamed its modes
         mode = attribute(node, "mode", "linear")
         node.attributes["mode"] = ir.AttrString("mode", {"linear": "bilinear", "cubic": "bicubic"}.get(mode, mode))

@@ -13,23 +13,23 @@ from paritygate.pipeline.passes.running import GraphRunner
 
 @dataclass
 class Magnitudes:
-    """Zeros and infinities are left out, since any scale keeps them."""
+    """The range of one tensor's magnitudes. Zeros and infinities are left out, since no scale changes them."""
 
     largest: float = 0.0
-    quietest: float = np.inf  # the largest value of the sample that has the least
+    smallest_peak: float = np.inf  # the least of the samples' largest magnitudes
     smallest: float = np.inf
     size: int = 0  # values in the tensor, at most
 
     def add(self, array: Array) -> None:
         self.size = max(self.size, array.size)
         if peak := finite_peak(array):
-            self.largest, self.quietest = max(self.largest, peak), min(self.quietest, peak)
+            self.largest, self.smallest_peak = max(self.largest, peak), min(self.smallest_peak, peak)
             sizes = np.abs(array)
             self.smallest = min(self.smallest, float(np.min(sizes, where=sizes > 0, initial=np.inf)))
 
 
 def measure(model: ir.Model, samples: Sequence[Arrays]) -> dict[ir.Value, Magnitudes]:
-    """For the inputs and for every float value that is computed."""
+    """Runs the samples, and returns the magnitudes of each float input and each computed float tensor."""
     graph = model.graph
     made = [value for node in graph for value in node.outputs if value.name and constant(value) is None]
     found = {value: Magnitudes() for value in [*graph.inputs, *made] if is_float(value)}

@@ -7,7 +7,7 @@ import onnx_ir as ir
 from paritygate.pipeline.passes.graphs import constant_input, data_operands, is_float
 from paritygate.pipeline.passes.node_names import MOVES
 
-OUT = -1  # beside the positions of the inputs
+OUT = -1  # stands for the output, where the inputs go by their positions
 Equation = Mapping[int, float]  # the exponents, each times its factor, add up to zero
 
 PRODUCTS = {"Mul", "MatMul", "Conv", "ConvTranspose", "Gemm"}
@@ -24,35 +24,35 @@ _POWERS = {"Sqrt": 0.5, "Reciprocal": -1.0, "ReduceSumSquare": 2.0, "Sign": 0.0,
 
 def equations(node: ir.Node) -> list[Equation]:
     """What must hold between the exponents of a node's float inputs and outputs. Without a rule, all are zero."""
-    kind, places = node.op_type, [position for position, _ in data_operands(node)]
+    kind, positions = node.op_type, [position for position, _ in data_operands(node)]
     gives_float, rule = is_float(node.outputs[0]), None
-    if node.domain or not places or places[0] != (kind == "Where") or _has_unscaled_attributes(node):
+    if node.domain or not positions or positions[0] != (kind == "Where") or _has_unscaled_attributes(node):
         pass
     elif kind in ("Shape", "Size"):
         return []
     elif kind in _COMPARISONS:
-        return [{places[0]: 1, other: -1} for other in places[1:]]
-    elif gives_float and (rule := _of_arithmetic(node, places)) is not None:
+        return [{positions[0]: 1, other: -1} for other in positions[1:]]
+    elif gives_float and (rule := _of_arithmetic(node, positions)) is not None:
         return rule
-    return [{place: 1} for place in [*places, OUT]]
+    return [{position: 1} for position in [*positions, OUT]]
 
 
-def _of_arithmetic(node: ir.Node, places: list[int]) -> list[Equation] | None:
+def _of_arithmetic(node: ir.Node, positions: list[int]) -> list[Equation] | None:
     kind, power = node.op_type, power_of(node)
     if kind in SAME_SCALE:
-        return [{place: 1, OUT: -1} for place in places]
+        return [{position: 1, OUT: -1} for position in positions]
     if power is not None:
         return [{0: power, OUT: -1}]
-    if kind in PRODUCTS | {"Div"} and places[:2] == [0, 1]:
-        return [{0: 1, 1: -1 if kind == "Div" else 1, OUT: -1}, *({bias: 1, OUT: -1} for bias in places[2:])]
+    if kind in PRODUCTS | {"Div"} and positions[:2] == [0, 1]:
+        return [{0: 1, 1: -1 if kind == "Div" else 1, OUT: -1}, *({bias: 1, OUT: -1} for bias in positions[2:])]
     if kind == "Einsum":
-        return [{**dict.fromkeys(places, 1), OUT: -1}]
+        return [{**dict.fromkeys(positions, 1), OUT: -1}]
     if kind in ("PRelu", "GridSample"):
         return [{0: 1, OUT: -1}, {1: 1}]
     if kind == "Exp":  # its scale is a number added to the input
         return [{0: 1}]
     if kind in NORMS and len(node.outputs) == 1:
-        return [{place: 1, OUT: -1} for place in places[1:]]
+        return [{position: 1, OUT: -1} for position in positions[1:]]
     if kind == "BatchNormalization" and len(node.outputs) == 1:
         return [{1: 1, OUT: -1}, {2: 1, OUT: -1}, {0: 1, 3: -1}, {0: 2, 4: -1}]
     return None

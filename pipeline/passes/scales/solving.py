@@ -1,17 +1,17 @@
-"""The exponents that meet fp16's wishes with the least change to the graph, as one integer program."""
+"""Finding the exponents that meet fp16's bounds with the least change to the graph, as one integer program."""
 
 from collections.abc import Hashable, Iterable, Mapping
 
 import numpy as np
 
-from paritygate.pipeline.passes.scales.wishes import Wish
+from paritygate.pipeline.passes.scales.bounds import Bound
 
 _MAX_EXPONENT = 60
 _MAX_NODES = 2000  # of the solver's search; a limit in seconds would make builds differ
 
 
 class Exponents:
-    """Whole numbers under any keys, with equations that must hold and costs that are to be least."""
+    """An integer program: exponents under any keys, equations that must hold, and costs to minimise."""
 
     def __init__(self) -> None:
         self._columns: dict[Hashable, int] = {}
@@ -22,7 +22,7 @@ class Exponents:
         return {self._columns.setdefault(key, len(self._columns)): factor for key, factor in factors.items()}
 
     def require(self, factors: Mapping[Hashable, float]) -> None:
-        """The sum of those exponents, each times its factor, is zero."""
+        """Adds an equation: the sum of those exponents, each times its factor, is zero."""
         self._rows.append((self._terms(factors), 0, 0))
 
     def _cost_above(self, factors: Mapping[Hashable, float], bound: float, cost: float) -> None:
@@ -31,12 +31,12 @@ class Exponents:
         self._rows.append((terms, -np.inf, bound))
 
     def prefer(self, factors: Mapping[Hashable, float], cost: float) -> None:
-        """Each step by which that sum is away from zero has the cost."""
+        """Adds a cost for each step by which that sum is away from zero."""
         self._cost_above(factors, 0, cost)
         self._cost_above({key: -factor for key, factor in factors.items()}, 0, cost)
 
-    def wish(self, key: Hashable, wishes: Iterable[Wish]) -> None:
-        for one in wishes:
+    def add_bounds(self, key: Hashable, bounds: Iterable[Bound]) -> None:
+        for one in bounds:
             sign = 1 if one.at_most else -1
             self._cost_above({key: sign}, np.floor(sign * one.exponent), one.cost)
 

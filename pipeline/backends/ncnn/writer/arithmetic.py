@@ -12,11 +12,11 @@ from paritygate.pipeline.backends.ncnn.writer.net import (
     Blob,
     Net,
     Unwritable,
-    around,
-    natural,
-    plain,
+    mat_shape,
+    mat_shape_with_axis,
     shape_of,
     tagged,
+    untagged,
 )
 from paritygate.pipeline.passes.graphs import attribute, constant, constant_input
 from paritygate.pipeline.passes.repairs.many_axes import merged_for_broadcast
@@ -71,7 +71,7 @@ def _binary(node: ir.Node, net: Net) -> Blob:
     if left == right:
         views = [list(net.blobs[next(one for one in node.inputs if one in net.blobs)].shape)] * 2
     elif len(shape) <= MAX_AXES:
-        views = [one[len(one) - len(natural(shape)) :] for one in (left, right)]
+        views = [one[len(one) - len(mat_shape(shape)) :] for one in (left, right)]
     else:
         views = list(merged_for_broadcast(left, right))
     if len(views[0]) > MAX_AXES:
@@ -86,14 +86,14 @@ def _reduction(node: ir.Node, net: Net) -> Blob:
     if (axes := constant_input(node, 1)) is None:
         raise Unwritable
     for given in axes.tolist():
-        view, axis = around(shape, given)
+        view, axis = mat_shape_with_axis(shape, given)
         source, view[axis], shape[given] = net.view(blob, view), 1, 1
         blob = net.add("Reduction", [source], view, {0: _REDUCTIONS[node.op_type], 1: 0, 3: [axis], 4: 1, 5: 1})
     return blob
 
 
 def _softmax(node: ir.Node, net: Net) -> Blob:
-    view, axis = around(shape_of(node.inputs[0]), attribute(node, "axis", -1))
+    view, axis = mat_shape_with_axis(shape_of(node.inputs[0]), attribute(node, "axis", -1))
     return net.add("Softmax", [net.get(node.inputs[0], view)], view, {0: axis, 1: 1})
 
 
@@ -102,7 +102,7 @@ def _layer_norm(node: ir.Node, net: Net) -> Blob:
     scale, bias, view = constant_input(node, 1), constant_input(node, 2), [math.prod(rows), width]
     if scale is None or scale.size != width or attribute(node, "axis", -1) not in (-1, len(rows)):
         raise Unwritable
-    weights = [plain(scale), plain(np.zeros(width) if bias is None else bias)]
+    weights = [untagged(scale), untagged(np.zeros(width) if bias is None else bias)]
     settings = {0: width, 1: float(attribute(node, "epsilon", 1e-5)), 2: 1}
     return net.add("LayerNorm", [net.get(node.inputs[0], view)], view, settings, weights)
 

@@ -11,7 +11,7 @@ from paritygate.pipeline.backends.ncnn.pnnx import NO_BATCH_AXIS
 from paritygate.pipeline.backends.ncnn.writer.arithmetic import ARITHMETIC
 from paritygate.pipeline.backends.ncnn.writer.images import IMAGES
 from paritygate.pipeline.backends.ncnn.writer.moves import MOVES
-from paritygate.pipeline.backends.ncnn.writer.net import MAX_AXES, Blob, Net, Unwritable, natural, shape_of
+from paritygate.pipeline.backends.ncnn.writer.net import MAX_AXES, Blob, Net, Unwritable, mat_shape, shape_of
 from paritygate.pipeline.passes.graphs import WHOLE, constant, load_graph, static_shape
 from paritygate.schemas.ports import Interface, Port
 
@@ -20,7 +20,7 @@ _CARRIERS = ("Split", "Noop", "Reshape")
 
 
 def write(file: Path, interface: Interface) -> tuple[list[Layer], Interface, set[str]]:
-    """The layers, the ports, and the names of the layers that compute whole numbers or places."""
+    """The layers, the ports, and the names of the layers that compute integers and so must stay in fp32."""
     graph, net, interface = load_graph(file).graph, Net(), interface.model_copy(deep=True)
     for position, (value, port) in enumerate(zip(graph.inputs, interface.inputs, strict=True)):
         if static_shape(value) is None:
@@ -69,4 +69,4 @@ def _bind(port: Port, name: str, value: ir.Value) -> list[int]:
     shape = shape_of(value)
     has_batch = 1 < len(shape) <= MAX_AXES + 1 and shape[0] == 1
     port.runtime_name, port.batch_index = name, 0 if has_batch else NO_BATCH_AXIS
-    return natural(shape)
+    return mat_shape(shape)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import onnx_ir as ir
 
 from paritygate.pipeline.backends.ncnn.writer.moves import IN_PLANES, cropped, joined, swapped
-from paritygate.pipeline.backends.ncnn.writer.net import Blob, Net, Setting, Unwritable, plain, shape_of, tagged
+from paritygate.pipeline.backends.ncnn.writer.net import Blob, Net, Setting, Unwritable, shape_of, tagged, untagged
 from paritygate.pipeline.passes.graphs import attribute, constant_input
 from paritygate.pipeline.passes.windows import windows_of
 
@@ -32,7 +32,10 @@ def _convolution(node: ir.Node, net: Net) -> Blob:
     settings |= {1: across.kernel, 2: across.dilation, 3: across.stride, 4: across.before, 15: max(across.after, 0)}
     settings |= {11: down.kernel, 12: down.dilation, 13: down.stride, 14: down.before, 16: max(down.after, 0)}
     kind = "Deconvolution" if is_transposed else "ConvolutionDepthWise" if groups > 1 else "Convolution"
-    weights = [tagged(kernels.swapaxes(0, 1) if is_transposed else kernels), *([] if bias is None else [plain(bias)])]
+    weights = [
+        tagged(kernels.swapaxes(0, 1) if is_transposed else kernels),
+        *([] if bias is None else [untagged(bias)]),
+    ]
     return net.add(
         kind, [net.get(node.inputs[0], source)], result, settings | ({7: groups} if groups > 1 else {}), weights
     )

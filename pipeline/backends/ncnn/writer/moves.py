@@ -6,11 +6,11 @@ from collections.abc import Callable
 import numpy as np
 import onnx_ir as ir
 
-from paritygate.pipeline.backends.ncnn.writer.net import Blob, Net, Unwritable, around, shape_of, tagged
+from paritygate.pipeline.backends.ncnn.writer.net import Blob, Net, Unwritable, mat_shape_with_axis, shape_of, tagged
 from paritygate.pipeline.passes.graphs import attribute, constant, constant_input, operand
 from paritygate.pipeline.passes.repairs.many_axes import swaps
 
-MAX_PLACES = 2**22  # in one lookup; past it float32 cannot tell neighbouring places apart
+MAX_LOOKUP_LENGTH = 2**22  # past it float32 cannot tell neighbouring indices apart
 _NEAREST, _BORDER = 2, 2
 IN_PLANES = {3: 1}  # GridSample's grid as a plane of x and one of y; ../grids.py gives the reason
 
@@ -60,14 +60,14 @@ def _slice(node: ir.Node, net: Net) -> Blob:
     starts, ends, axes, steps = (constant_input(node, at) for at in range(1, 5))
     if starts is None or ends is None or axes is None or len(axes) != 1 or (steps is not None and steps[0] != 1):
         raise Unwritable
-    view, axis = around(shape_of(node.inputs[0]), int(axes[0]))
+    view, axis = mat_shape_with_axis(shape_of(node.inputs[0]), int(axes[0]))
     kept = range(view[axis])[int(starts[0]) : int(ends[0])]
     return cropped(net, net.get(node.inputs[0], view), axis, kept.start, kept.stop)
 
 
 def _concat(node: ir.Node, net: Net) -> Blob:
     given = attribute(node, "axis")
-    view, axis = around(shape_of(node.outputs[0]), given)
+    view, axis = mat_shape_with_axis(shape_of(node.outputs[0]), given)
     lengths = {value: value.shape[given] for value in node.inputs if value and value.shape}
     pieces = [
         net.get(value, [*view[:axis], shape_of(value)[given], *view[axis + 1 :]])
@@ -92,7 +92,7 @@ def expanded(net: Net, value: ir.Value | None, shape: list[int], taken_as: list[
 
 
 def _gather(node: ir.Node, net: Net) -> Blob:
-    """ncnn has no lookup but the embedding. Sampling a picture one row high at the nearest pixel is one too."""
+    """ncnn has no lookup but the embedding. Sampling an image one row high at the nearest pixel is one too."""
     shape, indices = shape_of(node.inputs[0]), operand(node, 1)
     axis, count = attribute(node, "axis", 0) % len(shape), math.prod(shape_of(indices))
     outer, length, inner = math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
@@ -101,7 +101,7 @@ def _gather(node: ir.Node, net: Net) -> Blob:
             raise Unwritable
         settings = {0: inner, 1: length, 2: 0, 3: table.size}
         return net.add("Embed", [net.view(ids, [count])], [count, inner], settings, [tagged(table)])
-    if length > MAX_PLACES:
+    if length > MAX_LOOKUP_LENGTH:
         raise Unwritable
     lines = net.view(swapped(net, net.get(node.inputs[0]), outer, length, inner, 1), [outer * inner, 1, length])
     grid = _grid(net, indices, count, length)

@@ -40,15 +40,15 @@ def shape_of(value: ir.Value | None) -> list[int]:
     return shape
 
 
-def natural(shape: Sequence[int]) -> list[int]:
+def mat_shape(shape: Sequence[int]) -> list[int]:
     """The shape of a Mat for such a tensor: without a batch of one, and with any axes too many joined in front."""
     shape = list(shape[1:] if len(shape) > 1 and shape[0] == 1 else shape) or [1]
     return shape if len(shape) <= MAX_AXES else [math.prod(shape[: 1 - MAX_AXES]), *shape[1 - MAX_AXES :]]
 
 
-def around(shape: Sequence[int], axis: int) -> tuple[list[int], int]:
-    """A Mat's shape in which that axis is still one of its own, and the axis's place in it."""
-    axis, usual = axis % len(shape), natural(shape)
+def mat_shape_with_axis(shape: Sequence[int], axis: int) -> tuple[list[int], int]:
+    """A Mat's shape in which that axis is not merged with others, and the axis's position in it."""
+    axis, usual = axis % len(shape), mat_shape(shape)
     if (place := axis - len(shape) + len(usual)) >= 0 and usual[place:] == list(shape[axis:]):
         return usual, place
     return [math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])], 1
@@ -58,7 +58,7 @@ class Net:
     def __init__(self) -> None:
         self.layers: list[Layer] = []
         self.blobs: dict[ir.Value, Blob] = {}
-        self.exact: set[str] = set()  # the layers that compute places, which fp16 would round
+        self.exact: set[str] = set()  # the layers that compute indices, which fp16 would round
         self._views: dict[tuple[str, tuple[int, ...]], Blob] = {}
 
     def add(
@@ -85,12 +85,12 @@ class Net:
 
     def data(self, array: Array) -> Blob:
         settings: dict[int, Setting] = dict(zip(_SHAPE_SETTINGS[array.ndim], array.shape, strict=True))
-        return self.add("MemoryData", [], array.shape, settings, [plain(array)])
+        return self.add("MemoryData", [], array.shape, settings, [untagged(array)])
 
     def get(self, value: ir.Value | None, shape: Sequence[int] | None = None) -> Blob:
         """A float value as a Mat of that shape, or of whatever shape it has."""
         if (array := constant(value)) is not None:
-            return self.data(array.reshape(shape or natural(array.shape)))
+            return self.data(array.reshape(shape or mat_shape(array.shape)))
         if value is None or self.blobs[value].is_ids:
             raise Unwritable
         return self.view(self.blobs[value], shape or self.blobs[value].shape)
@@ -110,12 +110,12 @@ class Net:
         return result
 
 
-def plain(array: Array) -> Weight:
+def untagged(array: Array) -> Weight:
     return Weight(np.ascontiguousarray(array, np.float32).ravel(), False)
 
 
 def tagged(array: Array) -> Weight:
-    return Weight(plain(array).values, True)
+    return Weight(untagged(array).values, True)
 
 
 def _written(number: int, value: Setting) -> tuple[str, str]:

@@ -1,4 +1,4 @@
-"""Noticing pictures of more than 8 bits whose values do not fill the range that they are read with."""
+"""Refusing 16-bit and float images that would decode as nearly black, or be clipped."""
 
 from pathlib import Path
 from typing import Any
@@ -8,20 +8,20 @@ import numpy as np
 from paritygate.pipeline._support.errors import UserError
 from paritygate.pipeline.data.decode import read_image
 
-DIM_BELOW = 64  # of 255: what 14 bits or fewer come to in a 16-bit file
+MIN_BRIGHTNESS = 64  # of 255: what 14 bits or fewer come to in a 16-bit file
 _FIX = (
-    "Save the pictures with 8 bits, or give `preprocess` a function that takes the path and scales them as in training."
+    "Save the images with 8 bits, or give `preprocess` a function that takes the path and scales them as in training."
 )
 
 
 class BitDepths:
-    """Reads pictures and notes how bright they get. One dark picture is no fault, so `check` goes by the brightest."""
+    """Reads images and notes the brightest of each bit depth. One dark image is no fault, but a dark set is."""
 
     def __init__(self) -> None:
         self._brightest: dict[str, tuple[int, Path]] = {}
 
     def read(self, path: Path, gray: bool = False) -> Any:
-        """Decodes a picture as `read_image` does, and refuses one whose values would be cut off."""
+        """Decodes an image as `read_image` does, and refuses one whose values would be cut off."""
         from PIL import Image
 
         image = read_image(path, gray)
@@ -40,9 +40,9 @@ class BitDepths:
 
     def check(self) -> None:
         for form, (level, path) in self._brightest.items():
-            if level < DIM_BELOW:
+            if level < MIN_BRIGHTNESS:
                 likely = "0 to 1" if form == "floats" else "10, 12 or 14 bits"
                 raise UserError(
-                    f"{path} is stored in {form}, and no such picture decodes to more than {level} of 255. They "
+                    f"{path} is stored in {form}, and no such image decodes to more than {level} of 255. They "
                     f"probably hold {likely}, and the model would see them all but black. {_FIX}"
                 )

@@ -1,4 +1,4 @@
-"""An embedding table in int8. Runtimes have one scale for a whole table at best, so each row's is looked up too."""
+"""Embedding tables in int8. A runtime has at most one scale per table, so each row's scale is looked up too."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""The quantiser, in a child process. It observes the graph with ONNX Runtime, and decides once for all builds of it."""
+"""The quantiser's child process: it runs the calibration set in ONNX Runtime, and computes the int8 layers."""
 
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
@@ -16,10 +16,10 @@ from paritygate.pipeline.backends.fingerprints import fingerprint
 from paritygate.pipeline.backends.int8 import Decisions, Int8Layer, Kernels
 from paritygate.pipeline.backends.onnx import worker
 from paritygate.pipeline.passes.graphs import infer_shapes, load_graph, operand, save_graph, serialized
-from paritygate.pipeline.quantize.deciding import int8_layers, sharing_an_input
 from paritygate.pipeline.quantize.graph_writing import write_decisions
-from paritygate.pipeline.quantize.observing import Observer
+from paritygate.pipeline.quantize.int8_layers import grouped_by_input, int8_layers
 from paritygate.pipeline.quantize.products import Product, find_products, find_tables
+from paritygate.pipeline.quantize.statistics import Observer
 
 _SCALES_BY_CHANNEL = 13  # the first opset whose DequantizeLinear has them
 
@@ -30,6 +30,7 @@ class Worker(worker.Worker):
         return {}
 
     def begin(self, kernels: Kernels, samples: int) -> None:
+        """Opens the graph with each product's input as an output. `samples` is how many will be observed."""
         model, self._kernels = load_graph(self._spec["files"][0]), kernels
         self._products = {product.name: product for product in _named_products(model)}
         self._tables = _tables_of(model)
@@ -60,7 +61,7 @@ class Worker(worker.Worker):
     def decide(self) -> Decisions:
         observed = self._observer.observed
         with ThreadPoolExecutor(self._threads) as pool:
-            groups = sharing_an_input([*self._products.values()], observed, self._kernels)
+            groups = grouped_by_input([*self._products.values()], observed, self._kernels)
             decided = pool.map(lambda group: int8_layers(group, observed, self._kernels), groups)
         by_name = {layer.node: layer for group in decided for layer in group}
         self._layers = [by_name[name] for name in self._products if name in by_name]
@@ -73,7 +74,7 @@ class Worker(worker.Worker):
             self._histograms[name, axis] += clipping.histogram(scaled, _peak(layer))
 
     def clipped(self, method: str) -> Decisions:
-        """The layers with their inputs' ranges cut down by that method, once the magnitudes have been counted."""
+        """The layers with their input ranges clipped by that method. `count_magnitudes` must have run."""
         layers = []
         for layer in self._layers:
             limit = clipping.threshold(method, self._histograms[self._products[layer.node].source], _peak(layer))
@@ -84,12 +85,13 @@ class Worker(worker.Worker):
     def tables(self) -> Decisions:
         return Decisions([], _tables_of(load_graph(self._spec["files"][0])))
 
-    def write(self, decisions: Decisions, marks: bool, destination: Path) -> None:
+    def write(self, decisions: Decisions, with_qdq: bool, destination: Path) -> None:
+        """Saves the graph with the decisions in it. `with_qdq` adds QuantizeLinear and DequantizeLinear pairs."""
         model = load_graph(self._spec["files"][0])
-        if marks and model.graph.opset_imports[""] < _SCALES_BY_CHANNEL:
+        if with_qdq and model.graph.opset_imports[""] < _SCALES_BY_CHANNEL:
             model = ir.from_proto(version_converter.convert_version(ir.to_proto(model), _SCALES_BY_CHANNEL))
         model = infer_shapes(model)
-        write_decisions(model, {one.name: one for one in _named_products(model)}, decisions, marks)
+        write_decisions(model, {one.name: one for one in _named_products(model)}, decisions, with_qdq)
         save_graph(model, destination)
 
 
@@ -102,7 +104,7 @@ def _peak(layer: Int8Layer) -> float:
 
 
 def _named_products(model: ir.Model) -> list[Product]:
-    """ONNX lets nodes share a name, or have none."""
+    """The graph's products, each with a unique name. ONNX lets nodes share a name, or have none."""
     products, taken = list(find_products(model)), set[str | None]([None, ""])
     for product in products:
         product.node.name = str(product.node.outputs[0].name) if product.node.name in taken else product.node.name

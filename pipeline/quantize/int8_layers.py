@@ -1,4 +1,4 @@
-"""From what was observed to each layer's int8 weights and ranges."""
+"""Computing each layer's int8 weights and ranges from its calibration statistics."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -7,16 +7,16 @@ import numpy as np
 
 from paritygate.pipeline.backends.fingerprints import fingerprint, signed_peaks
 from paritygate.pipeline.backends.int8 import Int8Layer, Kernels
-from paritygate.pipeline.quantize.balancing import Balance, best_balance, is_dynamic, output_balance, weight_steps
-from paritygate.pipeline.quantize.observing import Observed, whole_range
+from paritygate.pipeline.quantize.equalization import Scaling, best_scaling, is_dynamic, output_scaling, weight_steps
 from paritygate.pipeline.quantize.products import Product
 from paritygate.pipeline.quantize.rounding import rounded_levels
+from paritygate.pipeline.quantize.statistics import Statistics, merged_range
 
 
-def sharing_an_input(
-    products: Sequence[Product], observed: Mapping[str, Observed], kernels: Kernels
+def grouped_by_input(
+    products: Sequence[Product], observed: Mapping[str, Statistics], kernels: Kernels
 ) -> list[list[Product]]:
-    """The products that can become int8, by their input. A depthwise one gains no time, and loses much."""
+    """The products that can become int8, grouped by their input. In int8 a depthwise one only loses accuracy."""
     siblings = defaultdict(list)
     for product in products:
         seen = observed[product.name]
@@ -24,22 +24,22 @@ def sharing_an_input(
             (product.groups == 1 or (kernels.groups and not product.is_depthwise))
             and seen.count
             and np.isfinite(seen.mean).all()
-            and np.isfinite(whole_range(seen.inputs)).all()
+            and np.isfinite(merged_range(seen.inputs)).all()
         ):
             siblings[product.source].append(product)
     return list(siblings.values())
 
 
-def int8_layers(products: Sequence[Product], observed: Mapping[str, Observed], kernels: Kernels) -> list[Int8Layer]:
-    """For products that share their input."""
+def int8_layers(products: Sequence[Product], observed: Mapping[str, Statistics], kernels: Kernels) -> list[Int8Layer]:
+    """The int8 form of each of these products, which share their input."""
     seen = [observed[product.name] for product in products]
-    balance = best_balance(products, seen, kernels)
-    return [_layer(*one, balance, kernels) for one in zip(products, seen, balance.noises, strict=True)]
+    scaling = best_scaling(products, seen, kernels)
+    return [_layer(*one, scaling, kernels) for one in zip(products, seen, scaling.noises, strict=True)]
 
 
-def _layer(product: Product, seen: Observed, noise: float, balance: Balance, kernels: Kernels) -> Int8Layer:
+def _layer(product: Product, seen: Statistics, noise: float, scaling: Scaling, kernels: Kernels) -> Int8Layer:
     mean = seen.mean.reshape(product.groups, 1, -1)
-    gain = np.ones(mean.shape, np.float32) if balance.gain is None else product.by_column(balance.gain)
+    gain = np.ones(mean.shape, np.float32) if scaling.gain is None else product.by_column(scaling.gain)
     weights = product.by_group() / gain
     steps = weight_steps(weights).astype(np.float32)
     covariances, start = [], 0
@@ -50,8 +50,8 @@ def _layer(product: Product, seen: Observed, noise: float, balance: Balance, ker
     levels = rounded_levels((weights / steps).reshape(product.rows.shape), covariances)
     kept = product.by_group(levels) * steps
     # The mean of what rounding has lost, and all that the shift has taken away.
-    correction = ((weights - kept) * (mean * gain)).sum(2) + balance.shift * kept.sum(2, dtype=np.float64)
-    output_gain, output_range = output_balance(seen) if kernels.rounds_outputs else (np.ones(1, np.float32), (0.0, 0.0))
+    correction = ((weights - kept) * (mean * gain)).sum(2) + scaling.shift * kept.sum(2, dtype=np.float64)
+    output_gain, output_range = output_scaling(seen) if kernels.rounds_outputs else (np.ones(1, np.float32), (0.0, 0.0))
     return Int8Layer(
         node=product.name,
         fingerprint=fingerprint(product.rows),
@@ -59,9 +59,9 @@ def _layer(product: Product, seen: Observed, noise: float, balance: Balance, ker
         levels=levels,
         steps=steps.ravel(),
         correction=correction.ravel().astype(np.float32),
-        gain=balance.gain,
-        shift=balance.shift,
-        input_range=balance.span,
+        gain=scaling.gain,
+        shift=scaling.shift,
+        input_range=scaling.span,
         is_dynamic=is_dynamic(product, kernels),
         output_gain=output_gain,
         output_range=output_range,

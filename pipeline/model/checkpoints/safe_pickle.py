@@ -1,7 +1,7 @@
 """Reading a pickled checkpoint without running any of its code.
 
 torch's `weights_only` refuses a whole file for one foreign object, such as Lightning's hyper-parameters. Here
-everything but tensors and plain containers becomes an inert stand-in, and the weights beside it can still be used.
+everything but tensors and plain containers becomes a placeholder, and the weights can still be used.
 """
 
 import pickle
@@ -11,7 +11,7 @@ from typing import IO, Any
 
 import torch
 
-_REAL = {
+_ALLOWED = {
     ("collections", "OrderedDict"),
     ("torch", "Size"),
     ("torch._utils", "_rebuild_tensor"),
@@ -21,8 +21,8 @@ _REAL = {
 }
 
 
-class StandIn(dict[Any, Any]):
-    """Takes whatever pickle does to it. `state` is the attributes of the object that it replaces."""
+class Placeholder(dict[Any, Any]):
+    """Stands for an object whose class is not loaded. `state` holds that object's attributes."""
 
     origin = ""
     state: Any = None
@@ -33,8 +33,8 @@ class StandIn(dict[Any, Any]):
     def __setstate__(self, state: Any) -> None:
         self.state = state
 
-    def __call__(self, *arguments: Any) -> "StandIn":
-        return StandIn()
+    def __call__(self, *arguments: Any) -> "Placeholder":
+        return Placeholder()
 
     def __hash__(self) -> int:  # type: ignore[override]
         return id(self)
@@ -51,16 +51,16 @@ class StandIn(dict[Any, Any]):
 
 class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
-        if (module, name) in _REAL or (module == "torch" and isinstance(vars(torch).get(name), torch.dtype)):
+        if (module, name) in _ALLOWED or (module == "torch" and isinstance(vars(torch).get(name), torch.dtype)):
             return super().find_class(module, name)
-        return type(name, (StandIn,), {"origin": f"{module}.{name}"})
+        return type(name, (Placeholder,), {"origin": f"{module}.{name}"})
 
 
-def load_inert(path: Path) -> Any:
-    """The checkpoint's contents, with a `StandIn` for every object that would need code to load."""
+def load_without_code(path: Path) -> Any:
+    """The checkpoint's contents, with a `Placeholder` for every object that would need code to load."""
 
     def load(file: IO[bytes], **options: Any) -> Any:
         return _Unpickler(file, **options).load()
 
-    module = SimpleNamespace(__name__="inert_pickle", Unpickler=_Unpickler, load=load)
+    module = SimpleNamespace(__name__="safe_pickle", Unpickler=_Unpickler, load=load)
     return torch.load(path, map_location="cpu", pickle_module=module, weights_only=False)

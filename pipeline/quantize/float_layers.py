@@ -10,8 +10,8 @@ MAX_FLOAT_SHARE = 0.08  # of the weights, which makes the file 2% of fp32's size
 MAX_FLOAT_LAYERS = 0.2  # as a share of all, since the small layers at a large resolution take much of the time
 
 
-def choose(possible: Decisions, keep_float: Collection[str]) -> Decisions:
-    """Besides `keep_float`, the noisiest layers stay in float, as far as that costs little."""
+def without_float_layers(possible: Decisions, keep_float: Collection[str]) -> Decisions:
+    """Takes `keep_float` out of the possible int8 layers, and the noisiest too, as far as that costs little."""
     # A repair names the nodes that it writes after the one that they replace.
     is_kept = re.compile(rf"(?:{'|'.join(map(re.escape, keep_float))})(?:_[A-Z][A-Za-z]*\d+)*").fullmatch
     layers = possible.layers

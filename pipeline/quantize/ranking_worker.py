@@ -1,4 +1,4 @@
-"""Imitates int8 in one layer at a time with ONNX Runtime, in a child process. A real build per layer would be slow."""
+"""Simulates int8 in one layer at a time with ONNX Runtime, in a child process. A build per layer would be slow."""
 
 from functools import cached_property
 
@@ -28,16 +28,18 @@ class Worker(worker.Worker):
                 low, high = self._ranges.get(blob.name, (0.0, 0.0))
                 self._ranges[blob.name] = min(low, float(finite.min())), max(high, float(finite.max()))
 
-    def layers(self, every_tensor: bool) -> list[tuple[list[str], int]]:
+    def layers(self, rounds_outputs: bool) -> list[tuple[list[str], int]]:
         """Each layer's nodes, and how many weights it has."""
         found, taken = [], set[ir.Node]()
         for node in self._model.graph:
             has_weights = node.op_type in WEIGHTED and constant(operand(node, 1)) is not None
-            if node in taken or node.outputs[0].name not in self._ranges or not (every_tensor or has_weights):
+            if node in taken or node.outputs[0].name not in self._ranges or not (rounds_outputs or has_weights):
                 continue
             chain = [node]
             while (
-                every_tensor and len(after := chain[-1].outputs[0].consumers()) == 1 and after[0].op_type in _FOLLOWERS
+                rounds_outputs
+                and len(after := chain[-1].outputs[0].consumers()) == 1
+                and after[0].op_type in _FOLLOWERS
             ):
                 chain.append(after[0])
             taken.update(chain)
@@ -45,18 +47,18 @@ class Worker(worker.Worker):
             found.append(([str(one.name) for one in chain], size))
         return found
 
-    def quantize_only(self, names: list[str], every_tensor: bool) -> None:
+    def quantize_only(self, names: list[str], rounds_outputs: bool) -> None:
         """From now on, `run` rounds the tensors and weights of the layer made of these nodes, and no others."""
         model = self._model.clone()
         head, tail = (model.graph.node(name) for name in (names[0], names[-1]))
         edit, result = Edit(head), tail.outputs[0]
         for place, value in enumerate(head.inputs):
             if value is not None and value.name in self._ranges:
-                head.replace_input_with(place, self._rounded(value, str(value.name), not every_tensor, edit))
+                head.replace_input_with(place, self._rounded(value, str(value.name), not rounds_outputs, edit))
         weights = constant(head.inputs[1]) if head.op_type in WEIGHTED else None
         if weights is not None and weights.dtype == np.float32:
             head.replace_input_with(1, edit.weight(_rounded_weights(weights, head.op_type)))
-        if every_tensor and result.name in self._ranges:
+        if rounds_outputs and result.name in self._ranges:
             unrounded = edit.add("Identity", None)  # its input is set last, or that use would be redirected too
             edit.redirect(result, self._rounded(unrounded, str(result.name), False, edit))
             unrounded.producer().replace_input_with(0, result)  # type: ignore[union-attr]

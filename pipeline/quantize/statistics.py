@@ -1,4 +1,4 @@
-"""What each product's input and output look like over the calibration set. The memory does not grow with the set."""
+"""Statistics of each product's input and output over the calibration set, in constant memory."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,10 +14,9 @@ BLOCK = 576  # inputs whose correlations are kept; 64 channels of a 3 × 3 convo
 
 
 @dataclass
-class Observed:
-    inputs: dict[int, Array] = field(
-        default_factory=dict
-    )  # by half of the set: each channel's least and greatest value
+class Statistics:
+    # For the even and for the odd samples: each channel's least and greatest value.
+    inputs: dict[int, Array] = field(default_factory=dict)
     outputs: dict[int, Array] = field(default_factory=dict)
     count: int = 0
     total: Array | float = 0.0
@@ -30,12 +29,12 @@ class Observed:
 
 
 class Observer:
-    """`samples` is how many will be added, so that each gives its share of the patches."""
+    """Collects `Statistics` by product. It must know the number of `samples`, to take a share from each."""
 
     def __init__(self, products: Sequence[Product], samples: int) -> None:
         self._products, self._samples, self._added = products, samples, 0
         self._random = np.random.default_rng(0)
-        self.observed = {product.name: Observed() for product in products}
+        self.observed = {product.name: Statistics() for product in products}
 
     def add(self, values: Arrays) -> None:
         """`values` holds one sample's tensors by name. A product's output is optional."""
@@ -66,9 +65,10 @@ def _range(values: Array, axis: int) -> Array:
 
 
 def _widen(halves: dict[int, Array], half: int, new: Array) -> None:
-    halves[half] = whole_range({0: halves.get(half, new), 1: new})
+    halves[half] = merged_range({0: halves.get(half, new), 1: new})
 
 
-def whole_range(halves: Mapping[int, Array]) -> Array:
+def merged_range(halves: Mapping[int, Array]) -> Array:
+    """Each channel's least and greatest value over both halves of the set."""
     lows, highs = np.stack(list(halves.values()), 1)
     return np.stack([lows.min(0), highs.max(0)])

@@ -38,16 +38,16 @@ _MAX_DEPTH = 12  # of the arithmetic in front of a branch that is looked at
 def lowered_where(condition: ir.Value, node: ir.Node, edit: Edit) -> ir.Value:
     """The result of a Where node, given its condition as 1 and 0 in float."""
     chosen = _as_infinities(condition, edit)
-    gates, sides = (chosen, edit.add("Neg", chosen)), []
-    for place, (own, other) in enumerate([gates, gates[::-1]], 1):
-        fixed = constant(branch := operand(node, place))
+    selectors, sides = (chosen, edit.add("Neg", chosen)), []
+    for position, (taken, discarded) in enumerate([selectors, selectors[::-1]], 1):
+        fixed = constant(branch := operand(node, position))
         if fixed is not None and fixed.size == 1 and np.isinf(fixed):  # pnnx crashes on such a number
-            sides += [own] if fixed > 0 else []
+            sides += [taken] if fixed > 0 else []
             continue
         if fixed is None:
             assume(node, NO_HIDDEN_NAN)
-        sides.append(edit.add("Min", _Harmless(own, other, edit).version_of(branch), own))
-    return edit.add("Max", *sides) if len(sides) == 2 else sides[0] if sides else edit.add("Min", *gates)
+        sides.append(edit.add("Min", _NanFreeBranch(taken, discarded, edit).version_of(branch), taken))
+    return edit.add("Max", *sides) if len(sides) == 2 else sides[0] if sides else edit.add("Min", *selectors)
 
 
 def _as_infinities(condition: ir.Value, edit: Edit) -> ir.Value:
@@ -56,14 +56,14 @@ def _as_infinities(condition: ir.Value, edit: Edit) -> ir.Value:
     return edit.add("Mul", huge, edit.add("Abs", huge))
 
 
-class _Harmless:
+class _NanFreeBranch:
     """Computes a branch again so that it has no NaN where it is discarded: there, risky operators are given 1.
 
-    `own` is infinity where the branch is taken and minus infinity elsewhere, and `other` is the reverse.
+    `taken` is infinity where the branch is taken and minus infinity elsewhere, and `discarded` is the reverse.
     """
 
-    def __init__(self, own: ir.Value, other: ir.Value, edit: Edit) -> None:
-        self._own, self._other, self._edit = own, other, edit
+    def __init__(self, taken: ir.Value, discarded: ir.Value, edit: Edit) -> None:
+        self._own, self._other, self._edit = taken, discarded, edit
         self._made: dict[ir.Value, ir.Value] = {}
 
     def version_of(self, value: ir.Value, depth: int = 0) -> ir.Value:
