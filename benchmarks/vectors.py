@@ -21,10 +21,10 @@ from onnx import numpy_helper
 
 from benchmarks.projects import WORK, run
 from paritygate.pipeline.bundle.vectors import Vectors
-from paritygate.pipeline.data.images import to_tensor
-from paritygate.pipeline.data.loop import run_stream
 from paritygate.pipeline.release.contents import read_manifest
 from paritygate.pipeline.release.verify import verify_release
+from paritygate.pipeline.runtime.streams import run_stream
+from paritygate.pipeline.runtime.tensors import to_tensor
 from paritygate.schemas.bundle import Bundle
 from paritygate.schemas.manifest import Manifest
 

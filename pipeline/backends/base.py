@@ -169,16 +169,8 @@ class Backend(ABC):
         self, files: Sequence[Path], interface: Interface, runtime: Runtime, platform: str | None = None
     ) -> Runnable:
         """A build's files as any of this backend's devices takes them."""
-        return Runnable(
-            runtime.package,
-            self.worker,
-            files,
-            interface,
-            {"platform": platform},
-            self.fixed_threads,
-            runtime,
-            self.runner,
-        )
+        settings = {"backend": self.name, "platform": platform}
+        return Runnable(runtime.package, self.worker, files, interface, settings, self.fixed_threads, runtime)
 
     @property
     def devices(self) -> list[str]:
@@ -256,9 +248,9 @@ class Backend(ABC):
         return f"{__package__}.{self.name}.worker"
 
     @property
-    def runner(self) -> Path:
-        """The source file of its `Model`, which becomes part of run.py."""
-        return Path(__file__).with_name(self.name) / "runner.py"
+    def folder(self) -> Path:
+        """Of its source files."""
+        return Path(__file__).with_name(self.name)
 
     def prepare(self, tools: Tools) -> None:  # noqa: B027
         """Set up whatever the converter needs, before any route is tried."""

@@ -12,8 +12,8 @@ import numpy as np
 
 from paritygate.pipeline._support.arrays import Array, Arrays, evenly, rms
 from paritygate.pipeline.bundle.made_up_media import draw_audio, draw_image
-from paritygate.pipeline.data.images import is_pixels
 from paritygate.pipeline.gate.sentinels import MASK_BELOW
+from paritygate.pipeline.runtime.tensors import is_pixels
 from paritygate.schemas.ports import Port
 
 MOST_SAMPLES, FEWEST_SAMPLES, MOST_VALUES = 64, 8, 2**22  # that the statistics are taken from

@@ -45,4 +45,4 @@ def _c_string(text: str | None) -> str:
 
 _TEMPLATES = Templates(_HERE / "templates", c_string=_c_string, c_float=lambda value: f"{float(value)!r}f")
 # Each backend's runtime.md.j2 says how an application sets its runtime up as it was gated.
-_BACKEND_TEMPLATES = {name: Templates(backend_named(name).runner.with_name("templates")) for name in BACKENDS}
+_BACKEND_TEMPLATES = {name: Templates(backend_named(name).folder / "templates") for name in BACKENDS}

@@ -8,7 +8,7 @@ from paritygate.pipeline._support.files import write_json, write_text
 from paritygate.pipeline.backends import backend_named
 from paritygate.pipeline.bundle import texts
 from paritygate.pipeline.bundle.vectors import VECTORS, Examples, write_vector
-from paritygate.pipeline.places.program_text import joined_text, program_text
+from paritygate.pipeline.runtime.shipping import code_files
 from paritygate.schemas.bundle import Bundle, WholeBundle
 from paritygate.schemas.jobs import ConvertJob
 from paritygate.schemas.params import Size
@@ -28,7 +28,7 @@ def write_bundle(
     examples: Examples,
     folder: Path,
 ) -> Bundle:
-    """Writes model.json, run.py, model.h, the README, the files `beside` them, and the vectors."""
+    """Writes model.json, run.py with its package, model.h, the README, the files `beside` them, and the vectors."""
     backend = backend_named(job.backend)
     bundle = Bundle(
         model=job.model.partition(".parts.")[0],
@@ -49,8 +49,7 @@ def write_bundle(
         bundle.vectors.append(write_vector(folder / VECTORS / str(number), bundle.tested, *one))
     for file in beside:
         shutil.copyfile(file, folder / file.name)
-    write_json(folder / SPEC, bundle)
-    write_text(folder / "run.py", program_text(backend.runner))
+    _write_program(bundle, folder)
     write_text(folder / "model.h", texts.header_text(job.target, bundle))
     write_text(folder / "README.md", texts.readme_text(job.target, bundle, backend, job.platform, conditions))
     return bundle
@@ -62,6 +61,11 @@ def write_whole_bundle(target: str, bundle: WholeBundle, files: Path, beside: Se
         shutil.copytree(files, folder / files.name, copy_function=shutil.copyfile)
     for file in beside:
         shutil.copyfile(file, folder / file.name)
-    write_json(folder / SPEC, bundle)
-    write_text(folder / "run.py", joined_text([Path(__file__).with_name("whole_program.py")], ["calls"]))
+    _write_program(bundle, folder)
     write_text(folder / "README.md", texts.whole_readme_text(target, bundle))
+
+
+def _write_program(bundle: Bundle | WholeBundle, folder: Path) -> None:
+    write_json(folder / SPEC, bundle)
+    for name, source in code_files(bundle.model_dump()).items():
+        write_text(folder / name, source.read_text(encoding="utf-8"))

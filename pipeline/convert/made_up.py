@@ -12,11 +12,11 @@ from paritygate.pipeline._support.errors import ToolError
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline.backends.onnx.sessions import open_onnx
 from paritygate.pipeline.bundle.made_up_inputs import MadeUpInputs
-from paritygate.pipeline.data.loop import run_stream
-from paritygate.pipeline.data.tail import with_tail
 from paritygate.pipeline.gate.sentinels import MASK_BELOW
 from paritygate.pipeline.model.exported import ONNX, Exported
 from paritygate.pipeline.places.session import Session
+from paritygate.pipeline.runtime.streams import run_stream
+from paritygate.pipeline.runtime.tensors import with_tail
 from paritygate.schemas.params import Size
 
 RECORDING = "made_up.bin"  # in a build's folder: a simulator's outputs, since it cannot be opened again

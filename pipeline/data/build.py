@@ -14,13 +14,13 @@ from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline._support.progress import counted
 from paritygate.pipeline._support.user_code.watching import Reads
 from paritygate.pipeline.data import decode
-from paritygate.pipeline.data.images import is_pixels
 from paritygate.pipeline.data.items import Item, capped, find_items
 from paritygate.pipeline.data.lengths import OWN, Sizing, extremes, padded, size_of
 from paritygate.pipeline.data.ports import describe_size, input_ports, is_dynamic, sized
 from paritygate.pipeline.data.rows import RowReader
 from paritygate.pipeline.data.samples import BESIDE, INDEX_FILE, SAMPLES_FILE, Samples
 from paritygate.pipeline.data.streams import read_stream
+from paritygate.pipeline.runtime.tensors import is_pixels
 from paritygate.schemas.jobs import CalibrateJob
 from paritygate.schemas.params import Size
 from paritygate.schemas.records import Member, SampleEntry, SampleIndex

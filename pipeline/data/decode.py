@@ -9,8 +9,8 @@ import numpy as np
 from paritygate.pipeline._support.arrays import Array
 from paritygate.pipeline._support.errors import UserError
 from paritygate.pipeline._support.extras import require_extra
-from paritygate.pipeline.data.images import fit_pixels, open_image
-from paritygate.pipeline.data.media import open_sound
+from paritygate.pipeline.runtime.audio import open_audio
+from paritygate.pipeline.runtime.images import fit_pixels, open_image
 from paritygate.schemas.ports import Pixels, Port
 
 
@@ -26,7 +26,7 @@ def read_audio(path: Path, rate: int) -> Array:
     """Mono audio at that rate. It raises UserError, naming the file, if that cannot be decoded."""
     require_extra("audio", str(path))
     try:
-        audio = open_sound(path, rate)
+        audio = open_audio(path, rate)
     except (OSError, ValueError, RuntimeError) as error:
         reason = str(getattr(error, "error_string", error)).rstrip(".")
         raise UserError(f"{path} cannot be read as audio: {reason}. Save it as WAV or FLAC, or remove it.") from None

@@ -28,9 +28,9 @@ from paritygate.pipeline.data import decode
 from paritygate.pipeline.data.bit_depths import BitDepths
 from paritygate.pipeline.data.items import Item
 from paritygate.pipeline.data.listing import AUDIO_SUFFIXES
-from paritygate.pipeline.data.loop import as_frames
-from paritygate.pipeline.data.media import TOKENIZER, Tokens, fit_sound
 from paritygate.pipeline.data.ports import is_dynamic
+from paritygate.pipeline.runtime.audio import as_frames, fit_audio
+from paritygate.pipeline.runtime.tokens import TOKENIZER, Tokens
 from paritygate.schemas.jobs import CalibrateJob
 from paritygate.schemas.ports import Port
 
@@ -64,7 +64,7 @@ class RowReader:
             pixels = np.asarray(self._depths.read(source, port.pixels.color == "gray"))
             return self._fitted(pixels, item.label, port, shape)
         array = self._decoded(source, port)
-        return self.of_array(fit_sound(array, port.shape) if port.sample_rate else array, item.label, port, shape)
+        return self.of_array(fit_audio(array, port.shape) if port.sample_rate else array, item.label, port, shape)
 
     def steps(self, item: Item, port: Port) -> Array:
         """One input of a stream, with time as axis 0. Audio is cut into frames."""

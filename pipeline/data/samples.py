@@ -6,8 +6,8 @@ from pathlib import Path
 
 from paritygate.pipeline._support.arrays import Arrays, evenly, read_samples, write_samples
 from paritygate.pipeline._support.files import read_json, write_json
-from paritygate.pipeline.data.images import to_tensor
 from paritygate.pipeline.data.ports import describe_size
+from paritygate.pipeline.runtime.tensors import to_tensor
 from paritygate.schemas.params import Size
 from paritygate.schemas.records import SampleIndex
 from paritygate.schemas.verdict import OWN_LENGTHS

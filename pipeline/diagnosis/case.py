@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 
 from paritygate.pipeline._support.arrays import Array, Arrays, Lazy, evenly, select
-from paritygate.pipeline.data.images import to_tensor
 from paritygate.pipeline.diagnosis.evidence import Evidence, Part, Scales, gap, parts_of, stack, yardstick
 from paritygate.pipeline.diagnosis.lab import Lab
 from paritygate.pipeline.diagnosis.layers.search import Effect, LayerSearch, search_layers
@@ -14,6 +13,7 @@ from paritygate.pipeline.gate.alignment import Alignment
 from paritygate.pipeline.gate.reference import Reference, as_judged
 from paritygate.pipeline.gate.runs import judge_run
 from paritygate.pipeline.places.session import Session
+from paritygate.pipeline.runtime.tensors import to_tensor
 from paritygate.schemas.limits import Limits
 from paritygate.schemas.ports import Port
 

@@ -14,13 +14,14 @@ from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline._support.progress import counted
 from paritygate.pipeline.backends.onnx.sessions import open_onnx
 from paritygate.pipeline.data.decode import read_image
-from paritygate.pipeline.data.images import fit_pixels, is_pixels, to_tensor
 from paritygate.pipeline.data.ports import input_port
 from paritygate.pipeline.evaluate.scoring.scorers import units_of
 from paritygate.pipeline.gate.metrics.base import Measure, first
 from paritygate.pipeline.gate.metrics.scoring import Scorer
 from paritygate.pipeline.model.exported import ONNX, Exported
 from paritygate.pipeline.places.session import Session
+from paritygate.pipeline.runtime.images import fit_pixels
+from paritygate.pipeline.runtime.tensors import is_pixels, to_tensor
 from paritygate.schemas.params import Input, Preprocess
 from paritygate.schemas.ports import Port
 

@@ -8,7 +8,6 @@ import numpy as np
 from paritygate.pipeline._support.arrays import Arrays, evenly, rms, select
 from paritygate.pipeline._support.errors import UserError
 from paritygate.pipeline.convert.built import Built
-from paritygate.pipeline.data.images import fit_pixels, scale_pixels
 from paritygate.pipeline.data.preprocessing import steps
 from paritygate.pipeline.evaluate.network import graph_network
 from paritygate.pipeline.evaluate.passes import Pass
@@ -17,6 +16,7 @@ from paritygate.pipeline.gate.limits import limits_of, merged_limits
 from paritygate.pipeline.gate.reference import Reference
 from paritygate.pipeline.judge.gate import Gate
 from paritygate.pipeline.model.exported import Exported
+from paritygate.pipeline.runtime.images import fit_pixels, scale_pixels
 from paritygate.schemas.limits import Limits
 from paritygate.schemas.verdict import Cause, ImageEffect
 

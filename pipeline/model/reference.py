@@ -15,7 +15,6 @@ from paritygate.pipeline._support.process.workspace import MAX_THREADS, Workspac
 from paritygate.pipeline._support.progress import counted, working
 from paritygate.pipeline._support.user_code.loading import user_child
 from paritygate.pipeline.backends.onnx.sessions import open_onnx
-from paritygate.pipeline.data.loop import as_state, run_stream
 from paritygate.pipeline.data.samples import Samples
 from paritygate.pipeline.data.streams import step_index
 from paritygate.pipeline.gate.sentinels import MASK_BELOW
@@ -25,6 +24,7 @@ from paritygate.pipeline.model.exporters.warming import TORCH_WORKER
 from paritygate.pipeline.model.noise import noise_for_onnx, noise_for_torch
 from paritygate.pipeline.model.processor_check import require_same_as_processor
 from paritygate.pipeline.places.session import Session
+from paritygate.pipeline.runtime.streams import as_state, run_stream
 from paritygate.schemas.jobs import ExportJob
 from paritygate.schemas.ports import Interface, Port
 

@@ -10,8 +10,8 @@ import onnx_ir as ir
 
 from paritygate.pipeline._support.arrays import Array
 from paritygate.pipeline._support.errors import ToolError, choose_from, some
-from paritygate.pipeline.data.tail import TAIL_OPERATORS
 from paritygate.pipeline.passes.graphs import attribute, clean, computed_from_inputs, constant, nodes
+from paritygate.pipeline.runtime.tail import TAIL_OPERATORS
 from paritygate.schemas.ports import Constant, Port, Step, Tail
 
 MAX_STEPS, MAX_VALUES = 400, 200_000  # in a tail, and in its constants

@@ -6,13 +6,13 @@ import onnx_ir as ir
 
 from paritygate.pipeline._support.arrays import Arrays, Lazy
 from paritygate.pipeline.data.samples import Samples
-from paritygate.pipeline.data.tail import with_tail
 from paritygate.pipeline.passes.base import assumed
 from paritygate.pipeline.passes.cutting import cut_before_slow_top_k, end_at, live_tensors_after, tail_after
 from paritygate.pipeline.passes.folding import fold, settle_graph
 from paritygate.pipeline.passes.graphs import SAMPLES_KEY, fix_inputs, load_graph, mark_layouts, save_graph
 from paritygate.pipeline.passes.proof import Proof, repair
 from paritygate.pipeline.passes.registry import all_passes
+from paritygate.pipeline.runtime.tensors import with_tail
 from paritygate.schemas.ports import Port
 from paritygate.schemas.records import RepairOutcome, RepairRequest
 

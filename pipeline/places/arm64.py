@@ -1,7 +1,6 @@
 """An Arm CPU, as `arm64` or `arm64:CORE`: this computer's own if it has one, and otherwise an emulated one."""
 
 import math
-import shutil
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -65,9 +64,8 @@ class Arm64(Place):
             workspace = replace(workspace, tools=patient)
         folder = Path(tempfile.mkdtemp(dir=workspace.scratch))
         for name, content in model.as_bundle().items():
-            shutil.copyfile(content, folder / name) if isinstance(content, Path) else (folder / name).write_bytes(
-                content
-            )
+            (folder / name).parent.mkdir(exist_ok=True)
+            (folder / name).write_bytes(content)
         # On one thread, since the order of an fp16 sum follows the number of threads.
         command = [*python, str(folder / "run.py"), "--serve", "--threads", "1"]
 

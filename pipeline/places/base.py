@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from paritygate.pipeline._support.process.child import Child
 from paritygate.pipeline._support.process.workspace import Workspace
-from paritygate.pipeline.places.program_text import program_text
 from paritygate.pipeline.places.session import Session
+from paritygate.pipeline.runtime.shipping import code_files
 from paritygate.schemas.bundle import Runtime
 from paritygate.schemas.params import Tools
 from paritygate.schemas.ports import Interface
@@ -32,8 +32,7 @@ class Runnable:
     interface: Interface
     settings: Mapping[str, Any] = field(default_factory=dict)  # further keys of the runner's `spec`
     threads: int | None = None  # for a runtime whose results depend on the count
-    runtime: Runtime | None = None  # these two are None for a model that is never shipped
-    runner: Path | None = None
+    runtime: Runtime | None = None  # None for a model that is never shipped
     python: Callable[[Tools], str] = lambda _: sys.executable  # asked late, since it may install an environment
 
     def spec(self, files: Sequence[str]) -> dict[str, Any]:
@@ -41,15 +40,12 @@ class Runnable:
         runtime = {"runtime": self.runtime.model_dump()} if self.runtime else {}
         return self.interface.model_dump() | dict(self.settings) | runtime | {"files": list(files)}
 
-    def as_bundle(self) -> dict[str, Path | bytes]:
-        """By name, the files with which another computer can run it."""
-        assert self.runner
+    def as_bundle(self) -> dict[str, bytes]:
+        """The files with which another computer can run it, by their paths in a bundle."""
         files = {file.name: file for file in self.files}
-        return {
-            "run.py": program_text(self.runner).encode(),
-            "model.json": json.dumps(self.spec(list(files))).encode(),
-            **files,
-        }
+        spec = self.spec(list(files))
+        contents = {name: file.read_bytes() for name, file in (code_files(spec) | files).items()}
+        return contents | {"model.json": json.dumps(spec).encode()}
 
 
 class Processor(Enum):

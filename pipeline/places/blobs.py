@@ -25,7 +25,7 @@ class TensorSummary:
 
 
 class RunnerWorker:
-    """A worker around the same `Model` class that a release's run.py holds."""
+    """A worker around the same `Model` class that a release ships."""
 
     model: Any
 

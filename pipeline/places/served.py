@@ -13,13 +13,13 @@ from paritygate.pipeline._support.process.child import Child
 from paritygate.pipeline._support.process.lifetime import die_with_parent
 from paritygate.pipeline._support.process.spawn import ended, stop, timed_out
 from paritygate.pipeline._support.process.workspace import Workspace
-from paritygate.pipeline.places import program
 from paritygate.pipeline.places.blobs import Blob
 from paritygate.pipeline.places.cpu import is_arm
 from paritygate.pipeline.places.session import Session
+from paritygate.pipeline.runtime import serving
 from paritygate.schemas.ports import Interface
 
-_MAX_SAID = 200
+_MAX_ERROR_LENGTH = 200
 
 
 class Served(Child):
@@ -46,7 +46,7 @@ class Served(Child):
     def send(self, method: str, *arguments: Any) -> None:
         changes, inputs = (None, arguments[0]) if method == "run" else (arguments[0], None)
         with suppress(OSError):  # `receive` then finds out what became of it
-            program.send(self.requests, changes or {}, inputs or {})
+            serving.send(self.requests, changes or {}, inputs or {})
 
     def receive(self) -> Arrays:
         cost, outputs = self.message()
@@ -56,19 +56,19 @@ class Served(Child):
     def message(self) -> tuple[dict[str, Any], Arrays]:
         """The next thing that it sends. It raises ToolError if it has ended or is silent for `tools.timeout`."""
         try:
-            return program.receive(self._replies)
+            return serving.receive(self._replies)
         except TimeoutError:
             raise timed_out(self.tool, self.workspace) from None
         except (ValueError, TypeError):
             raise ToolError(f"{self.tool} sent something that is no reply", self.workspace.log) from None
         except (EOFError, ConnectionError):
-            error, said = ended(self.tool, self._process.wait(), self.workspace), self.last_said()
+            error, said = ended(self.tool, self._process.wait(), self.workspace), self.last_error_line()
             raise ToolError(f"{error.reason}: {said}" if said else error.reason, self.workspace.log) from None
 
-    def last_said(self) -> str:
+    def last_error_line(self) -> str:
         """Its last line of standard error, with no paths."""
         lines = self.output().strip().splitlines()
-        return re.sub(r"(?<![\w.])/\S*/", "", lines[-1]).strip().rstrip(".")[:_MAX_SAID] if lines else ""
+        return re.sub(r"(?<![\w.])/\S*/", "", lines[-1]).strip().rstrip(".")[:_MAX_ERROR_LENGTH] if lines else ""
 
     def finish(self, seconds: float) -> None:
         """Tells it that there is nothing more, and waits that long for it to end."""

@@ -9,12 +9,13 @@ import sys
 import tempfile
 
 
-def visit() -> None:
+def main() -> None:
     for number in signal.SIGHUP, signal.SIGTERM:
         signal.signal(number, lambda *_: sys.exit(1))
     with open(0, "rb", buffering=0) as incoming, tempfile.TemporaryDirectory(prefix="paritygate-") as folder:
         os.write(1, b"paritygate message [{}, []]\n")
         for name, size in json.loads(incoming.readline()):
+            os.makedirs(os.path.dirname(os.path.join(folder, name)), exist_ok=True)
             with open(os.path.join(folder, name), "wb") as file:
                 while file.tell() < size:
                     if not file.write(incoming.read(min(size - file.tell(), 1 << 20))):
@@ -32,4 +33,4 @@ def visit() -> None:
 
 
 if __name__ == "__main__":
-    visit()
+    main()

@@ -43,16 +43,16 @@ def open_over_ssh(host: str, ran_on: str, model: Runnable, workspace: Workspace)
         except ToolError as error:
             fix = f"Make `ssh {host} {python} -V` work with no question asked. tools.ssh_python names another Python."
             raise Unavailable(f"{error.reason}.\n  Fix: {fix}", workspace.log) from None
-        files = {name: one.read_bytes() if isinstance(one, Path) else one for name, one in model.as_bundle().items()}
+        files = model.as_bundle()
         child.write(_line([[name, len(data)] for name, data in files.items()]), *files.values())
     try:
         return _RemoteSession(child, model.interface, ran_on)
     except ToolError:
-        if not (said := child.last_said()).startswith(("ModuleNotFoundError", "ImportError")):
+        if not (reason := child.last_error_line()).startswith(("ModuleNotFoundError", "ImportError")):
             raise
         needed = f"{model.runtime.package} {model.runtime.version} and numpy"
         fix = f"Install {needed} there, or name the Python that has them in tools.ssh_python."
-        raise Unavailable(f"{python} on {host} cannot run it: {said}.\n  Fix: {fix}", workspace.log) from None
+        raise Unavailable(f"{python} on {host} cannot run it: {reason}.\n  Fix: {fix}", workspace.log) from None
 
 
 def _line(value: object) -> bytes:

@@ -9,6 +9,7 @@ from paritygate.pipeline.data.ports import channels_of, per_channel, sized
 from paritygate.pipeline.passes.registry import REPAIRS
 from paritygate.pipeline.places.registry import kind_of
 from paritygate.pipeline.places.ssh import Ssh
+from paritygate.pipeline.runtime.shipping import PACKAGE
 from paritygate.pipeline.settings.parts import part_target
 from paritygate.schemas.limits import Gates, Limits
 from paritygate.schemas.params import Input, Model, Params, Preprocess, Size, Target
@@ -96,7 +97,7 @@ def _parts(model: Model) -> Iterator[str]:
     for key in ("state", "noise_inputs") if model.parts else ():
         if getattr(model, key):
             yield f"{key}: with `parts`, the `join` function passes on any state and seeded noise. Remove it."
-    yield from _names("parts", model.parts, ["join"])
+    yield from _names("parts", model.parts, ["join", PACKAGE])
     for name, part in model.parts.items():
         if name in model.inputs:
             yield f"parts.{name}: an input has this name too. Rename one of them."

@@ -1,6 +1,5 @@
 """The bundle, `verify`, and devices."""
 
-import ast
 import importlib.metadata
 import json
 import re
@@ -91,9 +90,9 @@ def test_current(built):
 def test_the_runner_stands_alone(copy, released, tmp_path, name):
     from paritygate.pipeline._support.arrays import read_samples
 
-    assert "paritygate." not in (copy / f"release/{name}/run.py").read_text()
     command = [sys.executable, f"release/{name}/run.py", released / "photos/00.png", "--save", "out.npz"]
-    copy.run(*command, env=without(tmp_path, "torch", "cv2", "onnx")).ok()
+    copy.run(*command, env=without(tmp_path, "paritygate", "torch", "cv2", "onnx")).ok()
+    assert not list((copy / "release").rglob("__pycache__"))
     expected = read_samples(released / "artifacts/net/export/output/reference.bin")[0]["logits"]
     np.testing.assert_allclose(np.load(copy / "out.npz")["logits"], expected, atol=0.01)
 
@@ -110,13 +109,6 @@ def test_the_bundle_states_the_runtime_that_was_gated(released, name, option, in
     assert option in files[f"{name}/model.h"] and in_readme in files[f"{name}/README.md"]
     assert all(runtime.version in files[f"{name}/{file}"] for file in ("model.h", "README.md"))
     assert all("bilinear" in files[f"{name}/{file}"] for file in ("model.h", "README.md"))
-
-
-@pytest.mark.parametrize("name", ["ncnn", "mnn", "rknn"])
-def test_the_runner_is_written_for_python_3_7(released, name):
-    text = released.released()[f"{name}/run.py"].decode()
-    ast.parse(text, feature_version=(3, 7))
-    assert not re.search(r"strict=True|removeprefix|removesuffix|missing_ok", text)
 
 
 @pytest.mark.parametrize("name", ["ncnn", "rknn"])

@@ -11,8 +11,8 @@ import torch
 from PIL import Image
 
 from paritygate.pipeline._support.errors import UserError
-from paritygate.pipeline.data.images import fit_pixels
 from paritygate.pipeline.model.exporters.flat import Flat
+from paritygate.pipeline.runtime.images import fit_pixels
 from tests.project import image_input, pictures, trained
 
 ASCII = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}

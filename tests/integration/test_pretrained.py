@@ -16,10 +16,11 @@ from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer import modules as st
 
 import paritygate
-from paritygate.pipeline.data.images import fit_pixels, to_tensor
 from paritygate.pipeline.data.ports import input_port
 from paritygate.pipeline.model.checkpoints.image_processor import ImageProcessor
 from paritygate.pipeline.model.checkpoints.pretrained import load_pretrained
+from paritygate.pipeline.runtime.images import fit_pixels
+from paritygate.pipeline.runtime.tensors import to_tensor
 from paritygate.schemas.params import Input
 from tests.project import pictures
 

@@ -9,7 +9,7 @@ from torch import nn
 
 import paritygate
 from paritygate.pipeline.backends.ncnn.formats import read_param
-from paritygate.pipeline.backends.ncnn.runner import Model as NcnnModel
+from paritygate.pipeline.runtime.ncnn_runner import Model as NcnnModel
 from tests.project import pictures, trained
 
 CHIPS = {"ncnn": {}, "mnn": {}, "rknn": {"platform": "rk3588"}}

@@ -6,8 +6,8 @@ import numpy as np
 import onnx_ir as ir
 from onnx.backend.test.case.node import collect_testcases
 
-from paritygate.pipeline.data.tail import TAIL_OPERATORS
 from paritygate.pipeline.passes.cutting import _step, is_computable
+from paritygate.pipeline.runtime.tail import TAIL_OPERATORS
 
 TYPES = ("float32", "int64", "int32", "bool")
 

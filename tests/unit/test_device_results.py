@@ -12,7 +12,7 @@ from paritygate.pipeline.gate.runs import judge_run
 from paritygate.pipeline.gate.unused_limits import unused_limits
 from paritygate.pipeline.gate.verdicts import verdict_of
 from paritygate.pipeline.judge.resize_effects import output_change
-from paritygate.pipeline.places.program import version_number
+from paritygate.pipeline.runtime.program import version_number
 from paritygate.schemas.bundle import Runtime
 from paritygate.schemas.limits import Limits
 from paritygate.schemas.ports import Port

@@ -9,8 +9,8 @@ from sklearn import metrics
 from sklearn.neighbors import NearestNeighbors
 
 import paritygate
-from paritygate.pipeline.data.images import fit_pixels
 from paritygate.pipeline.gate.metrics import interval
+from paritygate.pipeline.runtime.images import fit_pixels
 from tests.scoring import SIDE, figures, sample_index, scored, write_csv
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")

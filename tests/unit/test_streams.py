@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from paritygate.pipeline.data.loop import run_stream
 from paritygate.pipeline.gate.limits import merged_limits
 from paritygate.pipeline.gate.reference import Reference
 from paritygate.pipeline.gate.runs import judge_run
 from paritygate.pipeline.gate.streams import streams_alone
+from paritygate.pipeline.runtime.streams import run_stream
 from paritygate.schemas.params import Output
 
 RANDOM = np.random.default_rng(0)

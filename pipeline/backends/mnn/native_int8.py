@@ -11,9 +11,9 @@ from paritygate.pipeline.backends.base import Calibration, Source
 from paritygate.pipeline.backends.mnn import magnitudes, scales
 from paritygate.pipeline.backends.mnn.convert import move_result, tools_child
 from paritygate.pipeline.backends.mnn.formats import Net
-from paritygate.pipeline.data.images import to_tensor
 from paritygate.pipeline.passes.graphs import load_graph
 from paritygate.pipeline.places.session import Session
+from paritygate.pipeline.runtime.tensors import to_tensor
 from paritygate.schemas.ports import Interface, Port
 
 

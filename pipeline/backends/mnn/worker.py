@@ -8,9 +8,9 @@ import numpy as np
 
 from paritygate.pipeline._support.arrays import Array, Arrays
 from paritygate.pipeline.backends.mnn.magnitudes import MeasuringWorker
-from paritygate.pipeline.backends.mnn.runner import Model
-from paritygate.pipeline.data.tail import with_tail
 from paritygate.pipeline.places.blobs import Blob
+from paritygate.pipeline.runtime.mnn_runner import Model
+from paritygate.pipeline.runtime.tensors import with_tail
 
 _TYPES = {"float32": MNN.Halide_Type_Float, "int32": MNN.Halide_Type_Int, "uint8": MNN.Halide_Type_Uint8}
 

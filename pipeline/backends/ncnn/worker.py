@@ -9,8 +9,8 @@ import numpy as np
 
 from paritygate.pipeline._support.arrays import Array, Arrays
 from paritygate.pipeline.backends.ncnn.formats import read_param
-from paritygate.pipeline.backends.ncnn.runner import Model
 from paritygate.pipeline.places.blobs import Blob, RunnerWorker
+from paritygate.pipeline.runtime.ncnn_runner import Model
 
 
 class _WeightCounter(ncnn.ModelBin):  # type: ignore[misc]

@@ -13,10 +13,9 @@ from paritygate.pipeline._support.arrays import FP16_CROWDED, Array, Arrays, fin
 from paritygate.pipeline.backends.onnx.leads import deciding_nodes, leads_at
 from paritygate.pipeline.backends.onnx.ranges import RangeScan
 from paritygate.pipeline.backends.onnx.rounding import round_to_fp16
-from paritygate.pipeline.data.images import to_tensor
-from paritygate.pipeline.data.tail import with_tail
 from paritygate.pipeline.passes.graphs import computed_from_inputs, constant, data_operands, load_graph, serialized
 from paritygate.pipeline.places.blobs import Blob
+from paritygate.pipeline.runtime.tensors import to_tensor, with_tail
 from paritygate.schemas.records import Ranges
 
 

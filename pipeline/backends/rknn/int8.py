@@ -4,8 +4,8 @@ import numpy as np
 
 from paritygate.pipeline._support.progress import counted
 from paritygate.pipeline.backends.base import Calibration, Source
-from paritygate.pipeline.backends.rknn.runner import as_input
 from paritygate.pipeline.passes.graphs import constant, load_graph
+from paritygate.pipeline.runtime.rknn_runner import as_input
 from paritygate.schemas.ports import Interface
 
 DATASET = "dataset.txt"

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 from paritygate.pipeline._support.arrays import Arrays, evenly, rms
 from paritygate.pipeline.backends.base import Source
-from paritygate.pipeline.data.tail import with_tail
 from paritygate.pipeline.passes.node_names import MOVES
 from paritygate.pipeline.places.blobs import Blob
 from paritygate.pipeline.places.session import Session
+from paritygate.pipeline.runtime.tensors import with_tail
 from paritygate.schemas.ports import Port
 
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ from rknn.api import RKNN
 from ruamel.yaml import YAML
 
 from paritygate.pipeline._support.arrays import Arrays
-from paritygate.pipeline.backends.rknn.runner import Model
 from paritygate.pipeline.places.blobs import Blob, RunnerWorker
+from paritygate.pipeline.runtime.rknn_runner import Model
 
 
 def _require(step: str, status: int | None) -> None:

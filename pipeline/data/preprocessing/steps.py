@@ -9,7 +9,7 @@ import numpy as np
 from paritygate.pipeline._support.arrays import Array
 from paritygate.pipeline._support.errors import UserError
 from paritygate.pipeline.data.decode import read_image
-from paritygate.pipeline.data.images import scale_pixels
+from paritygate.pipeline.runtime.images import scale_pixels
 
 Decode = Callable[[Path, bool], Array]  # to RGB, or to grey
 Scale = Callable[[Array, int, int, dict[str, Any]], Array]

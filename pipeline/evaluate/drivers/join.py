@@ -14,7 +14,6 @@ from paritygate.pipeline._support.arrays import Arrays, write_samples
 from paritygate.pipeline._support.errors import ToolError, UserError, some
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline._support.progress import counted
-from paritygate.pipeline.data.calls import as_returned, by_name
 from paritygate.pipeline.evaluate.drivers.base import Answers, EndToEnd, Experiment
 from paritygate.pipeline.evaluate.network import Network
 from paritygate.pipeline.gate.judge import changed_at_ties
@@ -25,6 +24,7 @@ from paritygate.pipeline.model.exported import Exported
 from paritygate.pipeline.model.parts.joiner import Endless, Joiner, JoinFailed, TextOutputs
 from paritygate.pipeline.places.session import Session
 from paritygate.pipeline.places.ssh_session import latencies
+from paritygate.pipeline.runtime.join_calls import as_returned, by_name
 from paritygate.schemas.jobs import GateJob
 from paritygate.schemas.limits import Limits
 from paritygate.schemas.records import Recording

@@ -9,13 +9,13 @@ from typing import Self
 from paritygate.pipeline._support.arrays import Arrays, write_samples
 from paritygate.pipeline._support.errors import some
 from paritygate.pipeline._support.progress import counted
-from paritygate.pipeline.data.loop import run_stream
 from paritygate.pipeline.evaluate.drivers.base import Answers, EndToEnd, Experiment
 from paritygate.pipeline.gate.metrics.scoring import Scorer
 from paritygate.pipeline.gate.streams import Streams, course_of, judge_streams
 from paritygate.pipeline.model.exported import Exported
 from paritygate.pipeline.model.reference import with_states
 from paritygate.pipeline.places.session import Session
+from paritygate.pipeline.runtime.streams import run_stream
 from paritygate.schemas.jobs import ALONE
 from paritygate.schemas.limits import Limits
 from paritygate.schemas.params import Output

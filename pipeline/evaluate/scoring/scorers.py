@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from paritygate.pipeline._support.errors import UserError
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline.data.decode import height_and_width
-from paritygate.pipeline.data.images import placement
 from paritygate.pipeline.data.ports import sized
 from paritygate.pipeline.evaluate.scoring.user_metric import UserMetric
 from paritygate.pipeline.gate.metrics import TASKS
 from paritygate.pipeline.gate.metrics.base import Measure, Unit
 from paritygate.pipeline.gate.metrics.scoring import Scorer
 from paritygate.pipeline.gate.reference import Reference
+from paritygate.pipeline.runtime.images import placement
 from paritygate.schemas.jobs import LabelsJob
 from paritygate.schemas.records import Labels, Member, SampleIndex, Truth
 

@@ -12,13 +12,13 @@ from paritygate.pipeline._support.errors import UserError
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline._support.progress import working
 from paritygate.pipeline.backends.onnx.sessions import open_onnx
-from paritygate.pipeline.data.images import in_layout
 from paritygate.pipeline.diagnosis.wording import describe_constants
 from paritygate.pipeline.gate.judge import answers, distance, rounded
 from paritygate.pipeline.judge.preprocessors.factors import Factors, factor
 from paritygate.pipeline.judge.preprocessors.sources import Photos, preprocess
 from paritygate.pipeline.judge.resize_effects import output_change
 from paritygate.pipeline.model.exported import ONNX, Exported
+from paritygate.pipeline.runtime.tensors import in_layout
 from paritygate.schemas.jobs import GateJob
 from paritygate.schemas.ports import Pixels
 from paritygate.schemas.verdict import Cause

@@ -16,8 +16,9 @@ from paritygate.pipeline._support.errors import UserError
 from paritygate.pipeline._support.pretrained import CONFIG, loading_options, require_loadable, settings_in
 from paritygate.pipeline._support.user_code.loading import blaming_user
 from paritygate.pipeline.data.decode import height_and_width
-from paritygate.pipeline.data.images import fit_pixels, to_tensor
 from paritygate.pipeline.data.ports import input_port
+from paritygate.pipeline.runtime.images import fit_pixels
+from paritygate.pipeline.runtime.tensors import to_tensor
 from paritygate.schemas.params import Input
 from paritygate.schemas.ports import Port
 

@@ -12,7 +12,6 @@ from paritygate.pipeline._support.arrays import Array, Arrays
 from paritygate.pipeline._support.pretrained import is_pretrained
 from paritygate.pipeline._support.user_code.loading import UserCodeWorker, blaming_user
 from paritygate.pipeline.data.given import Reading
-from paritygate.pipeline.data.images import to_tensor
 from paritygate.pipeline.model.checkpoints.image_processor import ImageProcessor
 from paritygate.pipeline.model.checkpoints.load import Computed, load_module
 from paritygate.pipeline.model.exporters.batch_axis import readings
@@ -22,6 +21,7 @@ from paritygate.pipeline.model.exporters.given_noise import Draw, GivenNoise
 from paritygate.pipeline.model.exporters.tidy import tidy_export
 from paritygate.pipeline.model.exporters.watching import BatchStatistics, ReadRecorder, TensorRecorder, users_line
 from paritygate.pipeline.places.blobs import Blob
+from paritygate.pipeline.runtime.tensors import to_tensor
 from paritygate.schemas.jobs import ExportJob
 from paritygate.schemas.params import Export
 from paritygate.schemas.ports import Interface, Port

@@ -10,7 +10,7 @@ import numpy as np
 
 from paritygate.pipeline._support.arrays import Arrays
 from paritygate.pipeline._support.user_code.loading import UserCodeWorker, blaming_user, load_function
-from paritygate.pipeline.data.calls import as_answers, as_argument, call_join
+from paritygate.pipeline.runtime.join_calls import as_answers, as_argument, call_join
 from paritygate.schemas.jobs import ExportJob
 
 

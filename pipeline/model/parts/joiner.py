@@ -11,10 +11,10 @@ from paritygate.pipeline._support.errors import ToolError
 from paritygate.pipeline._support.process.child import Child
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline._support.user_code.loading import user_child
-from paritygate.pipeline.data.media import TOKENIZER, Tokens
 from paritygate.pipeline.data.samples import BESIDE, Samples
 from paritygate.pipeline.gate.texts import as_codes
 from paritygate.pipeline.places.session import Session
+from paritygate.pipeline.runtime.tokens import TOKENIZER, Tokens
 from paritygate.schemas.jobs import ExportJob
 from paritygate.schemas.ports import Port
 

@@ -13,7 +13,6 @@ from paritygate.pipeline._support.errors import UserError, some
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline._support.progress import counted, working
 from paritygate.pipeline._support.user_code.watching import Reads
-from paritygate.pipeline.data.calls import by_name
 from paritygate.pipeline.model.checkpoints.forms import form_of, onnx_inputs
 from paritygate.pipeline.model.exported import PARTS, REFERENCE, WHOLE, Exported
 from paritygate.pipeline.model.parts.calls import Calls, ports_of
@@ -22,6 +21,7 @@ from paritygate.pipeline.model.parts.joiner import Endless, Joiner, NamedAnswers
 from paritygate.pipeline.model.processor_check import require_same_as_processor
 from paritygate.pipeline.model.reference import difference, open_checkpoint, open_torch, output_ports
 from paritygate.pipeline.places.session import Session
+from paritygate.pipeline.runtime.join_calls import by_name
 from paritygate.schemas.jobs import ExportJob
 from paritygate.schemas.ports import Interface
 from paritygate.schemas.records import ExportRecord

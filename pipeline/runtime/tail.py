@@ -1,4 +1,4 @@
-"""The tail of a model that was cut, in numpy. This text is part of every release's run.py."""
+"""Computing the tail of a model that was cut, with numpy."""
 
 from __future__ import annotations
 
@@ -8,11 +8,8 @@ from typing import Any
 import numpy as np
 
 
-def with_tail(spec: dict[str, Any], outputs: dict[str, Any]) -> dict[str, Any]:
-    """The model's own outputs, from those of its file. They are the same unless it was cut."""
-    tail = spec.get("tail")
-    if not tail:
-        return outputs
+def run_tail(tail: dict[str, Any], outputs: dict[str, Any]) -> dict[str, Any]:
+    """Runs the tail's steps on the outputs of the model's file, and returns the model's own outputs."""
     values = {
         name: np.array(one["values"], one["dtype"]).reshape(one["shape"]) for name, one in tail["constants"].items()
     }
@@ -29,7 +26,7 @@ def _top_k(x: Any, k: Any, axis: int = -1, largest: int = 1, **_: Any) -> list[A
     return [np.take_along_axis(x, order, axis), order.astype(np.int64)]
 
 
-def _suppress(
+def _non_max_suppression(
     boxes: Any, scores: Any, most: Any = None, overlap: Any = None, least: Any = None, center_point_box: int = 0
 ) -> Any:
     """Non-maximum suppression. Each row of the result is a batch, a class and a box."""
@@ -64,7 +61,7 @@ def _split(x: Any, lengths: Any = None, axis: int = 0, num_outputs: int = 1) -> 
     return list(np.split(x, np.cumsum(lengths)[:-1], axis))
 
 
-def _places(indices: Any, axis: int) -> tuple[Any, ...]:
+def _element_indices(indices: Any, axis: int) -> tuple[Any, ...]:
     places = list(np.indices(indices.shape))
     places[axis] = indices
     return tuple(places)
@@ -80,7 +77,7 @@ def _scatter(x: Any, places: tuple[Any, ...], updates: Any, reduction: str) -> A
     return x
 
 
-def _gather_rows(x: Any, indices: Any, batch_dims: int = 0) -> Any:
+def _gather_nd(x: Any, indices: Any, batch_dims: int = 0) -> Any:
     return x[(*np.indices(indices.shape[:-1])[:batch_dims], *np.moveaxis(indices, -1, 0))]
 
 
@@ -89,7 +86,7 @@ def _reduce(function: Any, x: Any, axes: Any = None, keepdims: int = 1, noop_wit
     return function(x, axes, keepdims=bool(keepdims)).astype(x.dtype)
 
 
-def _place_of(function: Any, x: Any, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Any:
+def _arg_extreme(function: Any, x: Any, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Any:
     place = x.shape[axis] - 1 - function(np.flip(x, axis), axis) if select_last_index else function(x, axis)
     return (np.expand_dims(place, axis) if keepdims else place).astype(np.int64)
 
@@ -108,7 +105,7 @@ def _pad(x: Any, pads: Any, value: Any = None, axes: Any = None, mode: Any = "co
     return np.pad(x[kept], widths.clip(0), mode)
 
 
-def _running_sum(x: Any, axis: Any, exclusive: int = 0, reverse: int = 0) -> Any:
+def _cumulative_sum(x: Any, axis: Any, exclusive: int = 0, reverse: int = 0) -> Any:
     axis = axis.item()
     total = np.flip(np.flip(x, axis).cumsum(axis), axis) if reverse else x.cumsum(axis)
     return (total - x if exclusive else total).astype(x.dtype)
@@ -119,21 +116,21 @@ def _unique(x: Any, axis: int | None = None, **_: Any) -> list[Any]:
     return [values, first, inverse.ravel(), counts]
 
 
-_ALIKE = (
+_SAME_NAME = (
     "Abs Add Ceil Cos Equal Exp Floor Greater Less Log MatMul Round Sign Sin Sqrt Tan Tanh Tile Where IsNaN Reciprocal"
 )
 _RENAMED = {"Sub": "subtract", "Mul": "multiply", "Neg": "negative", "Atan": "arctan", "Identity": "asarray"}
 _RENAMED.update(And="logical_and", Or="logical_or", Xor="logical_xor", Not="logical_not")
 _RENAMED.update(GreaterOrEqual="greater_equal", LessOrEqual="less_equal", Det="linalg.det")
 TAIL_OPERATORS: dict[str, Any] = {
-    **{name: getattr(np, name.lower()) for name in _ALIKE.split()},
+    **{name: getattr(np, name.lower()) for name in _SAME_NAME.split()},
     **{name: functools.reduce(getattr, other.split("."), np) for name, other in _RENAMED.items()},
     **{
         f"Reduce{name}": functools.partial(_reduce, getattr(np, name.lower()))
         for name in ("Sum", "Mean", "Max", "Min", "Prod")
     },
-    "ArgMax": functools.partial(_place_of, np.argmax),
-    "ArgMin": functools.partial(_place_of, np.argmin),
+    "ArgMax": functools.partial(_arg_extreme, np.argmax),
+    "ArgMin": functools.partial(_arg_extreme, np.argmin),
     "Div": lambda a, b: a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b,
     "Mod": lambda a, b, fmod=0: np.fmod(a, b) if fmod else np.mod(a, b),
     "Pow": lambda a, b: (a**b).astype(a.dtype),
@@ -162,14 +159,16 @@ TAIL_OPERATORS: dict[str, Any] = {
     "Split": _split,
     "Pad": _pad,
     "Gather": lambda x, indices, axis=0: x.take(indices, axis),
-    "GatherElements": lambda x, indices, axis=0: x[_places(indices, axis)],
-    "GatherND": _gather_rows,
-    "ScatterElements": lambda x, at, new, axis=0, reduction="none": _scatter(x, _places(at, axis), new, reduction),
+    "GatherElements": lambda x, indices, axis=0: x[_element_indices(indices, axis)],
+    "GatherND": _gather_nd,
+    "ScatterElements": lambda x, at, new, axis=0, reduction="none": _scatter(
+        x, _element_indices(at, axis), new, reduction
+    ),
     "ScatterND": lambda x, at, new, reduction="none": _scatter(x, tuple(np.moveaxis(at, -1, 0)), new, reduction),
     "Compress": lambda x, kept, axis=None: np.compress(kept, x, axis),
     "NonZero": lambda x: np.array(np.nonzero(x), np.int64),
     "Unique": _unique,
-    "CumSum": _running_sum,
+    "CumSum": _cumulative_sum,
     "TopK": _top_k,
-    "NonMaxSuppression": _suppress,
+    "NonMaxSuppression": _non_max_suppression,
 }

@@ -1,4 +1,4 @@
-"""Runs a model with RKNN. This text is also part of every RKNN release's run.py."""
+"""Runs a model with RKNN."""
 
 from __future__ import annotations
 
@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from paritygate.pipeline.data.images import as_declared, is_pixels
-from paritygate.pipeline.data.tail import with_tail
+from .tensors import as_declared, is_pixels, with_tail
 
 
 class Model:

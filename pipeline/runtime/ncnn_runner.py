@@ -1,4 +1,4 @@
-"""Runs a model with ncnn. This text is also part of every ncnn release's run.py."""
+"""Runs a model with ncnn."""
 
 from __future__ import annotations
 
@@ -7,8 +7,7 @@ from typing import Any
 import ncnn
 import numpy as np
 
-from paritygate.pipeline.data.images import as_declared, in_layout, is_pixels
-from paritygate.pipeline.data.tail import with_tail
+from .tensors import as_declared, in_layout, is_pixels, with_tail
 
 
 class Model:
@@ -35,7 +34,7 @@ class Model:
             if is_pixels(array, port):
                 array = in_layout(np.stack([normalize(image, port["pixels"]) for image in array]), port)
             array = np.ascontiguousarray(array, port["dtype"])  # a Mat ignores strides, and does not own its array
-            array = array.reshape(-1, *array.shape[-3:]) if is_joined(port) else array
+            array = array.reshape(-1, *array.shape[-3:]) if has_merged_axes(port) else array
             if extractor.input(port["runtime_name"], ncnn.Mat(array, batch_index=port["batch_index"]).clone()):
                 raise RuntimeError(f"the model has no input {port['runtime_name']}")
         return extractor
@@ -47,19 +46,17 @@ class Model:
             if failed or mat.empty():
                 raise RuntimeError(f"output {port['runtime_name']} cannot be computed")
             array = np.array(mat.numpy(batch_index=port["batch_index"]))
-            is_whole = is_joined(port) and [array.size, *array.shape[1:]] == [
-                np.prod(port["shape"]),
-                *port["shape"][-3:],
-            ]
-            outputs[port["name"]] = array.reshape(port["shape"]) if is_whole else as_declared(array, port)
+            shape = port["shape"]
+            is_merged = has_merged_axes(port) and array.shape == (np.prod(shape[:-3]), *shape[-3:])
+            outputs[port["name"]] = array.reshape(shape) if is_merged else as_declared(array, port)
         return with_tail(self.spec, outputs)
 
     def run(self, inputs: dict[str, Any]) -> dict[str, Any]:
         return self.outputs(self.extractor(inputs))
 
 
-def is_joined(port: dict[str, Any]) -> bool:
-    """A Mat has four axes. With no batch axis to leave out, a fixed shape's further ones are joined in front."""
+def has_merged_axes(port: dict[str, Any]) -> bool:
+    """Whether the leading axes are merged into one: a Mat has four axes, and this port has more and no batch."""
     shape = port["shape"]
     return port["batch_index"] == 233 and len(shape) > 4 and all(isinstance(length, int) for length in shape)
 

@@ -1,4 +1,4 @@
-"""Running a model over a stream, on its own state. This text is part of every release's run.py."""
+"""Running a stateful model over a stream, one step at a time."""
 
 from __future__ import annotations
 
@@ -24,9 +24,3 @@ def run_stream(run: Any, stream: dict[str, Any], state: dict[str, str]) -> dict[
 def as_state(output: Any, like: Any) -> Any:
     """An output in the shape and type of an input. A runtime may give whole numbers as floats."""
     return (output if like.dtype.kind == "f" else np.rint(output)).astype(like.dtype).reshape(like.shape)
-
-
-def as_frames(sound: Any, shape: list[int]) -> Any:
-    """A sound as a stream of inputs of that shape. What does not fill a last frame is left out."""
-    length = int(np.prod(shape))
-    return sound[: len(sound) // length * length].reshape(-1, *shape)

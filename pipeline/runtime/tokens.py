@@ -1,4 +1,4 @@
-"""From a sound file to its samples, and from text to tokens. This text is part of every release's run.py."""
+"""Tokenizing text with the tokenizer.json that ships."""
 
 from __future__ import annotations
 
@@ -7,28 +7,7 @@ from typing import Any
 
 import numpy as np
 
-MAX_SOUND_VALUES = 2**28
 TOKENIZER = "tokenizer.json"
-
-
-def open_sound(path: Path, rate: int) -> Any:
-    """One channel from -1 to 1, at that rate."""
-    import soundfile
-    import soxr
-
-    with path.open("rb") as raw, soundfile.SoundFile(raw) as file:
-        if file.frames * max(file.channels, rate / file.samplerate) > MAX_SOUND_VALUES:
-            raise ValueError(f"it has more than the limit of {MAX_SOUND_VALUES:,} values")
-        sound = file.read(dtype="float32", always_2d=True).mean(1)
-    return sound if file.samplerate == rate else soxr.resample(sound, file.samplerate, rate)
-
-
-def fit_sound(sound: Any, shape: list[Any]) -> Any:
-    """The sound as one row of an input. Where that has a fixed length, it is cut or padded with silence."""
-    if all(isinstance(length, int) for length in shape[1:]) and (len(shape) > 1 or isinstance(shape[0], int)):
-        wanted = int(np.prod(shape[1:] or shape))
-        return np.pad(sound[:wanted], (0, max(wanted - len(sound), 0))).reshape([1, *shape[1:]] if shape[1:] else -1)
-    return sound.reshape([-1 if isinstance(length, str) else 1 for length in shape])
 
 
 class Tokens:

@@ -1,4 +1,4 @@
-"""From an image file to pixels, and to and from a runtime's tensors. This text is part of every release's run.py."""
+"""Decoding an image file, and resizing its pixels to an input's size."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 MAX_IMAGE_PIXELS = 250_000_000
-LONGEST = 200  # times the other side; of a longer picture only the middle is scaled up for a crop
+MAX_ASPECT_RATIO = 200  # before a centre crop, a longer image is trimmed to this, so that scaling it stays cheap
 
 
 def open_image(path: Path, gray: bool = False) -> Any:
@@ -38,7 +38,7 @@ def scale_pixels(pixels: Any, width: int, height: int, resize: dict[str, Any]) -
 
 
 def placement(old_width: int, old_height: int, width: int, height: int, resize: dict[str, Any]) -> tuple[int, ...]:
-    """The left, top, width and height that a picture gets within the input. A cropped one reaches beyond it."""
+    """The left, top, width and height that an image gets within the input. A cropped one reaches beyond it."""
     if resize["mode"] == "stretch":
         return 0, 0, width, height
     if resize["mode"] != "letterbox":
@@ -59,7 +59,10 @@ def fit_pixels(pixels: Any, width: int, height: int, resize: dict[str, Any], sca
     """Stretch, crop or letterbox to height × width × channels."""
     old_height, old_width = pixels.shape[:2]
     if resize["mode"] == "center_crop":
-        old_width, old_height = min(old_width, LONGEST * old_height), min(old_height, LONGEST * old_width)
+        old_width, old_height = (
+            min(old_width, MAX_ASPECT_RATIO * old_height),
+            min(old_height, MAX_ASPECT_RATIO * old_width),
+        )
         left, top = (pixels.shape[1] - old_width) // 2, (pixels.shape[0] - old_height) // 2
         pixels = pixels[top : top + old_height, left : left + old_width]
     left, top, new_width, new_height = placement(old_width, old_height, width, height, resize)
@@ -70,31 +73,3 @@ def fit_pixels(pixels: Any, width: int, height: int, resize: dict[str, Any], sca
     else:
         fitted = scaled[-top : height - top, -left : width - left]
     return fitted.reshape(height, width, -1)
-
-
-def is_pixels(array: Any, port: dict[str, Any]) -> bool:
-    """An image input takes RGB or grey pixels, batch × height × width × channels, or else a ready tensor."""
-    return bool(port["pixels"]) and array.dtype == np.uint8
-
-
-def in_layout(channels_last: Any, port: dict[str, Any]) -> Any:
-    return np.ascontiguousarray(channels_last if port["layout"] == "nhwc" else channels_last.transpose(0, 3, 1, 2))
-
-
-def as_declared(array: Any, port: dict[str, Any]) -> Any:
-    """Runtimes add and drop axes of length one, which moves no value. Any other difference is left to show."""
-    lengths = [length for length in array.shape if length != 1]
-    declared = [length for length in port["shape"] if length != 1]
-    pairs = zip(lengths, declared)
-    fits = len(lengths) == len(declared) and all(one == other or isinstance(other, str) for one, other in pairs)
-    if not fits or array.ndim == len(port["shape"]):
-        return array
-    return array.reshape([length if length == 1 else lengths.pop(0) for length in port["shape"]])
-
-
-def to_tensor(array: Any, port: dict[str, Any]) -> Any:
-    if is_pixels(array, port):
-        recipe = port["pixels"]
-        ordered = array[..., ::-1] if recipe["color"] == "bgr" else array
-        array = in_layout((ordered - np.float32(recipe["mean"])) * np.float32(recipe["norm"]), port)
-    return np.ascontiguousarray(array, port["dtype"])

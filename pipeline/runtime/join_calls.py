@@ -1,4 +1,4 @@
-"""How a `join` function is called, and how it calls its parts. This text is part of such a release's run.py."""
+"""How a `join` function is called, and how it calls its parts."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def as_argument(value: Any) -> Any:
 
 def by_name(names: list[str], given: Any, keywords: dict[str, Any]) -> dict[str, Any]:
     """One call's arguments. Those past `names` are numbered."""
-    names = [*names, *(f"input_{place}" for place in range(len(names), len(given)))]
+    names = [*names, *(f"input_{position}" for position in range(len(names), len(given)))]
     return {**dict(zip(names, given)), **keywords}
 
 
@@ -40,7 +40,7 @@ def as_answers(returned: Any, names: list[str]) -> dict[str, Any]:
     """What the function returned, by name: an array, or a text. A list of texts becomes the lines of one."""
     if not isinstance(returned, dict):
         values = returned if isinstance(returned, tuple) else (returned,)
-        names = names or ([f"output_{place}" for place in range(len(values))] if len(values) > 1 else ["output"])
+        names = names or ([f"output_{position}" for position in range(len(values))] if len(values) > 1 else ["output"])
         if len(names) != len(values):
             raise ValueError(f"`outputs` names {len(names)}, but it returns {len(values)}")
         returned = dict(zip(names, values))

@@ -1,4 +1,4 @@
-"""Runs a model with MNN. This text is also part of every MNN release's run.py."""
+"""Runs a model with MNN."""
 
 from __future__ import annotations
 
@@ -7,8 +7,7 @@ from typing import Any
 import MNN
 import numpy as np
 
-from paritygate.pipeline.data.images import as_declared, in_layout, is_pixels
-from paritygate.pipeline.data.tail import with_tail
+from .tensors import as_declared, in_layout, is_pixels, with_tail
 
 BACKEND_CODES = {"cpu": 0, "opencl": 3, "vulkan": 7}
 SESSION_INFO_BACKEND = 2
@@ -37,7 +36,7 @@ class Model:
         for port in self.spec["inputs"]:
             array = inputs[port["name"]]
             if is_pixels(array, port):
-                array = in_layout(np.stack([normalize(picture, port["pixels"]) for picture in array]), port)
+                array = in_layout(np.stack([normalize(image, port["pixels"]) for image in array]), port)
             arrays.append(np.ascontiguousarray(array, port["dtype"]))
         return arrays
 
@@ -58,7 +57,7 @@ class Model:
         return with_tail(self.spec, outputs)
 
 
-def normalize(picture: Any, recipe: dict[str, Any]) -> Any:
+def normalize(image: Any, recipe: dict[str, Any]) -> Any:
     """What an application does to RGB pixels with MNN's ImageProcess."""
     gray = recipe["color"] == "gray"
     process = MNN.CVImageProcess(
@@ -69,7 +68,7 @@ def normalize(picture: Any, recipe: dict[str, Any]) -> Any:
             "normal": (*recipe["norm"], 1.0, 1.0, 1.0)[:4],
         }
     )
-    shape = (1, *picture.shape)
+    shape = (1, *image.shape)
     tensor = MNN.Tensor(shape, MNN.Halide_Type_Float, np.zeros(shape, np.float32), MNN.Tensor_DimensionType_Tensorflow)
-    process.convert(np.ascontiguousarray(picture), picture.shape[1], picture.shape[0], 0, tensor)
-    return np.array(tensor.getNumpyData()).reshape(picture.shape)
+    process.convert(np.ascontiguousarray(image), image.shape[1], image.shape[0], 0, tensor)
+    return np.array(tensor.getNumpyData()).reshape(image.shape)

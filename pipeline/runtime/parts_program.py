@@ -1,0 +1,66 @@
+"""The command line of run.py, for a model in parts: it calls the `join` function in join/ with the parts."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import json
+import os
+import random
+import runpy
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .inputs import argument_parser, read_inputs
+from .join_calls import as_answers, as_argument, as_returned, by_name, call_join
+from .tensors import to_tensor
+
+
+class Part:
+    """One part, loaded by its own run.py, as a function of arrays."""
+
+    def __init__(self, folder: Path, ports: dict[str, Any], device: str, threads: int) -> None:
+        program, self.ports = runpy.run_path(str(folder / "run.py")), ports
+        self.model = program["load"](folder, program["Model"], device, threads)
+
+    def __call__(self, *given: Any, **keywords: Any) -> Any:
+        inputs = by_name([port["name"] for port in self.ports["inputs"]], given, keywords)
+        outputs = self.model.run({name: as_argument(value) for name, value in inputs.items()})
+        return as_returned(outputs, self.ports["outputs"])
+
+
+def as_text(answer: Any, folder: Path) -> Any:
+    """Decodes token ids, if the bundle has a tokenizer."""
+    from .tokens import TOKENIZER, Tokens
+
+    if isinstance(answer, str) or not (folder / TOKENIZER).exists():
+        return answer
+    return Tokens(folder / TOKENIZER).tokenizer.decode(answer.ravel().astype(int).tolist())
+
+
+def main(folder: Path) -> None:
+    parser = argument_parser("Runs the parts beside this file as one model.")
+    parser.add_argument("--seed", type=int, help="for a function that draws noise")
+    given, spec = parser.parse_args(), json.loads((folder / "model.json").read_bytes())
+    sys.dont_write_bytecode = True  # for join/: a new file would make the release differ from its manifest
+    try:
+        parts = {name: Part(folder / name, ports, given.device, given.threads) for name, ports in spec["parts"].items()}
+        read = read_inputs(given.inputs, given.text, spec, folder)
+        inputs = {port["name"]: to_tensor(read[port["name"]], port) for port in spec["inputs"]}
+        os.chdir(folder / "join" if (folder / "join").is_dir() else folder)
+        sys.path[:0] = map(os.path.abspath, spec["roots"])
+        module, _, name = spec["join"].partition(":")
+        join = functools.reduce(getattr, name.split("."), importlib.import_module(module))
+        if given.seed is not None:
+            random.seed(given.seed)
+            np.random.seed(given.seed)
+        answers = as_answers(call_join(join, inputs, parts), spec["outputs"])
+    except (OSError, RuntimeError, ValueError, ImportError) as error:
+        parser.exit(1, f"{error}\n")
+    for name, answer in answers.items():
+        print(f"{name}: {str(as_text(answer, folder) if name in spec['texts'] else answer).strip()}")
+    if given.save:
+        np.savez(given.save, **answers)
