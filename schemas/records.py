@@ -161,7 +161,7 @@ class Ranges(Schema):
 class Outline(Schema):
     """What `convert` needs to know of a graph without loading it."""
 
-    repairs: dict[str, list[str]]  # by backend, those whose operators it has
+    passes: list[str]  # those that may apply to it
     used_inputs: list[str]
     operators: list[str] = []
 
@@ -176,8 +176,7 @@ class RepairRequest(Schema):
 
     graph: Path
     destination: Path
-    backend: str
-    skipped: list[str]
+    passes: list[str]  # to apply, in this order
     lowers: bool = False  # what is fixed is folded first, as the lowerings need
     ranges_from: list[int] = []  # the samples on which to measure tensors, if they are to be fitted into fp16
     size: Size | None

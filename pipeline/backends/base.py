@@ -12,7 +12,7 @@ from paritygate.pipeline._support.process.warm import Template
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline._support.versions import versions
 from paritygate.pipeline.backends.int8 import Decisions, Kernels
-from paritygate.pipeline.passes.registry import LOWERINGS
+from paritygate.pipeline.passes.registry import COMMON_LOWERINGS, LOWERINGS, REPAIRS
 from paritygate.pipeline.places.base import Place, Processor, Runnable
 from paritygate.pipeline.places.cpu import host_is_arm
 from paritygate.pipeline.places.registry import PLACES, kind_of, place_named
@@ -111,6 +111,8 @@ class Backend(ABC):
     name: str
     files: tuple[str, ...]
     precisions: tuple[str, ...]
+    faults: Mapping[str, str]  # by the graph pass that gets around it, a fault of the converter or the runtime
+    faults_seen_in: str  # the tools and versions that have them
     own_repairs: tuple[str, ...] = ()  # that it makes outside the graph, by name; `NAME:` stands for any `NAME:X`
     methods: tuple[str, ...]  # of int8 calibration; the first is the default
     method_costs: ClassVar[dict[str, float]] = {}  # the time of a build, where it is not the default method's
@@ -122,6 +124,7 @@ class Backend(ABC):
     conversion_cost = 1.0  # its time beside other backends'; a parallel build starts the dearest first
     reads_decisions = False  # it writes the quantiser's decisions itself, and needs no graph with them in it
     runtime_package: str
+    input_format: str | None = None  # the tag that an application must put on every input tensor, if there is one
     has_dynamic_shapes = True
     has_layer_switch = False  # it can keep single layers in fp32; a runtime that cannot has its graph rescaled
 
@@ -147,9 +150,10 @@ class Backend(ABC):
         """Those that `tune` tries."""
         return self.methods
 
-    def needs_repair(self, name: str, route: str) -> bool:
-        """Whether a graph repair that is listed for this backend applies on that route."""
-        return route == LOWERED or name not in LOWERINGS
+    def passes_for(self, route: str) -> list[str]:
+        """The names of the graph passes that it needs on that route, in the order in which they are applied."""
+        needed = {*self.faults, *COMMON_LOWERINGS} if route == LOWERED else self.faults.keys() - LOWERINGS
+        return [name for name in REPAIRS if name in needed]
 
     def runtime_options(self, arithmetic: str) -> dict[str, str | int | bool]:
         """The options with which the runtime computes in "fp16" wherever the processor can, or in "fp32"."""

@@ -16,7 +16,8 @@ def header_text(target: str, bundle: Bundle) -> str:
     """The text of model.h. Its own names hold a hash of what it says, and shorter ones stand for them."""
     said = bundle.model_dump_json(exclude={"vectors", "made_up"}) + target
     own = f"paritygate_{hashlib.sha256(said.encode()).hexdigest()[:8]}"
-    return _TEMPLATES.render("model.h.j2", prefix=own, aliases=_prefixes(target, bundle), bundle=bundle)
+    aliases, input_format = _prefixes(target, bundle), backend_named(bundle.backend).input_format
+    return _TEMPLATES.render("model.h.j2", prefix=own, aliases=aliases, input_format=input_format, bundle=bundle)
 
 
 def _prefixes(target: str, bundle: Bundle) -> list[str]:

@@ -10,7 +10,6 @@ from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline.backends import backend_named
 from paritygate.pipeline.backends.base import LOWERED, Backend, Build, Source
 from paritygate.pipeline.model.exported import TRACED, Exported, Graphs
-from paritygate.pipeline.passes.registry import REPAIRS
 from paritygate.pipeline.places.session import Session
 from paritygate.schemas.jobs import ConvertJob
 from paritygate.schemas.params import Size
@@ -54,7 +53,7 @@ def prepare_source(
         return Source(route, model.folder / TRACED, interface, sizes, [], workspace, skipped), outcome
     file, outline = graphs.of_route(route).onnx, graphs.outline(route)
     uses_every_input = outline.used_inputs == [port.name for port in interface.inputs]
-    may_repair = set(outline.repairs.get(job.backend, ())) - {*skipped, *_unneeded(job, route)}
+    may_repair = set(outline.passes).intersection(_passes(job, route, skipped))
     if fit or job.size or job.cut or up_to or route == LOWERED or not uses_every_input or may_repair:
         samples = model.samples.few(graphs.steady_samples(job.size), PROOF_SAMPLES) if prove else []
         outcome = repair_graph(graphs, job, route, skipped, samples, workspace, fit, up_to)
@@ -80,8 +79,7 @@ def repair_graph(
     request = RepairRequest(
         graph=graphs.of_route(route).onnx.absolute(),
         destination=workspace.scratch / "repaired.onnx",
-        backend=job.backend,
-        skipped=[*skipped, *_unneeded(job, route)],
+        passes=_passes(job, route, skipped),
         lowers=route == LOWERED,
         ranges_from=graphs.model.samples.gated(job.size) if fit else [],
         size=job.size,
@@ -103,8 +101,8 @@ def repair_graph(
             raise WrongCut(problem) from None
 
 
-def _unneeded(job: ConvertJob, route: str) -> list[str]:
-    return [name for name in REPAIRS if not backend_named(job.backend).needs_repair(name, route)]
+def _passes(job: ConvertJob, route: str, skipped: Collection[str]) -> list[str]:
+    return [name for name in backend_named(job.backend).passes_for(route) if name not in skipped]
 
 
 def _at_size(model: Exported, size: Size | None) -> Interface:

@@ -1,4 +1,4 @@
-"""The interface of a graph repair."""
+"""The interface of a graph pass."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,13 +8,18 @@ import onnx
 import onnx_ir as ir
 
 from paritygate.pipeline._support.arrays import Array
-from paritygate.pipeline.passes.graphs import LAYOUT_KEY, SAMPLES_KEY, clean, infer_shapes, nodes, static_shape
+from paritygate.pipeline.passes.graphs import (
+    LAYOUT_KEY,
+    SAMPLES_KEY,
+    Replacement,
+    clean,
+    infer_shapes,
+    nodes,
+    rewrite,
+    static_shape,
+)
 
 _ASSUMED = "conditions"  # in a graph's `meta`
-
-# The tools in which the faults were seen, by backend.
-NCNN, MNN, RKNN = {"ncnn": "pnnx and ncnn 20261020"}, {"mnn": "MNN 3.6"}, {"rknn": "rknn-toolkit2 2.5"}
-EVERY_RUNTIME = NCNN | MNN | RKNN
 
 
 @dataclass(frozen=True)
@@ -50,14 +55,13 @@ class Example:
 
 @dataclass(frozen=True)
 class GraphPass:
-    """An edit that gives a runtime a graph of the same meaning, without the part that it gets wrong.
+    """An edit that writes part of a graph in other operators. Each backend lists the passes that it needs.
 
-    The meaning must hold for any input, and not only for the samples. Where the given graph computes NaN, the new one
-    may compute anything. An edit that needs more of the data calls `assume` with one of its `conditions`.
+    It must keep the graph's meaning for any input, and not only for the samples. Where the given graph computes NaN,
+    the new one may compute anything. An edit that needs more of the data calls `assume` with one of its `conditions`.
     """
 
-    fault: str  # a sentence or two for the docs
-    needed_by: Mapping[str, str]  # by backend, the tool and version that have the fault
+    summary: str  # what it does, in a sentence or two for the docs
     trigger: Collection[str] | Callable[[ir.Model], bool]  # operators, or a quick test, without which it does nothing
     edit: Callable[[ir.Model], bool]  # changes the model in place, and returns whether it did
     examples: Sequence[Example]
@@ -71,6 +75,17 @@ class GraphPass:
         if changed := self.may_apply(model) and self.edit(model):
             clean(model)
         return changed
+
+
+def node_pass(
+    summary: str,
+    operators: Sequence[str],
+    replacement: Replacement,
+    examples: Sequence[Example],
+    conditions: Sequence[str] = (),
+) -> GraphPass:
+    """The pass that offers each node of those operators to `replacement`, as `rewrite` does."""
+    return GraphPass(summary, operators, lambda model: rewrite(model, operators, replacement), examples, conditions)
 
 
 def is_to_fit_fp16(model: ir.Model) -> bool:

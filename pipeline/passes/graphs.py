@@ -231,7 +231,10 @@ class Edit:
         old.replace_all_uses_with(value, replace_graph_outputs=True)
 
 
-def rewrite(model: ir.Model, op_types: Sequence[str], replacement: Callable[[ir.Node, Edit], ir.Value | None]) -> bool:
+Replacement = Callable[[ir.Node, Edit], ir.Value | None]
+
+
+def rewrite(model: ir.Model, op_types: Sequence[str], replacement: Replacement) -> bool:
     """Replaces each node of those operators by the value that `replacement` returns, or keeps it if that is None.
 
     Returns whether any node was replaced.

@@ -28,6 +28,8 @@ LOWERINGS = (
     "formulas",
     "whole_numbers",
 )
+# Every backend takes these. One that needs either of the other two lists it among its faults.
+COMMON_LOWERINGS = tuple(name for name in LOWERINGS if name not in ("top_k", "whole_numbers"))
 REPAIRS = (
     "nan_guard",
     *LOWERINGS,

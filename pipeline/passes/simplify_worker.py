@@ -3,7 +3,6 @@
 import importlib
 import importlib.util
 import sys
-from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -45,12 +44,9 @@ def _keep_scopes(before: ir.Graph, after: ir.Graph) -> None:
 
 def _outline(model: ir.Model, interface: Interface) -> Outline:
     mark_layouts(model, interface.inputs)
-    repairs = defaultdict(list)
-    for name, one in _PASSES.items():
-        for backend in one.needed_by if one.may_apply(model) else ():
-            repairs[backend].append(name)
+    passes = [name for name, one in _PASSES.items() if one.may_apply(model)]
     used = [str(value.name) for value in model.graph.inputs if value.uses()]
-    return Outline(repairs=repairs, used_inputs=used, operators=sorted({node.op_type for node in model.graph}))
+    return Outline(passes=passes, used_inputs=used, operators=sorted({node.op_type for node in model.graph}))
 
 
 class Worker:

@@ -1,4 +1,4 @@
-"""Repairs a graph for one backend, in a child process."""
+"""Applies a backend's passes to a graph, in a child process."""
 
 from functools import partial
 
@@ -47,8 +47,7 @@ class Worker:
                 return values
             return with_tail({"tail": tail.model_dump()}, {port.name: values[port.runtime_name] for port in outputs})
 
-        needed = {name: one for name, one in _PASSES.items() if request.backend in one.needed_by}
-        passes = {name: one for name, one in needed.items() if name not in request.skipped}
+        passes = {name: _PASSES[name] for name in request.passes}
         prove = partial(Proof, request=request, threads=threads, finish=finish) if request.indices else None
         model, applied, disproved = repair(load, passes, prove)
         ports = {port.name: port for port in request.inputs}

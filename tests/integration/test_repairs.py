@@ -8,6 +8,7 @@ from torch.nn import functional as F
 
 import paritygate
 from paritygate.pipeline._support.errors import GateError, UserError
+from paritygate.pipeline.backends import backend_named
 from paritygate.pipeline.passes.graphs import save_graph
 from paritygate.pipeline.passes.running import GraphRunner
 from tests import faults
@@ -15,7 +16,12 @@ from tests.awkward import EXAMPLES, assert_same_meaning, draw
 from tests.project import targets
 from tests.released import released_model
 
-ON_THE_HOST = [(key, name) for key, (_, one, _) in EXAMPLES.items() for name in one.needed_by if name != "rknn"]
+ON_THE_HOST = [
+    (key, backend)
+    for key, (name, *_) in EXAMPLES.items()
+    for backend in ("ncnn", "mnn")
+    if name in backend_named(backend).faults
+]
 # These hold infinities or discard NaN, which each runtime could treat its own way. The rest are in test_models.
 DELICATE = ("nan_guard", "float_masks", "cumulative_sum", "modulo", "arg_max", "strided_slice", "computed_lookups")
 DELICATE += ("round_to_even",)

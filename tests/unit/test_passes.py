@@ -10,14 +10,14 @@ from hypothesis import strategies as st
 
 from paritygate.pipeline._support.arrays import write_samples
 from paritygate.pipeline._support.files import write_json
-from paritygate.pipeline.backends import BACKENDS
+from paritygate.pipeline.backends import BACKENDS, backend_named
 from paritygate.pipeline.data.samples import INDEX_FILE, SAMPLES_FILE
 from paritygate.pipeline.passes import lowerings, repairs
 from paritygate.pipeline.passes.base import Example, GraphPass, assumed
 from paritygate.pipeline.passes.folding import settle_graph
 from paritygate.pipeline.passes.graphs import nodes, rewrite, scalar
 from paritygate.pipeline.passes.proof import Proof, repair
-from paritygate.pipeline.passes.registry import LOWERINGS, REPAIRS, all_passes
+from paritygate.pipeline.passes.registry import COMMON_LOWERINGS, LOWERINGS, REPAIRS, all_passes
 from paritygate.pipeline.passes.repairs.many_axes import swaps
 from paritygate.pipeline.passes.running import GraphRunner
 from paritygate.schemas.ports import Port
@@ -39,7 +39,8 @@ def test_a_pass_keeps_the_meaning_of_its_graph(key):
 def test_every_pass_is_listed_and_has_an_example_and_a_backend():
     assert {module.name for module in pkgutil.iter_modules(repairs.__path__)} == set(REPAIRS) - set(LOWERINGS)
     assert {module.name for module in pkgutil.iter_modules(lowerings.__path__)} == set(LOWERINGS)
-    assert all(one.examples and one.needed_by and set(one.needed_by) <= set(BACKENDS) for one in all_passes().values())
+    assert all(one.examples for one in all_passes().values())
+    assert {name for one in BACKENDS for name in backend_named(one).faults} | set(COMMON_LOWERINGS) == set(REPAIRS)
 
 
 POOL = "(float[1,1,7,7] x) => (float[1,1,h,w] y) {{ y = AveragePool<ceil_mode=1, kernel_shape=[3,3], {}>(x) }}"
@@ -94,17 +95,17 @@ def proved(tmp_path, passes, samples):
 
 
 def test_a_build_leaves_out_the_one_pass_that_changes_the_model(tmp_path):
-    def turned_round(model):
+    def as_less(model):
         return rewrite(model, ["Greater"], lambda node, edit: edit.add("Less", *reversed(node.inputs)))
 
-    edits = {"broken": lambda model: 1 / 0, "sound": turned_round, "careless": multiplied_by_the_mask}
-    passes = {name: GraphPass("", {}, ["Div"], edit, []) for name, edit in edits.items()}
+    edits = {"broken": lambda model: 1 / 0, "correct": as_less, "careless": multiplied_by_the_mask}
+    passes = {name: GraphPass("", ["Div"], edit, []) for name, edit in edits.items()}
     samples = [draw(INVERSE, seed, awkward=False) for seed in range(8)]
-    assert proved(tmp_path, passes, samples)[1] == ["sound", "careless"]
+    assert proved(tmp_path, passes, samples)[1] == ["correct", "careless"]
 
     samples[5]["x"][0, 3] = 0
     model, applied, left_out = proved(tmp_path, passes, samples)
-    assert applied == ["sound"] and any(nodes(model, "Where")) and any(nodes(model, "Less"))
+    assert applied == ["correct"] and any(nodes(model, "Where")) and any(nodes(model, "Less"))
     assert left_out == {
         "broken": "it failed on this graph (ZeroDivisionError)",
         "careless": 'output "y" is NaN or infinite on s5',

@@ -22,6 +22,7 @@ from paritygate.pipeline.backends.base import (
     usual_arithmetic,
 )
 from paritygate.pipeline.backends.int8 import Kernels
+from paritygate.pipeline.backends.mnn.faults import FAULTS, SEEN_IN
 from paritygate.pipeline.places.base import Processor, Runnable
 from paritygate.pipeline.places.session import Session
 from paritygate.schemas.jobs import ConvertJob
@@ -47,6 +48,8 @@ class Mnn(Backend):
     method_costs: ClassVar = {"kl": 6.0, "ema": 12.0}
     processors = (Processor.CPU, Processor.OPENCL, Processor.VULKAN)
     fixed_threads = 1  # MNN 3.6 picks its convolution algorithm by the count, which would reach figures and int8 scales
+    input_format = "NCHW"
+    faults, faults_seen_in = FAULTS, SEEN_IN
     own_repairs = ("round_fp16_weights", "recalibrate_scales", NATIVE_RNN)
 
     def tool_versions(self, tools: Tools) -> dict[str, str]:

@@ -20,6 +20,7 @@ from paritygate.pipeline.backends.base import (
     usual_arithmetic,
 )
 from paritygate.pipeline.backends.int8 import Kernels
+from paritygate.pipeline.backends.ncnn.faults import FAULTS, SEEN_IN
 from paritygate.pipeline.passes.registry import LOWERINGS
 from paritygate.pipeline.places.base import Processor, Runnable
 from paritygate.pipeline.places.session import Session
@@ -49,13 +50,14 @@ class Ncnn(Backend):
     processors = (Processor.CPU, Processor.VULKAN)
     reads_decisions = True
     has_layer_switch = True
+    faults, faults_seen_in = FAULTS, SEEN_IN
     own_repairs = ("round_fp16_weights", "whole_token_ids", "fp32_layers", "grid_planes")
 
     def tool_versions(self, tools: Tools) -> dict[str, str]:
         return versions("pnnx", "ncnn")
 
-    def needs_repair(self, name: str, route: str) -> bool:
-        return name in _WITHOUT_PNNX if route == LOWERED else super().needs_repair(name, route)
+    def passes_for(self, route: str) -> list[str]:
+        return [name for name in super().passes_for(route) if route != LOWERED or name in _WITHOUT_PNNX]
 
     def kernels(self, method: str) -> Kernels:
         # In ncnn 20261020 a grouped int8 convolution gives noise on x86 where a group has 8 or 16 channels.

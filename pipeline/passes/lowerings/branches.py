@@ -2,7 +2,7 @@
 
 import onnx_ir as ir
 
-from paritygate.pipeline.passes.base import EVERY_RUNTIME, Example, GraphPass
+from paritygate.pipeline.passes.base import Example, GraphPass
 from paritygate.pipeline.passes.graphs import attribute, has_branches, scalar
 from paritygate.pipeline.passes.tensors import Call, NotLowerable, Tensor, lower
 
@@ -30,8 +30,7 @@ def inlined(call: Call, body: ir.Graph, outer: dict[ir.Value, Tensor]) -> list[T
 
 
 PASS = GraphPass(
-    fault="An `If` whose sides have the same shapes. Both are computed.",
-    needed_by=EVERY_RUNTIME,
+    summary="An `If` whose sides have the same shapes. Both are computed.",
     trigger=["If"],
     edit=lambda model: lower(model, {"If": _both_sides}),
     examples=[

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from paritygate.pipeline.passes.base import EVERY_RUNTIME, Example, GraphPass, assume, floats, weights
+from paritygate.pipeline.passes.base import Example, GraphPass, assume, floats, weights
 from paritygate.pipeline.passes.tensors import Call, Lowering, NotLowerable, Tensor, lower
 from paritygate.pipeline.passes.windows import Windows, windows_of
 
@@ -90,8 +90,7 @@ def _deformable(call: Call) -> Tensor:
 _LOWERINGS: dict[str, Lowering] = {"Conv": _convolution, "ConvTranspose": _transposed, "DeformConv": _deformable}
 
 PASS = GraphPass(
-    fault="`Conv` and `ConvTranspose` in one or three dimensions, in batches, or with computed weights. `DeformConv`.",
-    needed_by=EVERY_RUNTIME,
+    summary="`Conv` and `ConvTranspose` in 1-D or 3-D, in batches, or with computed weights. `DeformConv`.",
     trigger=_LOWERINGS,
     edit=lambda model: lower(model, _LOWERINGS),
     examples=[

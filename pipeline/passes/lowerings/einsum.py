@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from paritygate.pipeline.passes.base import EVERY_RUNTIME, Example, GraphPass
+from paritygate.pipeline.passes.base import Example, GraphPass
 from paritygate.pipeline.passes.tensors import Call, Tensor, lower
 
 Term = tuple[Tensor, str]  # with a letter for each axis
@@ -81,8 +81,7 @@ def _outer_product(call: Call) -> Tensor | None:
 
 
 PASS = GraphPass(
-    fault="`Einsum`, with any equation, `Gemm`, and outer products.",
-    needed_by=EVERY_RUNTIME,
+    summary="`Einsum`, with any equation, `Gemm`, and outer products.",
     trigger=["Einsum", "Gemm", "MatMul"],
     edit=lambda model: lower(model, {"Einsum": _as_products, "Gemm": _gemm, "MatMul": _outer_product}),
     examples=[

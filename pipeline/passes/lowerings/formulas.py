@@ -5,7 +5,7 @@ from functools import reduce
 
 import numpy as np
 
-from paritygate.pipeline.passes.base import EVERY_RUNTIME, Example, GraphPass, assume, floats, integers
+from paritygate.pipeline.passes.base import Example, GraphPass, assume, floats, integers
 from paritygate.pipeline.passes.lowerings.reductions import LARGEST
 from paritygate.pipeline.passes.tensors import FLOAT, Call, Lowering, Tensor, lower
 
@@ -123,8 +123,7 @@ _LOWERINGS: dict[str, Lowering] = {
 }
 
 PASS = GraphPass(
-    fault="Rounding, signs, powers, remainders, broadcast comparisons, and functions of one value such as `sinh`.",
-    needed_by=EVERY_RUNTIME,
+    summary="Rounding, signs, powers, remainders, broadcast comparisons, and functions of one value such as `sinh`.",
     trigger=_LOWERINGS,
     edit=lambda model: lower(model, _LOWERINGS),
     examples=[

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from paritygate.pipeline._support.arrays import Array
-from paritygate.pipeline.passes.base import EVERY_RUNTIME, Example, GraphPass, weights
+from paritygate.pipeline.passes.base import Example, GraphPass, weights
 from paritygate.pipeline.passes.tensors import Call, NotLowerable, Tensor, lower
 
 MAX_LENGTH = 4096  # its matrix then takes 67 MB
@@ -51,8 +51,7 @@ def _matrix(count: int, parts: int, length: int, function: Callable[..., Array])
 
 
 PASS = GraphPass(
-    fault="`STFT` and `DFT`, of up to 4,096 points.",
-    needed_by=EVERY_RUNTIME,
+    summary="`STFT` and `DFT`, of up to 4,096 points.",
     trigger=["STFT", "DFT"],
     edit=lambda model: lower(model, {"STFT": _stft, "DFT": _dft}),
     examples=[

@@ -6,7 +6,7 @@ from typing import Any
 import onnx
 import onnx_ir as ir
 
-from paritygate.pipeline.passes.base import EVERY_RUNTIME, Example, GraphPass, weights
+from paritygate.pipeline.passes.base import Example, GraphPass, weights
 from paritygate.pipeline.passes.tensors import Call, NotLowerable, Tensor, lower
 
 # Every runtime has the first few. The bodies of the others overflow, or compute in double, so other passes write them.
@@ -92,8 +92,7 @@ def _body(node: ir.Node, schema: Any, opset: int) -> onnx.FunctionProto:
 
 
 PASS = GraphPass(
-    fault="Any operator that ONNX defines through others, such as `RotaryEmbedding`, `Attention` or `AffineGrid`.",
-    needed_by=EVERY_RUNTIME,
+    summary="Any operator that ONNX defines through others, such as `RotaryEmbedding`, `Attention` or `AffineGrid`.",
     trigger=_DEFINED,
     edit=_repair,
     examples=[

@@ -5,7 +5,7 @@ from functools import reduce
 
 import numpy as np
 
-from paritygate.pipeline.passes.base import EVERY_RUNTIME, Example, GraphPass, floats, integers
+from paritygate.pipeline.passes.base import Example, GraphPass, floats, integers
 from paritygate.pipeline.passes.tensors import INT64, Call, Lowering, Tensor, arange_along, lower
 
 
@@ -78,8 +78,7 @@ _LOWERINGS: dict[str, Lowering] = {
 }
 
 PASS = GraphPass(
-    fault="`gather`, `take_along_dim`, `one_hot`, and indexing by several tensors.",
-    needed_by=EVERY_RUNTIME,
+    summary="`gather`, `take_along_dim`, `one_hot`, and indexing by several tensors.",
     trigger=_LOWERINGS,
     edit=lambda model: lower(model, _LOWERINGS),
     examples=[

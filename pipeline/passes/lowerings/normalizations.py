@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from functools import reduce
 
-from paritygate.pipeline.passes.base import EVERY_RUNTIME, Example, GraphPass, weights
+from paritygate.pipeline.passes.base import Example, GraphPass, weights
 from paritygate.pipeline.passes.tensors import FLOAT, Call, Lowering, NotLowerable, Tensor, lower
 
 
@@ -71,8 +71,7 @@ _LOWERINGS: dict[str, Lowering] = {
 }
 
 PASS = GraphPass(
-    fault="Batch, instance, group, local-response and Lp normalisation, with the input's own batch statistics too.",
-    needed_by=EVERY_RUNTIME,
+    summary="Batch, instance, group, local-response and Lp normalisation, with the input's own batch statistics too.",
     trigger=_LOWERINGS,
     edit=lambda model: lower(model, _LOWERINGS),
     examples=[

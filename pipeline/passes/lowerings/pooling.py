@@ -6,7 +6,7 @@ from functools import reduce
 import numpy as np
 
 from paritygate.pipeline._support.arrays import Array
-from paritygate.pipeline.passes.base import EVERY_RUNTIME, Example, GraphPass
+from paritygate.pipeline.passes.base import Example, GraphPass
 from paritygate.pipeline.passes.tensors import FLOAT, Call, Lowering, NotLowerable, Tensor, arange_along, lower
 from paritygate.pipeline.passes.windows import Windows, windows_of
 
@@ -82,8 +82,7 @@ _LOWERINGS: dict[str, Lowering] = {
 }
 
 PASS = GraphPass(
-    fault="`MaxPool` with indices, dilation, `ceil_mode`, or not in 2-D. `MaxUnpool`, `LpPool` and global pools.",
-    needed_by=EVERY_RUNTIME,
+    summary="`MaxPool` with indices, dilation, `ceil_mode`, or not in 2-D. `MaxUnpool`, `LpPool` and global pools.",
     trigger=_LOWERINGS,
     edit=lambda model: lower(model, _LOWERINGS),
     examples=[

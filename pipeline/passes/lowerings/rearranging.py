@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from paritygate.pipeline.passes.base import EVERY_RUNTIME, Example, GraphPass, integers
+from paritygate.pipeline.passes.base import Example, GraphPass, integers
 from paritygate.pipeline.passes.folding import evaluator
 from paritygate.pipeline.passes.tensors import FLOAT, Call, Lowering, NotLowerable, Tensor, lower
 
@@ -76,8 +76,7 @@ _LOWERINGS: dict[str, Lowering] = {
 }
 
 PASS = GraphPass(
-    fault="Padding of any mode and sign, slices in steps, `flip`, `repeat`, `tril` and `triu`.",
-    needed_by=EVERY_RUNTIME,
+    summary="Padding of any mode and sign, slices in steps, `flip`, `repeat`, `tril` and `triu`.",
     trigger=_LOWERINGS,
     edit=lambda model: lower(model, _LOWERINGS),
     examples=[

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from paritygate.pipeline.passes.base import EVERY_RUNTIME, Example, GraphPass, weights
+from paritygate.pipeline.passes.base import Example, GraphPass, weights
 from paritygate.pipeline.passes.tensors import Call, NotLowerable, Tensor, lower
 
 MAX_STEPS = 1024
@@ -68,8 +68,7 @@ def _one_direction(call: Call, steps: Tensor, side: int, backwards: bool) -> tup
 
 
 PASS = GraphPass(
-    fault="`LSTM`, `GRU` and `RNN`, written out for up to 1,024 steps.",
-    needed_by=EVERY_RUNTIME,
+    summary="`LSTM`, `GRU` and `RNN`, written out for up to 1,024 steps.",
     trigger=_DEFAULT_ACTIVATIONS,
     edit=lambda model: lower(model, dict.fromkeys(_DEFAULT_ACTIVATIONS, _unrolled)),
     examples=[

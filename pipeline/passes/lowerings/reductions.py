@@ -5,7 +5,7 @@ from itertools import groupby
 
 import numpy as np
 
-from paritygate.pipeline.passes.base import EVERY_RUNTIME, Example, GraphPass, assume, integers
+from paritygate.pipeline.passes.base import Example, GraphPass, assume, integers
 from paritygate.pipeline.passes.graphs import scalar
 from paritygate.pipeline.passes.tensors import BOOL, FLOAT, INT64, Call, Lowering, Tensor, arange_along, lower
 
@@ -99,8 +99,7 @@ _FIRST: dict[str, Lowering] = {
 _THEN: dict[str, Lowering] = {f"Reduce{kind}": _explicit for kind in ("Sum", "Mean", "Max", "Min", "Prod")}
 
 PASS = GraphPass(
-    fault="Reductions over any axes, `cumsum`, `cumprod`, `logsumexp`, `argmax` and `argmin`.",
-    needed_by=EVERY_RUNTIME,
+    summary="Reductions over any axes, `cumsum`, `cumprod`, `logsumexp`, `argmax` and `argmin`.",
     trigger=[*_FIRST, *_THEN],
     edit=lambda model: lower(model, _FIRST) | lower(model, _THEN),
     examples=[

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from paritygate.pipeline._support.arrays import Array
-from paritygate.pipeline.passes.base import EVERY_RUNTIME, Example, GraphPass, assume, integers
+from paritygate.pipeline.passes.base import Example, GraphPass, assume, integers
 from paritygate.pipeline.passes.folding import evaluator
 from paritygate.pipeline.passes.tensors import FLOAT, Call, Lowering, NotLowerable, Tensor, arange_along, lower
 
@@ -73,8 +73,7 @@ def _as_matrix_products(call: Call, axes: list[int]) -> Tensor:
 _LOWERINGS: dict[str, Lowering] = {"Resize": _resize, "AveragePool": _average_pool}
 
 PASS = GraphPass(
-    fault="`Resize` in any mode, and `AveragePool` with padding, dilation, `ceil_mode`, or one or three dimensions.",
-    needed_by=EVERY_RUNTIME,
+    summary="`Resize` in any mode, and `AveragePool` with padding, dilation, `ceil_mode`, or one or three dimensions.",
     trigger=_LOWERINGS,
     edit=lambda model: lower(model, _LOWERINGS),
     examples=[

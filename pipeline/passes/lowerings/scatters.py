@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from paritygate.pipeline._support.arrays import Array
-from paritygate.pipeline.passes.base import EVERY_RUNTIME, Example, GraphPass, assume, integers
+from paritygate.pipeline.passes.base import Example, GraphPass, assume, integers
 from paritygate.pipeline.passes.lowerings.gathers import flat_indices, non_negative, row_numbers
 from paritygate.pipeline.passes.tensors import FLOAT, INT64, Call, Lowering, NotLowerable, Tensor, arange_along, lower
 from paritygate.pipeline.passes.windows import windows_of
@@ -95,8 +95,7 @@ def _scattered(call: Call, data: Tensor, indices: Tensor, updates: Tensor) -> Te
 _LOWERINGS: dict[str, Lowering] = {"ScatterElements": _elements, "ScatterND": _rows, "Col2Im": _fold}
 
 PASS = GraphPass(
-    fault="`scatter`, `index_add`, `index_put` and `fold`. With computed indices, up to 16 million updates × places.",
-    needed_by=EVERY_RUNTIME,
+    summary="`scatter`, `index_add`, `index_put` and `fold`. With computed indices, up to 16 million updates × places.",
     trigger=_LOWERINGS,
     edit=lambda model: lower(model, _LOWERINGS),
     examples=[

@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 import onnx_ir as ir
 
-from paritygate.pipeline.passes.base import EVERY_RUNTIME, Example, GraphPass, integers
+from paritygate.pipeline.passes.base import Example, GraphPass, integers
 from paritygate.pipeline.passes.folding import fold
 from paritygate.pipeline.passes.lowerings.branches import inlined
 from paritygate.pipeline.passes.tensors import Call, Lowering, NotLowerable, Tensor, lower
@@ -55,8 +55,7 @@ def _repair(model: ir.Model) -> bool:
 
 
 PASS = GraphPass(
-    fault="Lists of tensors, as `hstack`, `vstack` and `tensor_split` make them.",
-    needed_by=EVERY_RUNTIME,
+    summary="Lists of tensors, as `hstack`, `vstack` and `tensor_split` make them.",
     trigger=_LOWERINGS,
     edit=_repair,
     examples=[

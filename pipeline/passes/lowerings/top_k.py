@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from paritygate.pipeline.passes.base import NCNN, Example, GraphPass, integers
+from paritygate.pipeline.passes.base import Example, GraphPass, integers
 from paritygate.pipeline.passes.lowerings.reductions import LARGEST
 from paritygate.pipeline.passes.tensors import FLOAT, INT64, Call, NotLowerable, Tensor, arange_along, lower
 
@@ -49,8 +49,7 @@ def _best(scores: Tensor, wanted: int) -> Tensor:
 
 
 PASS = GraphPass(
-    fault="`topk` and `sort`. They take about 4 × k comparisons for each value, up to 33 million in a round.",
-    needed_by=NCNN,
+    summary="`topk` and `sort`. They take about 4 × k comparisons for each value, up to 33 million in a round.",
     trigger=["TopK"],
     edit=lambda model: lower(model, {"TopK": _top}),
     examples=[

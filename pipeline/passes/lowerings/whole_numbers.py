@@ -6,7 +6,7 @@ What is left of other types is token ids on their way to an embedding, and a cas
 import numpy as np
 import onnx_ir as ir
 
-from paritygate.pipeline.passes.base import NCNN, RKNN, Example, GraphPass, assume, integers, weights
+from paritygate.pipeline.passes.base import Example, GraphPass, assume, integers, weights
 from paritygate.pipeline.passes.float_logic import NO_HIDDEN_NAN, NO_TWO_INFINITIES, compared, lowered_where
 from paritygate.pipeline.passes.folding import infer
 from paritygate.pipeline.passes.graphs import WHOLE, clean, constant, nodes, scalar
@@ -153,8 +153,7 @@ def _with_shapes(value: ir.Value, call: Call) -> Tensor:
 
 
 PASS = GraphPass(
-    fault="Integers and booleans, as floats. So are the outputs, and the inputs other than token ids.",
-    needed_by=NCNN | RKNN,
+    summary="Integers and booleans, as floats. So are the outputs, and the inputs other than token ids.",
     trigger=lambda model: (
         any(nodes(model, "Where"))
         or any(

@@ -1,1 +1,1 @@
-"""The graph repairs: each gets around one known fault of a converter or runtime."""
+"""The graph repairs. Each backend's faults.py names those that it needs, and the fault that each gets around."""

@@ -1,17 +1,13 @@
-"""ncnn 20261020 is built without ArgMax. An output that is one, such as a mask's classes, is computed in float."""
+"""An argmax at a model's output, such as a mask's classes, written with float arithmetic."""
 
 import numpy as np
 import onnx_ir as ir
 
-from paritygate.pipeline.passes.base import NCNN, Example, GraphPass
-from paritygate.pipeline.passes.graphs import Edit, attribute, operand, rewrite, scalar
+from paritygate.pipeline.passes.base import Example, node_pass
+from paritygate.pipeline.passes.graphs import Edit, attribute, operand, scalar
 
 MAX_CLASSES = 2048  # fp16 holds every whole number up to here
 _LARGEST = float(np.finfo(np.float32).max)
-
-
-def _repair(model: ir.Model) -> bool:
-    return rewrite(model, ["ArgMax", "ArgMin"], _in_float)
 
 
 def _in_float(node: ir.Node, edit: Edit) -> ir.Value | None:
@@ -44,11 +40,10 @@ def _holds(dtype: ir.DataType | None, number: int) -> bool:
     return dtype is not None and int(np.array(number).astype(dtype.numpy())) == number
 
 
-PASS = GraphPass(
-    fault="It is built without one. An output that is an argmax comes as floats. Up to 2,048 classes.",
-    needed_by=NCNN,
-    trigger=["ArgMax", "ArgMin"],
-    edit=_repair,
+PASS = node_pass(
+    summary="Computes an output that is an argmax or argmin in float, so it comes as floats. Up to 2,048 classes.",
+    operators=["ArgMax", "ArgMin"],
+    replacement=_in_float,
     examples=[
         Example("(float[1,4,6] x) => (int64[1,6] y) { y = ArgMax<axis=1, keepdims=0>(x) }"),
         Example("(float[1,4,6] x) => (uint8[1,4,1] y) { i = ArgMin<axis=-1>(x) y = Cast<to=2>(i) }"),

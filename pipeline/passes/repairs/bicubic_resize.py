@@ -1,18 +1,14 @@
-"""MNN 3.6's bicubic resize is wrong, and rknn-toolkit2 2.5 crashes on one. One matrix product per axis does it."""
+"""A bicubic resize as one matrix product for each axis."""
 
 import numpy as np
 import onnx_ir as ir
 
 from paritygate.pipeline._support.arrays import Array
-from paritygate.pipeline.passes.base import MNN, RKNN, Example, GraphPass, assume, integers
-from paritygate.pipeline.passes.graphs import Edit, attribute, constant, operand, rewrite, static_shape
+from paritygate.pipeline.passes.base import Example, assume, integers, node_pass
+from paritygate.pipeline.passes.graphs import Edit, attribute, constant, operand, static_shape
 
 FINITE = "What a bicubic resize is given is finite."
 _MODES = ("half_pixel", "pytorch_half_pixel", "align_corners")
-
-
-def _repair(model: ir.Model) -> bool:
-    return rewrite(model, ["Resize"], _as_products)
 
 
 def _as_products(node: ir.Node, edit: Edit) -> ir.Value | None:
@@ -46,11 +42,10 @@ def _weights(places: Array, length: int, sharpness: float) -> Array:
     return weights
 
 
-PASS = GraphPass(
-    fault="MNN's is wrong, and RKNN crashes. Fixed sizes only.",
-    needed_by=MNN | RKNN,
-    trigger=["Resize"],
-    edit=_repair,
+PASS = node_pass(
+    summary="Writes a bicubic resize as matrix products. Fixed sizes only.",
+    operators=["Resize"],
+    replacement=_as_products,
     examples=[
         Example(
             """(float[1,2,4,5] x) => (float[1,2,7,3] y) {

@@ -1,18 +1,11 @@
-"""ncnn 20261020 and rknn-toolkit2 2.5 divide the border windows of a `ceil_mode` average pool by the wrong count.
-
-The same pool is written as explicit padding, a plain pool, and a constant that corrects each window's divisor.
-"""
+"""A `ceil_mode` average pool as explicit padding, a plain pool, and a constant that corrects each window's divisor."""
 
 import numpy as np
 import onnx_ir as ir
 
 from paritygate.pipeline._support.arrays import Array
-from paritygate.pipeline.passes.base import NCNN, RKNN, Example, GraphPass
-from paritygate.pipeline.passes.graphs import Edit, attribute, operand, rewrite, scalar, static_shape
-
-
-def _repair(model: ir.Model) -> bool:
-    return rewrite(model, ["AveragePool"], _explicit)
+from paritygate.pipeline.passes.base import Example, node_pass
+from paritygate.pipeline.passes.graphs import Edit, attribute, operand, scalar, static_shape
 
 
 def _explicit(node: ir.Node, edit: Edit) -> ir.Value | None:
@@ -47,11 +40,10 @@ def _windows(length: int, kernel: int, stride: int, before: int, after: int, cou
     return max(int(starts[-1]) + kernel - length, 0), np.minimum(starts + kernel, high) - np.maximum(starts, low)
 
 
-PASS = GraphPass(
-    fault="Average pools with `ceil_mode` divide by the wrong count at the border.",
-    needed_by=NCNN | RKNN,
-    trigger=["AveragePool"],
-    edit=_repair,
+PASS = node_pass(
+    summary="Writes an average pool with `ceil_mode` as padding, a plain pool and a factor.",
+    operators=["AveragePool"],
+    replacement=_explicit,
     examples=[
         Example("""(float[1,2,6,7] x) => (float[1,2,4,4] y) {
                 y = AveragePool<ceil_mode=1, kernel_shape=[3,3], strides=[2,2], pads=[1,1,1,1]>(x)

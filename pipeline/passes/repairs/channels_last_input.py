@@ -1,11 +1,11 @@
-"""rknn-toolkit2 2.5 takes every four-axis input for NCHW, so on the device [1, H, W, 3] would become [1, W, 3, H].
+"""An NHWC input as an NCHW one with a Transpose, for a converter that takes every four-axis input for NCHW.
 
-With a Transpose in front the graph's input really is NCHW, and the device takes a plain NHWC image.
+The device then takes a plain NHWC image.
 """
 
 import onnx_ir as ir
 
-from paritygate.pipeline.passes.base import RKNN, Example, GraphPass
+from paritygate.pipeline.passes.base import Example, GraphPass
 from paritygate.pipeline.passes.graphs import AXES_KEY, LAYOUT_KEY
 
 _TO_NCHW = (0, 3, 1, 2)
@@ -30,8 +30,7 @@ def _repair(model: ir.Model) -> bool:
 
 
 PASS = GraphPass(
-    fault="An NHWC input would become NWCH on the device.",
-    needed_by=RKNN,
+    summary="Makes an NHWC image input NCHW, with a Transpose after it.",
     trigger=lambda model: bool(_images(model)),
     edit=_repair,
     examples=[

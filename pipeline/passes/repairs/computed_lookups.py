@@ -1,20 +1,16 @@
-"""ncnn 20261020 can look up only integers that it is fed. RoBERTa and MPNet compute their positions from the ids.
+"""A lookup at computed indices, such as RoBERTa's and MPNet's positions, as a product with one-hot rows.
 
-Such a lookup becomes a product with one-hot rows, whose integers `float_masks` then turns into floats.
+`float_masks` then turns their integers into floats.
 """
 
 import numpy as np
 import onnx_ir as ir
 
-from paritygate.pipeline.passes.base import NCNN, Example, GraphPass, weights
-from paritygate.pipeline.passes.graphs import Edit, attribute, constant, operand, rewrite, scalar, static_shape
+from paritygate.pipeline.passes.base import Example, node_pass, weights
+from paritygate.pipeline.passes.graphs import Edit, attribute, constant, operand, scalar, static_shape
 from paritygate.pipeline.passes.node_names import MOVES
 
 MAX_ROWS = 2048  # fp16 holds every whole number up to here
-
-
-def _repair(model: ir.Model) -> bool:
-    return rewrite(model, ["Gather"], _as_product)
 
 
 def _as_product(node: ir.Node, edit: Edit) -> ir.Value | None:
@@ -40,11 +36,10 @@ def _is_computed(value: ir.Value) -> bool:
     return node.op_type not in MOVES or _is_computed(operand(node, 0))
 
 
-PASS = GraphPass(
-    fault="It looks up only integers that it is fed, and RoBERTa computes its positions. Up to 2,048 rows.",
-    needed_by=NCNN,
-    trigger=["Gather"],
-    edit=_repair,
+PASS = node_pass(
+    summary="Writes a lookup at computed indices as a product with one-hot rows. Up to 2,048 rows.",
+    operators=["Gather"],
+    replacement=_as_product,
     examples=[
         Example(
             "(int64[1,6] n) => (float[1,6,2] y) { places = Sub(n, one) y = Gather(table, places) }",

@@ -1,8 +1,8 @@
-"""rknn-toolkit2 2.5 drops an output that is a constant, such as YOLACT's priors. A computed zero is added to it."""
+"""A constant output, such as YOLACT's priors, made to depend on an input."""
 
 import onnx_ir as ir
 
-from paritygate.pipeline.passes.base import NCNN, RKNN, Example, GraphPass, weights
+from paritygate.pipeline.passes.base import Example, GraphPass, weights
 from paritygate.pipeline.passes.graphs import Edit, constant
 
 
@@ -21,8 +21,7 @@ def _repair(model: ir.Model) -> bool:
 
 
 PASS = GraphPass(
-    fault="An output that is a constant, such as a detector's priors, is lost.",
-    needed_by=NCNN | RKNN,
+    summary="Adds a computed zero to an output that is a constant, such as a detector's priors.",
     trigger=lambda model: any(constant(value) is not None for value in model.graph.outputs),
     edit=_repair,
     examples=[

@@ -1,14 +1,10 @@
-"""pnnx 20261020 does not read CumSum. Adding the values to themselves, shifted by 1, 2, 4 and so on, is the same."""
+"""A cumulative sum, by adding the values to themselves shifted by 1, 2, 4 and so on."""
 
 import numpy as np
 import onnx_ir as ir
 
-from paritygate.pipeline.passes.base import NCNN, Example, GraphPass
-from paritygate.pipeline.passes.graphs import Edit, attribute, constant, operand, rewrite, scalar
-
-
-def _repair(model: ir.Model) -> bool:
-    return rewrite(model, ["CumSum"], _as_shifted_sums)
+from paritygate.pipeline.passes.base import Example, node_pass
+from paritygate.pipeline.passes.graphs import Edit, attribute, constant, operand, scalar
 
 
 def _as_shifted_sums(node: ir.Node, edit: Edit) -> ir.Value | None:
@@ -37,11 +33,10 @@ def _as_shifted_sums(node: ir.Node, edit: Edit) -> ir.Value | None:
     return value
 
 
-PASS = GraphPass(
-    fault="pnnx does not read the operator. The axis must have a fixed length.",
-    needed_by=NCNN,
-    trigger=["CumSum"],
-    edit=_repair,
+PASS = node_pass(
+    summary="Writes `CumSum` as shifted sums. The axis must have a fixed length.",
+    operators=["CumSum"],
+    replacement=_as_shifted_sums,
     examples=[
         Example("(float[1,3,7] x) => (float[1,3,7] y) { y = CumSum(x, axis) }", {"axis": np.array(-1, np.int64)}),
         Example(

@@ -1,8 +1,8 @@
-"""MNN 3.6 writes past its memory in a MatMul of two vectors. It may crash much later, or not at all."""
+"""A dot product without MatMul."""
 
 import onnx_ir as ir
 
-from paritygate.pipeline.passes.base import MNN, Example, GraphPass
+from paritygate.pipeline.passes.base import Example, GraphPass
 from paritygate.pipeline.passes.graphs import Edit, rewrite
 
 
@@ -13,8 +13,7 @@ def _as_sum(node: ir.Node, edit: Edit) -> ir.Value | None:
 
 
 PASS = GraphPass(
-    fault="It writes past its memory in a `MatMul` of two vectors.",
-    needed_by=MNN,
+    summary="Writes a `MatMul` of two vectors as a product and a sum.",
     trigger=lambda model: any(node.op_type == "MatMul" and node.outputs[0].shape == () for node in model.graph),
     edit=lambda model: rewrite(model, ["MatMul"], _as_sum),
     examples=[Example("(float[2,5] x) => (float y) { a = ReduceMax<axes=[0], keepdims=0>(x) y = MatMul(a, a) }")],

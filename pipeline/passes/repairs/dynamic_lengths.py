@@ -1,4 +1,4 @@
-"""ncnn 20261020 cannot make a tensor from a length. So it is made from a tensor that has that length.
+"""Tensors of a dynamic length, made from another tensor that has that length, and not from the number.
 
 A row of such a tensor, clipped to zero, broadcasts anything to its length. And a table with such a row joined to its
 end, less as many entries as the table has, is the table's beginning.
@@ -8,7 +8,7 @@ from functools import reduce
 
 import numpy as np
 
-from paritygate.pipeline.passes.base import NCNN, Example, GraphPass, assume, integers, weights
+from paritygate.pipeline.passes.base import Example, GraphPass, assume, integers, weights
 from paritygate.pipeline.passes.graphs import WHOLE, constant_input, has_dynamic_input, nodes, static_shape
 from paritygate.pipeline.passes.lengths import Length, lengths_in
 from paritygate.pipeline.passes.tensors import BOOL, FLOAT, Call, Lowering, NotLowerable, Tensor, arange_along, lower
@@ -162,8 +162,7 @@ _CONSTANTS = {"zero": np.array(0, np.int64), "one": np.array(1, np.int64), "two"
 _CONSTANTS |= {"table": weights(1, 12, 4), "axis": integers(0), "row": weights(1, 1, 4)}
 
 PASS = GraphPass(
-    fault="It makes no tensor from a dynamic length, as `zeros_like`, `arange`, `expand`, `triu` and `table[:n]` do.",
-    needed_by=NCNN,
+    summary="Makes `zeros_like`, `arange`, `expand`, `triu` and `table[:n]` from a tensor of that length.",
     trigger=lambda model: has_dynamic_input(model) and any(nodes(model, *_LOWERINGS)),
     edit=lambda model: lower(model, _LOWERINGS),
     examples=[

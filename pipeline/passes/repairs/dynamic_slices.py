@@ -1,11 +1,11 @@
-"""pnnx 20261020 drops a slice along a dynamic axis, since the shapes before and after it look the same.
+"""A slice along a dynamic axis, for a converter that drops it since the shapes before and after look the same.
 
-So a fixed axis is widened first, and the same slice takes that off again.
+A fixed axis is widened first, and the same slice takes that off again.
 """
 
 import onnx_ir as ir
 
-from paritygate.pipeline.passes.base import NCNN, Example, GraphPass, integers
+from paritygate.pipeline.passes.base import Example, GraphPass, integers
 from paritygate.pipeline.passes.graphs import Edit, constant, has_dynamic_input, is_float, nodes, operand, rewrite
 
 
@@ -30,8 +30,7 @@ def _with_a_fixed_axis(node: ir.Node, edit: Edit) -> ir.Value | None:
 _CONSTANTS = {"start": integers(0), "second": integers(1), "but_last": integers(-1), "end": integers(2**63 - 1)}
 
 PASS = GraphPass(
-    fault="pnnx drops a slice along a dynamic axis, such as `x[:, 1:]`, in silence.",
-    needed_by=NCNN,
+    summary="Makes a slice along a dynamic axis, such as `x[:, 1:]`, change a fixed axis too.",
     trigger=lambda model: has_dynamic_input(model) and any(nodes(model, "Slice")),
     edit=lambda model: rewrite(model, ["Slice"], _with_a_fixed_axis),
     examples=[

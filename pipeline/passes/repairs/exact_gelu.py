@@ -1,9 +1,9 @@
-"""MNN 3.6 approximates the Gelu operator of opset 20 whatever its flags say. Written with Erf it is exact."""
+"""The Gelu operator of opset 20, as its exact formula."""
 
 import numpy as np
 import onnx_ir as ir
 
-from paritygate.pipeline.passes.base import MNN, Example, GraphPass
+from paritygate.pipeline.passes.base import Example, GraphPass
 from paritygate.pipeline.passes.graphs import Edit, attribute, operand, rewrite, scalar
 
 
@@ -27,8 +27,7 @@ def gelu_with_erf(node: ir.Node, edit: Edit) -> ir.Value:
 
 
 PASS = GraphPass(
-    fault="GELU is approximated. The converter's flag against that is always set too.",
-    needed_by=MNN,
+    summary="Writes `Gelu` with `Erf`.",
     trigger=["Gelu"],
     edit=_repair,
     examples=[

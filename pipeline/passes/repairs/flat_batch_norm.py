@@ -1,9 +1,9 @@
-"""BatchNorm over flattened tokens, as in LeViT, makes pnnx 20261020 take the tokens for a batch."""
+"""BatchNorm over flattened tokens, as in LeViT, as plain arithmetic."""
 
 import numpy as np
 import onnx_ir as ir
 
-from paritygate.pipeline.passes.base import NCNN, Example, GraphPass, floats, integers, weights
+from paritygate.pipeline.passes.base import Example, GraphPass, floats, integers, weights
 from paritygate.pipeline.passes.graphs import Edit, attribute, batch_of, constant, operand, rewrite, static_shape
 
 
@@ -21,8 +21,7 @@ def _repair(model: ir.Model) -> bool:
 
 
 PASS = GraphPass(
-    fault="BatchNorm over flattened tokens makes pnnx lose the batch axis.",
-    needed_by=NCNN,
+    summary="Writes a BatchNorm over flattened tokens as a product and a sum.",
     trigger=["BatchNormalization"],
     edit=_repair,
     examples=[

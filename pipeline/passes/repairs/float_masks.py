@@ -1,4 +1,4 @@
-"""ncnn has no integer or boolean arithmetic. Masks and comparisons are computed in float, on 0 and 1.
+"""Masks and comparisons in float, on 0 and 1, for a runtime without integer or boolean arithmetic.
 
 An input that is only a mask becomes a float input. Token ids stay integers, for the embedding.
 """
@@ -8,7 +8,7 @@ from contextlib import suppress
 import numpy as np
 import onnx_ir as ir
 
-from paritygate.pipeline.passes.base import NCNN, Example, GraphPass, assume
+from paritygate.pipeline.passes.base import Example, GraphPass, assume
 from paritygate.pipeline.passes.float_logic import NO_HIDDEN_NAN, NO_TWO_INFINITIES, compared, lowered_where
 from paritygate.pipeline.passes.graphs import (
     WHOLE,
@@ -161,8 +161,7 @@ _CONSTANTS = {
 }
 
 PASS = GraphPass(
-    fault="It has no integer or boolean arithmetic. A mask becomes a float input: see `model.h`.",
-    needed_by=NCNN,
+    summary="Computes masks and comparisons in float. A mask becomes a float input: see `model.h`.",
     trigger=["Cast", "Where", *_COMPARISONS],
     edit=_repair,
     examples=[

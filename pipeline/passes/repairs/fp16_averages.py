@@ -1,13 +1,13 @@
-"""MNN 3.6 adds a pooling's values up in one fp16 number, which stops growing at 2,048 times their size.
+"""A global average as a mean of each row, and then of the rows.
 
-Its reductions do better, so a global average becomes a mean of each row, and then of the rows.
+A sum in one fp16 number stops growing at 2,048 times the size of its terms.
 """
 
 import math
 
 import onnx_ir as ir
 
-from paritygate.pipeline.passes.base import MNN, Example, GraphPass, is_to_fit_fp16
+from paritygate.pipeline.passes.base import Example, GraphPass, is_to_fit_fp16
 from paritygate.pipeline.passes.graphs import Edit, attribute, operand, rewrite, static_shape
 
 _FEW = 64  # values, whose sum loses next to nothing
@@ -31,8 +31,7 @@ def _by_axis(node: ir.Node, edit: Edit) -> ir.Value | None:
 
 
 PASS = GraphPass(
-    fault="In fp16 a global average pool loses what it adds late. Made only where fp16 breaks the model.",
-    needed_by=MNN,
+    summary="Writes a global average pool as a mean along each axis. Made only where fp16 breaks the model.",
     trigger=is_to_fit_fp16,
     edit=_repair,
     examples=[

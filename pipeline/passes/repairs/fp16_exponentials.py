@@ -4,7 +4,7 @@ import math
 
 import onnx_ir as ir
 
-from paritygate.pipeline.passes.base import MNN, RKNN, Example, GraphPass, assume, floats, integers, is_to_fit_fp16
+from paritygate.pipeline.passes.base import Example, GraphPass, assume, floats, integers, is_to_fit_fp16
 from paritygate.pipeline.passes.graphs import Edit, attribute, constant, constant_input, operand, rewrite, scalar
 
 ONE_NUMBER = "Each row of a written-out softmax or log-sum-exp holds a finite value."
@@ -113,8 +113,7 @@ def _softplus(value: ir.Value, edit: Edit) -> ir.Value:
 _CONSTANTS = {"one": scalar(1), "last": integers(-1), "eps": scalar(1e-3), "mask": floats(1, 0, 1, 1)}
 
 PASS = GraphPass(
-    fault="A written-out softmax, sigmoid, softplus or log-sum-exp overflows. Made only where fp16 breaks the model.",
-    needed_by=MNN | RKNN,
+    summary="Makes a written-out softmax, sigmoid, softplus or log-sum-exp stable. Only where fp16 breaks the model.",
     trigger=is_to_fit_fp16,
     edit=_repair,
     examples=[

@@ -9,7 +9,7 @@ import numpy as np
 import onnx_ir as ir
 
 from paritygate.pipeline._support.arrays import Array
-from paritygate.pipeline.passes.base import MNN, RKNN, Example, GraphPass, assume
+from paritygate.pipeline.passes.base import Example, GraphPass, assume
 from paritygate.pipeline.passes.graphs import Edit, attribute, constant, data_operands, operand, scalar
 from paritygate.pipeline.passes.node_names import MOVES
 
@@ -161,8 +161,7 @@ _PORTS = "(float[1,3,3] x, bool[1,3,3] keep, bool[1,3,3] other) => (float[1,3,3]
 _HIDDEN = "t = Tanh(x) k = Cast<to=1>(keep) hidden = Sub(one, k)"
 
 PASS = GraphPass(
-    fault="A mask of -1e9 or lower is infinity in fp16. It becomes -16384, and wholly masked rows stay as they were.",
-    needed_by=MNN | RKNN,
+    summary="Makes a mask of -1e9 or lower -16384. Wholly masked rows stay as they were.",
     trigger=lambda model: any(_reach(node, position) is not None for node, position, _ in _uses(model)),
     edit=_repair,
     examples=[

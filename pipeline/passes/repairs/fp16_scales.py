@@ -11,7 +11,7 @@ import numpy as np
 import onnx_ir as ir
 
 from paritygate.pipeline._support.arrays import FP16_SMALLEST_NORMAL
-from paritygate.pipeline.passes.base import MNN, RKNN, Example, GraphPass, assume, floats, is_to_fit_fp16, weights
+from paritygate.pipeline.passes.base import Example, GraphPass, assume, floats, is_to_fit_fp16, weights
 from paritygate.pipeline.passes.graphs import (
     SAMPLES_KEY,
     Edit,
@@ -143,8 +143,7 @@ _CONSTANTS = {
 }
 
 PASS = GraphPass(
-    fault="It has no fp32 for single layers, so values are scaled into fp16's range. Made only where fp16 breaks it.",
-    needed_by=MNN | RKNN,
+    summary="Scales tensors into fp16's range. Made only where fp16 breaks the model.",
     trigger=is_to_fit_fp16,
     edit=_repair,
     examples=[

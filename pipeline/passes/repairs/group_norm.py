@@ -1,13 +1,9 @@
-"""GroupNorm is exported as an InstanceNorm along one axis, which ncnn 20261020 lacks. It has one for images."""
+"""GroupNorm's exported form, an InstanceNorm along one axis, with a second axis added."""
 
 import onnx_ir as ir
 
-from paritygate.pipeline.passes.base import NCNN, Example, GraphPass, weights
-from paritygate.pipeline.passes.graphs import Edit, attribute, operand, rewrite
-
-
-def _repair(model: ir.Model) -> bool:
-    return rewrite(model, ["InstanceNormalization"], _as_image)
+from paritygate.pipeline.passes.base import Example, node_pass, weights
+from paritygate.pipeline.passes.graphs import Edit, attribute, operand
 
 
 def _as_image(node: ir.Node, edit: Edit) -> ir.Value | None:
@@ -18,11 +14,10 @@ def _as_image(node: ir.Node, edit: Edit) -> ir.Value | None:
     return edit.along("Squeeze", edit.add("InstanceNormalization", image, *node.inputs[1:], epsilon=epsilon), 2)
 
 
-PASS = GraphPass(
-    fault="It lacks the one-dimensional InstanceNorm that GroupNorm is exported as.",
-    needed_by=NCNN,
-    trigger=["InstanceNormalization"],
-    edit=_repair,
+PASS = node_pass(
+    summary="Writes a one-dimensional InstanceNorm, which GroupNorm is exported as, as that of an image.",
+    operators=["InstanceNormalization"],
+    replacement=_as_image,
     examples=[
         Example("(float[1,2,6] x) => (float[1,2,6] y) { y = InstanceNormalization(x, w, w) }", {"w": weights(2)}),
     ],

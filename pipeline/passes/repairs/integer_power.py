@@ -1,15 +1,11 @@
-"""ncnn 20261020 computes a power through a logarithm, which is wrong for negative values. Products are not."""
+"""Whole powers as products, which need no logarithm."""
 
 import onnx_ir as ir
 
-from paritygate.pipeline.passes.base import NCNN, Example, GraphPass
-from paritygate.pipeline.passes.graphs import Edit, constant, operand, rewrite, scalar
+from paritygate.pipeline.passes.base import Example, node_pass
+from paritygate.pipeline.passes.graphs import Edit, constant, operand, scalar
 
 MAX_EXPONENT = 16
-
-
-def _repair(model: ir.Model) -> bool:
-    return rewrite(model, ["Pow"], _as_products)
 
 
 def _as_products(node: ir.Node, edit: Edit) -> ir.Value | None:
@@ -31,11 +27,10 @@ def _as_products(node: ir.Node, edit: Edit) -> ir.Value | None:
     return result if power > 0 else edit.add("Div", scalar(1), result)
 
 
-PASS = GraphPass(
-    fault="Powers of negative values are wrong.",
-    needed_by=NCNN,
-    trigger=["Pow"],
-    edit=_repair,
+PASS = node_pass(
+    summary="Writes a power with a whole exponent as products.",
+    operators=["Pow"],
+    replacement=_as_products,
     examples=[
         Example("(float[1,8] x) => (float[1,8] y) { y = Pow(x, n) }", {"n": scalar(3)}),
         Example("(float[1,8] x) => (float[1,8] y) { y = Pow(x, n) }", {"n": scalar(-2)}),

@@ -1,17 +1,9 @@
-"""A vector's length is spelt out where a converter gets it wrong.
-
-pnnx 20261020 turns `F.normalize` over any axis but the channels into a layer that reads stray memory, and MNN 3.6
-ignores an axis that is given as an input, as from opset 18 on.
-"""
+"""A vector's length, as in `F.normalize`, in plain arithmetic."""
 
 import onnx_ir as ir
 
-from paritygate.pipeline.passes.base import MNN, NCNN, Example, GraphPass, integers
-from paritygate.pipeline.passes.graphs import Edit, attribute, constant, operand, rewrite
-
-
-def _repair(model: ir.Model) -> bool:
-    return rewrite(model, ["ReduceL2"], _as_root_of_squares)
+from paritygate.pipeline.passes.base import Example, integers, node_pass
+from paritygate.pipeline.passes.graphs import Edit, attribute, constant, operand
 
 
 def _as_root_of_squares(node: ir.Node, edit: Edit) -> ir.Value | None:
@@ -25,11 +17,10 @@ def _as_root_of_squares(node: ir.Node, edit: Edit) -> ir.Value | None:
     return edit.add("Sqrt", edit.along("ReduceSum", squares, axis, keepdims=attribute(node, "keepdims", 1)))
 
 
-PASS = GraphPass(
-    fault="`F.normalize` over any axis but the channels reads stray memory on ncnn. MNN can ignore the axis.",
-    needed_by=NCNN | MNN,
-    trigger=["ReduceL2"],
-    edit=_repair,
+PASS = node_pass(
+    summary="Writes `ReduceL2` as the root of a sum of squares.",
+    operators=["ReduceL2"],
+    replacement=_as_root_of_squares,
     examples=[
         Example("(float[1,3,4] x) => (float[1,3,1] y) { y = ReduceL2<axes=[-1]>(x) }"),
         Example(

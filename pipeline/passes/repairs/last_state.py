@@ -1,9 +1,9 @@
-"""pnnx 20261020 gives an LSTM's or GRU's whole sequence in place of its last state. The state is cut from that."""
+"""A recurrent layer's last state, as a slice of its output sequence."""
 
 import numpy as np
 import onnx_ir as ir
 
-from paritygate.pipeline.passes.base import NCNN, RKNN, Example, GraphPass, weights
+from paritygate.pipeline.passes.base import Example, GraphPass, weights
 from paritygate.pipeline.passes.graphs import Edit, attribute, nodes, operand, static_shape
 
 
@@ -59,8 +59,7 @@ def _keeps_steps(raw: ir.Value, sequence: ir.Value) -> bool:
 
 
 PASS = GraphPass(
-    fault="An LSTM's or GRU's last state is wrong.",
-    needed_by=NCNN | RKNN,
+    summary="Cuts an LSTM's or GRU's last state from its sequence.",
     trigger=["LSTM", "GRU"],
     edit=_repair,
     examples=[

@@ -1,17 +1,10 @@
-"""A resize along one axis, as in audio models, becomes that of an image one row high.
-
-MNN 3.6 gives zeros for it, and pnnx 20261020 ignores its size.
-"""
+"""A one-dimensional resize, as in audio models, as a two-dimensional one."""
 
 import numpy as np
 import onnx_ir as ir
 
-from paritygate.pipeline.passes.base import MNN, NCNN, Example, GraphPass, floats, integers
-from paritygate.pipeline.passes.graphs import Edit, attribute, constant_input, operand, rewrite
-
-
-def _repair(model: ir.Model) -> bool:
-    return rewrite(model, ["Resize"], _as_image)
+from paritygate.pipeline.passes.base import Example, floats, integers, node_pass
+from paritygate.pipeline.passes.graphs import Edit, attribute, constant_input, operand
 
 
 def _as_image(node: ir.Node, edit: Edit) -> ir.Value | None:
@@ -30,11 +23,10 @@ def _as_image(node: ir.Node, edit: Edit) -> ir.Value | None:
     return edit.along("Squeeze", edit.add("Resize", edit.along("Unsqueeze", value, 2), *extent, **settings), 2)
 
 
-PASS = GraphPass(
-    fault="A resize along one axis is ignored, or gives zeros.",
-    needed_by=NCNN | MNN,
-    trigger=["Resize"],
-    edit=_repair,
+PASS = node_pass(
+    summary="Writes a resize along one axis as that of an image one row high.",
+    operators=["Resize"],
+    replacement=_as_image,
     examples=[
         Example(
             '(float[1,2,4] x) => (float[1,2,7] y) { t = Tanh(x) y = Resize<mode="linear">(t, "", "", size) }',

@@ -1,12 +1,9 @@
-"""pnnx 20261020 takes only the first of a list of indices, as in `x[:, [2, 1, 0]]`, and does not read Tile.
-
-Both become slices that are joined.
-"""
+"""Gather at constant indices, and Tile, as slices and a concatenation."""
 
 import numpy as np
 import onnx_ir as ir
 
-from paritygate.pipeline.passes.base import NCNN, Example, GraphPass, integers
+from paritygate.pipeline.passes.base import Example, GraphPass, integers
 from paritygate.pipeline.passes.graphs import Edit, attribute, constant, operand, rewrite
 
 MAX_PIECES = 256
@@ -44,8 +41,7 @@ def _is_computed_float(value: ir.Value) -> bool:
 
 
 PASS = GraphPass(
-    fault="`x[:, [2, 1, 0]]` takes only the first index, and `repeat` and `x[0]` are not read. Up to 256 pieces.",
-    needed_by=NCNN,
+    summary="Writes `x[:, [2, 1, 0]]`, `x[0]` and `repeat` as slices that are joined. Up to 256 pieces.",
     trigger=["Gather", "Tile"],
     edit=_repair,
     examples=[

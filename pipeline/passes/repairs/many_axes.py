@@ -1,4 +1,4 @@
-"""ncnn holds four axes beside the batch, and cutting an image into windows, as Swin and MobileViT do, takes more.
+"""Tensors of more than four axes beside the batch, as in Swin's and MobileViT's windows.
 
 Where a wide tensor is reshaped to a narrow one, the same values are computed through views of at most four axes.
 """
@@ -10,7 +10,7 @@ from itertools import groupby
 import numpy as np
 import onnx_ir as ir
 
-from paritygate.pipeline.passes.base import NCNN, Example, GraphPass, integers, weights
+from paritygate.pipeline.passes.base import Example, GraphPass, integers, weights
 from paritygate.pipeline.passes.graphs import Edit, attribute, batch_of, constant, nodes, operand, rewrite, static_shape
 
 MAX_AXES = 4
@@ -114,8 +114,7 @@ def merged_for_broadcast(first: list[int], second: list[int]) -> tuple[list[int]
 
 
 PASS = GraphPass(
-    fault="It holds four axes beside the batch, and Swin's and MobileViT's windows take six. Fixed sizes only.",
-    needed_by=NCNN,
+    summary="Computes tensors of many axes through views of at most four. Fixed sizes only.",
     trigger=["Transpose", "Split", "Slice", "Gather"],
     edit=_repair,
     examples=[

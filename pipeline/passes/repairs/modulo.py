@@ -1,4 +1,4 @@
-"""MNN 3.6 gives `fmod` the divisor's sign, and pnnx 20261020 has no Mod. Floor and plain arithmetic work in both.
+"""The remainder of floats, without Mod.
 
 `a - floor(a / b) * b` is not enough: 1 / 0.1 rounds up to 10, and the result would be 0 in place of nearly 0.1. So the
 divisor is split into two halves whose products are exact, and a result outside the range is moved back into it.
@@ -7,15 +7,11 @@ divisor is split into two halves whose products are exact, and a result outside 
 import numpy as np
 import onnx_ir as ir
 
-from paritygate.pipeline.passes.base import MNN, NCNN, Example, GraphPass, assume
-from paritygate.pipeline.passes.graphs import Edit, attribute, constant, operand, rewrite, scalar
+from paritygate.pipeline.passes.base import Example, assume, node_pass
+from paritygate.pipeline.passes.graphs import Edit, attribute, constant, operand, scalar
 
 MODERATE_QUOTIENT = "The divisor of `fmod` is finite, and the dividend at most 4,096 times as large."
 _SCALE = 2.0**13  # the split is made on a smaller copy, so that it cannot overflow in fp16
-
-
-def _repair(model: ir.Model) -> bool:
-    return rewrite(model, ["Mod"], _as_arithmetic)
 
 
 def _as_arithmetic(node: ir.Node, edit: Edit) -> ir.Value | None:
@@ -45,11 +41,10 @@ def _split(value: ir.Value, edit: Edit) -> tuple[ir.Value, ir.Value, ir.Value]:
     return size, high, edit.add("Sub", size, high)
 
 
-PASS = GraphPass(
-    fault="`fmod` is missing, or wrong on mixed signs.",
-    needed_by=NCNN | MNN,
-    trigger=["Mod"],
-    edit=_repair,
+PASS = node_pass(
+    summary="Writes `fmod` with `Floor` and plain arithmetic.",
+    operators=["Mod"],
+    replacement=_as_arithmetic,
     examples=[
         Example("(float[1,8] x) => (float[1,8] y) { y = Mod<fmod=1>(x, b) }", {"b": scalar(0.1)}, infinities=()),
         Example("(float[1,8] a, float[1,8] b) => (float[1,8] y) { y = Mod<fmod=1>(a, b) }", infinities=()),

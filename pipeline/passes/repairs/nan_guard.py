@@ -1,4 +1,4 @@
-"""Exported attention holds `Where(IsNaN(x), 0, x)`, which makes a wholly masked row zero. No runtime here has IsNaN.
+"""Exported attention holds `Where(IsNaN(x), 0, x)`, which makes a wholly masked row zero.
 
 Such rows are found from the mask instead. They are unmasked for the softmax, and multiplied by zero after it.
 """
@@ -6,7 +6,7 @@ Such rows are found from the mask instead. They are unmasked for the softmax, an
 import numpy as np
 import onnx_ir as ir
 
-from paritygate.pipeline.passes.base import MNN, NCNN, RKNN, Example, GraphPass, assume, floats
+from paritygate.pipeline.passes.base import Example, GraphPass, assume, floats
 from paritygate.pipeline.passes.graphs import Edit, attribute, constant, operand, rewrite, scalar
 
 FINITE_SCORES = "Attention scores are finite, except where a mask makes them minus infinity."
@@ -84,8 +84,7 @@ _CONSTANTS = {"zero": scalar(0), "two": scalar(2), "low": scalar(-np.inf)}
 
 
 PASS = GraphPass(
-    fault="Exported attention holds `IsNaN`.",
-    needed_by=NCNN | MNN | RKNN,
+    summary="Finds attention's wholly masked rows from the mask, without `IsNaN`.",
     trigger=["IsNaN"],
     edit=_repair,
     examples=[

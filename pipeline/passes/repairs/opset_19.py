@@ -1,8 +1,8 @@
-"""rknn-toolkit2 2.5 reads opsets up to 19. A newer graph is written in that opset's terms."""
+"""A graph of opset 20 or later, in the operators of opset 19."""
 
 import onnx_ir as ir
 
-from paritygate.pipeline.passes.base import RKNN, Example, GraphPass
+from paritygate.pipeline.passes.base import Example, GraphPass
 from paritygate.pipeline.passes.graphs import attribute, nodes, rewrite
 from paritygate.pipeline.passes.repairs.exact_gelu import gelu_with_erf
 
@@ -25,8 +25,7 @@ def _repair(model: ir.Model) -> bool:
 
 
 PASS = GraphPass(
-    fault="It reads no later opset.",
-    needed_by=RKNN,
+    summary="Writes a newer graph in opset 19.",
     trigger=_is_too_new,
     edit=_repair,
     examples=[

@@ -1,6 +1,6 @@
-"""rknn-toolkit2 2.5 folds a padding into the max pool behind it, which then pads with minus infinity."""
+"""Padding that a converter cannot fold into the max pool after it, which would pad with minus infinity."""
 
-from paritygate.pipeline.passes.base import RKNN, Example, GraphPass, integers
+from paritygate.pipeline.passes.base import Example, GraphPass, integers
 from paritygate.pipeline.passes.folding import fold
 from paritygate.pipeline.passes.lowerings.rearranging import padded
 from paritygate.pipeline.passes.tensors import Call, Tensor, lower
@@ -13,8 +13,7 @@ def _joined(call: Call) -> Tensor | None:
 
 
 PASS = GraphPass(
-    fault="Zeros that are padded on in front of a max pool count as minus infinity.",
-    needed_by=RKNN,
+    summary="Writes the padding in front of a max pool as a concatenation.",
     trigger=lambda model: {"Pad", "MaxPool"} <= {node.op_type for node in model.graph},
     edit=lambda model: lower(fold(model), {"Pad": _joined}),
     examples=[

@@ -1,9 +1,9 @@
-"""pnnx 20261020 turns a reduction whose one axis is given as an input into a no-op. Naming the axis twice cures it."""
+"""A reduction whose one axis is given as an input, with that axis listed twice."""
 
 import numpy as np
 import onnx_ir as ir
 
-from paritygate.pipeline.passes.base import NCNN, Example, GraphPass, integers
+from paritygate.pipeline.passes.base import Example, GraphPass, integers
 from paritygate.pipeline.passes.graphs import Edit, constant_input, nodes
 
 
@@ -18,8 +18,7 @@ def _repair(model: ir.Model) -> bool:
 
 
 PASS = GraphPass(
-    fault="A sum or mean over one axis does nothing.",
-    needed_by=NCNN,
+    summary="Names the one axis of a sum or mean twice.",
     trigger=["ReduceSum", "ReduceMean"],
     edit=_repair,
     examples=[

@@ -1,16 +1,12 @@
-"""`y[..., :2] = z`, as in YOLOv5's head, becomes ScatterND, which ncnn 20261020 lacks. Joining pieces does it too."""
+"""Assignment to a slice, as in YOLOv5's head, without the ScatterND that it is exported as."""
 
 import numpy as np
 import onnx_ir as ir
 
-from paritygate.pipeline.passes.base import NCNN, Example, GraphPass, integers
-from paritygate.pipeline.passes.graphs import Edit, attribute, constant, operand, rewrite, static_shape
+from paritygate.pipeline.passes.base import Example, integers, node_pass
+from paritygate.pipeline.passes.graphs import Edit, attribute, constant, operand, static_shape
 
 Box = list[tuple[int, int]]  # the first index and the one past the last, by axis
-
-
-def _repair(model: ir.Model) -> bool:
-    return rewrite(model, ["ScatterND"], _joined)
 
 
 def _joined(node: ir.Node, edit: Edit) -> ir.Value | None:
@@ -41,11 +37,10 @@ def _cut(value: ir.Value, shape: list[int], box: Box, edit: Edit) -> list[ir.Val
     return [value]
 
 
-PASS = GraphPass(
-    fault="It has no `y[..., :2] = z`.",
-    needed_by=NCNN,
-    trigger=["ScatterND"],
-    edit=_repair,
+PASS = node_pass(
+    summary="Writes `y[..., :2] = z` as slices that are joined.",
+    operators=["ScatterND"],
+    replacement=_joined,
     examples=[
         Example(
             "(float[1,4,3] x, float[1,2,3] z) => (float[1,4,3] y) { y = ScatterND(x, places, z) }",

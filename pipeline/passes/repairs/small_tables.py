@@ -1,9 +1,9 @@
-"""pnnx 20261020 runs the graph on integers of its own, and crashes when they overrun a small embedding table."""
+"""Small embedding tables made longer, for a converter that runs the graph on integers of its own."""
 
 import numpy as np
 import onnx_ir as ir
 
-from paritygate.pipeline.passes.base import NCNN, Example, GraphPass, weights
+from paritygate.pipeline.passes.base import Example, GraphPass, weights
 from paritygate.pipeline.passes.graphs import Edit, attribute, constant, nodes
 
 MIN_ROWS = 16
@@ -22,8 +22,7 @@ def _repair(model: ir.Model) -> bool:
 
 
 PASS = GraphPass(
-    fault="pnnx overruns small embedding tables.",
-    needed_by=NCNN,
+    summary="Repeats a small embedding table until it has 16 rows.",
     trigger=["Gather"],
     edit=_repair,
     examples=[

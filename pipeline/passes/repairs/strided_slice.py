@@ -1,14 +1,10 @@
-"""pnnx 20261020 cannot slice in steps, as YOLOX's first layer and rotary positions do. A crop and a 1×1 pool can."""
+"""A slice in steps, as in YOLOX's first layer and in rotary positions, as a crop and a 1×1 pool."""
 
 import numpy as np
 import onnx_ir as ir
 
-from paritygate.pipeline.passes.base import NCNN, Example, GraphPass, integers
-from paritygate.pipeline.passes.graphs import Edit, constant_input, operand, rewrite
-
-
-def _repair(model: ir.Model) -> bool:
-    return rewrite(model, ["Slice"], _pooled)
+from paritygate.pipeline.passes.base import Example, integers, node_pass
+from paritygate.pipeline.passes.graphs import Edit, constant_input, operand
 
 
 def _pooled(node: ir.Node, edit: Edit) -> ir.Value | None:
@@ -25,11 +21,10 @@ def _pooled(node: ir.Node, edit: Edit) -> ir.Value | None:
     return edit.transposed(edit.add("AveragePool", edit.transposed(cropped, order), **pool), np.argsort(order).tolist())
 
 
-PASS = GraphPass(
-    fault="It has no step, as in `x[..., ::2]`.",
-    needed_by=NCNN,
-    trigger=["Slice"],
-    edit=_repair,
+PASS = node_pass(
+    summary="Writes a slice with a step, as in `x[..., ::2]`, as a crop and a pool.",
+    operators=["Slice"],
+    replacement=_pooled,
     examples=[
         Example(
             "(float[1,2,5,6] x) => (float[1,2,2,2] y) { y = Slice(x, starts, ends, axes, steps) }",

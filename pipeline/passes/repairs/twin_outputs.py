@@ -1,13 +1,9 @@
-"""One tensor returned twice makes pnnx 20261020 abort, and rknn-toolkit2 2.5 drop an output. The copy is computed."""
+"""Two outputs that are one tensor, made two tensors."""
 
 import onnx_ir as ir
 
-from paritygate.pipeline.passes.base import NCNN, RKNN, Example, GraphPass
-from paritygate.pipeline.passes.graphs import Edit, operand, rewrite
-
-
-def _repair(model: ir.Model) -> bool:
-    return rewrite(model, ["Identity"], _computed)
+from paritygate.pipeline.passes.base import Example, node_pass
+from paritygate.pipeline.passes.graphs import Edit, operand
 
 
 def _computed(node: ir.Node, edit: Edit) -> ir.Value | None:
@@ -16,11 +12,10 @@ def _computed(node: ir.Node, edit: Edit) -> ir.Value | None:
     return edit.add("Max", value, value) if is_twin else None
 
 
-PASS = GraphPass(
-    fault="A tensor that is returned twice is lost.",
-    needed_by=NCNN | RKNN,
-    trigger=["Identity"],
-    edit=_repair,
+PASS = node_pass(
+    summary="Computes the second copy of a tensor that is returned twice.",
+    operators=["Identity"],
+    replacement=_computed,
     examples=[
         Example("(float[1,8] x) => (float[1,8] y, float[1,8] twin) { y = Neg(x) twin = Identity(y) }"),
     ],

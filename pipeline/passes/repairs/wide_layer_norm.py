@@ -1,16 +1,12 @@
-"""LayerNorm over several axes is wrong in pnnx 20261020, and rknn-toolkit2 2.5 fails on it. They are made one axis."""
+"""LayerNorm over several axes, with those axes merged."""
 
 import math
 
 import numpy as np
 import onnx_ir as ir
 
-from paritygate.pipeline.passes.base import NCNN, RKNN, Example, GraphPass, weights
-from paritygate.pipeline.passes.graphs import Edit, attribute, constant, operand, rewrite, static_shape
-
-
-def _repair(model: ir.Model) -> bool:
-    return rewrite(model, ["LayerNormalization"], _over_one_axis)
+from paritygate.pipeline.passes.base import Example, node_pass, weights
+from paritygate.pipeline.passes.graphs import Edit, attribute, constant, operand, static_shape
 
 
 def _over_one_axis(node: ir.Node, edit: Edit) -> ir.Value | None:
@@ -27,11 +23,10 @@ def _over_one_axis(node: ir.Node, edit: Edit) -> ir.Value | None:
     return edit.reshaped(edit.add("LayerNormalization", rows, scale, bias, axis=-1, epsilon=epsilon), shape)
 
 
-PASS = GraphPass(
-    fault="LayerNorm over several axes is wrong on ncnn, and RKNN fails on it. Fixed sizes only.",
-    needed_by=NCNN | RKNN,
-    trigger=["LayerNormalization"],
-    edit=_repair,
+PASS = node_pass(
+    summary="Writes a LayerNorm over several axes as one over a single axis. Fixed sizes only.",
+    operators=["LayerNormalization"],
+    replacement=_over_one_axis,
     examples=[
         Example(
             "(float[1,2,3,4] x) => (float[1,2,3,4] y) { y = LayerNormalization<axis=1>(x, w, w) }",

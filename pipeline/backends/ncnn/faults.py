@@ -1,0 +1,31 @@
+"""The graph passes that this backend needs, each with the fault that it gets around."""
+
+SEEN_IN = "pnnx and ncnn 20261020"
+FAULTS = {
+    "arg_max": "It is built without ArgMax.",
+    "ceil_mode_pooling": "It divides by the wrong count at the border.",
+    "computed_lookups": "It looks up only integers that it is fed, and RoBERTa computes its positions.",
+    "constant_outputs": "A constant output is lost.",
+    "cumulative_sum": "pnnx does not read the operator.",
+    "dynamic_lengths": "It makes no tensor from a dynamic length.",
+    "dynamic_slices": "pnnx drops such a slice in silence.",
+    "flat_batch_norm": "pnnx takes the tokens for a batch, and loses the batch axis.",
+    "float_masks": "It has no integer or boolean arithmetic.",
+    "group_norm": "It has InstanceNorm only for images.",
+    "integer_power": "Powers of negative values are wrong.",
+    "l2_norm": "`F.normalize` over any axis but the channels reads stray memory.",
+    "last_state": "pnnx gives the whole sequence in its place.",
+    "line_resize": "pnnx ignores its size.",
+    "listed_indices": "pnnx takes only the first index of a list, and does not read `repeat` and `x[0]`.",
+    "many_axes": "It holds four axes beside the batch, and Swin's and MobileViT's windows take six.",
+    "modulo": "pnnx has no `Mod`.",
+    "nan_guard": "It has no `IsNaN`.",
+    "single_axis_reduction": "pnnx makes a reduction over one axis do nothing.",
+    "slice_assignment": "It has no `ScatterND`.",
+    "small_tables": "pnnx overruns small tables, and crashes.",
+    "strided_slice": "pnnx cannot slice in steps.",
+    "top_k": "It has no `TopK`.",
+    "twin_outputs": "pnnx aborts.",
+    "whole_numbers": "It has no integer or boolean arithmetic.",
+    "wide_layer_norm": "It is wrong over several axes.",
+}
