@@ -6,7 +6,7 @@ from importlib import import_module
 
 import typer
 
-from paritygate.pipeline._support.process.command import whole_process
+from paritygate.pipeline._support.process.command import command_context
 
 COMMANDS = ["init", "check", "build", "report", "compare", "audit", "preprocessors", "tune", "verify", "diff", "schema"]
 
@@ -22,7 +22,7 @@ for name in COMMANDS:
 
 
 def main() -> None:
-    with whole_process():
+    with command_context():
         app([_at_home(argument) for argument in sys.argv[1:]])
 
 

@@ -10,6 +10,6 @@ def command(
     cluster: Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to run them on.")] = None,
 ) -> None:
     """Do what `dvc repro --keep-going` does, with independent stages side by side."""
-    from paritygate.pipeline.project.parallel.whole import build_project
+    from paritygate.pipeline.project.parallel.build import build_project
 
     build_project(jobs, cluster)

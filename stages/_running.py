@@ -3,7 +3,7 @@
 from importlib import import_module
 
 from paritygate.pipeline._support.errors import ParitygateError, UserError
-from paritygate.pipeline._support.process.command import whole_process
+from paritygate.pipeline._support.process.command import command_context
 
 PLAIN_STAGES = ["plan", "example"]
 KEYED_STAGES = ["calibrate", "export", "gate_export", "simplify", "gate_simplify", "convert", "gate_target", "release"]
@@ -11,7 +11,7 @@ KEYED_STAGES = ["calibrate", "export", "gate_export", "simplify", "gate_simplify
 
 def main(stage: str = "", *key: str) -> None:
     """Runs the stage as a whole program: an error is printed, and becomes the exit code."""
-    with whole_process():
+    with command_context():
         if stage not in (KEYED_STAGES if key else PLAIN_STAGES) or len(key) > 1:
             raise UserError("paritygate-stage is called by dvc.yaml. Run `dvc repro`, or see `paritygate --help`.")
         run_stage(stage, *key)

@@ -3,11 +3,11 @@
 import os
 import sys
 
-from paritygate.pipeline._support.process.warm import Template
+from paritygate.pipeline._support.process.warm import WarmProcess
 
 _OF_ONE_STAGE = ("DVC_STAGE", "DVC_NO_ANALYTICS", "PARITYGATE_THREADS", "PWD", "OLDPWD", "SHLVL", "_")
 
 
-def stage_template() -> Template:
+def warm_stage_process() -> WarmProcess:
     shared = {name: value for name, value in os.environ.items() if name not in _OF_ONE_STAGE}
-    return Template(sys.executable, f"{__package__}._preloading", {"OPENBLAS_NUM_THREADS": "1"} | shared)
+    return WarmProcess(sys.executable, f"{__package__}._preloading", {"OPENBLAS_NUM_THREADS": "1"} | shared)

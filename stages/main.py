@@ -8,7 +8,7 @@ from importlib import import_module
 
 from paritygate.pipeline._support.process.lifetime import die_with_parent
 from paritygate.pipeline._support.process.warm import Fork, keep_warm
-from paritygate.stages._warm import stage_template
+from paritygate.stages._warm import warm_stage_process
 
 _RUNNING = f"{__package__}._running"
 _START_SECONDS = 120
@@ -25,7 +25,7 @@ def main(fork: bool = True) -> None:
         if (
             fork
             and len(call) == 3
-            and (child := stage_template().fork(call, os.environ, os.getcwd(), [1, 2], _START_SECONDS))
+            and (child := warm_stage_process().fork(call, os.environ, os.getcwd(), [1, 2], _START_SECONDS))
         ):
             sys.exit(_exit_code(child))
     except KeyboardInterrupt:

@@ -13,7 +13,7 @@ from paritygate.pipeline.project.sources.freshness import Tokens, recorded_sourc
 from paritygate.pipeline.project.workspaces import clear_abandoned_scratch
 from paritygate.schemas.jobs import ExportJob, source_of
 from paritygate.schemas.records import Sources
-from paritygate.stages._warm import stage_template
+from paritygate.stages._warm import warm_stage_process
 
 
 def run() -> None:
@@ -26,7 +26,7 @@ def run() -> None:
         if isinstance(source, ExportJob) and source.token != (recorded_sources(source) or Sources()).token:
             due.append(source)
     if due:  # these import while DVC hashes the inputs
-        stage_template().prepare()
+        warm_stage_process().prepare()
         warm_torch(due[0])
     fresh_folder(layout.PLAN)
     for path, job in jobs.items():

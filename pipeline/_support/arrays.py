@@ -110,7 +110,7 @@ def rms(array: Array) -> float:
 
 
 def finite_peak(array: Array) -> float:
-    """The largest magnitude that is a number, or 0."""
+    """The largest finite magnitude, or 0 if there is none."""
     peak = max(float(array.max(initial=0)), -float(array.min(initial=0)))
     return peak if np.isfinite(peak) else float(np.abs(array[np.isfinite(array)]).max(initial=0))
 
@@ -122,7 +122,7 @@ def in_fp16(array: Array) -> Array:
 
 
 def relative_error(expected: Array, got: Array) -> float:
-    """The RMS of the difference ÷ that of `expected`, where that is a number. It is infinite if `got` there is none."""
+    """The RMS of the difference ÷ that of `expected`, over its finite values. Infinite if `got` is not finite there."""
     known = np.isfinite(expected.ravel())
     if got.size != expected.size or not np.isfinite(got.ravel()[known]).all():
         return float("inf")

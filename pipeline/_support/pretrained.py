@@ -27,7 +27,7 @@ def has_tokenizer(folder: Path) -> bool:
 
 
 def settings_in(path: Path) -> Any:
-    """One of the folder's JSON files, or an empty dict if it is not there."""
+    """The contents of a JSON file in the folder, or an empty dict if it is not there."""
     try:
         return json.loads(read_text(path)) if path.is_file() else {}
     except (ValueError, RecursionError) as error:
@@ -65,13 +65,13 @@ def has_image_processor(folder: Path) -> bool:
 
 
 def audio_settings(folder: Path) -> Any:
-    """Those of the folder's feature extractor, from the file that transformers prefers. Empty if it has none."""
+    """The feature extractor's settings, from the file that transformers prefers. Empty if there are none."""
     nested = settings_in(folder / PROCESSORS)
     return nested.get("feature_extractor") or nested.get("audio_processor") or settings_in(folder / PROCESSOR)
 
 
 def computes_positions(folder: Path) -> bool:
-    """Whether it sorts distances into buckets by a logarithm, as MPNet does. Only a fixed size keeps that exact."""
+    """Whether the model has logarithmic position buckets, as MPNet does. Only a fixed size keeps those exact."""
     return any("bucket" in key and value for key, value in settings_in(folder / CONFIG).items())
 
 
@@ -83,7 +83,7 @@ def folder_files(folder: Path, with_weights: bool = True) -> list[Path]:
 
 
 def weight_files(folder: Path) -> list[Path]:
-    """The model's own, in the first form that transformers would take."""
+    """The files of the model's weights, in the format that transformers would choose."""
     found = ([*folder.glob(pattern)] for pattern in ("model*.safetensors", "pytorch_model*.bin"))
     return sorted(next(filter(None, found), []))
 

@@ -12,7 +12,7 @@ from paritygate.schemas.ports import Interface, Port
 from paritygate.schemas.verdict import Cause
 
 
-class MisfitInput(GateError):
+class InputMismatch(GateError):
     """The file's input has another shape than the model's, so it cannot be run at all."""
 
     def __init__(self, cause: Cause) -> None:
@@ -31,7 +31,10 @@ class Adoption:
     workspace: Workspace
 
     def probing(self, inputs: Sequence[str], outputs: Sequence[str]) -> Interface:
-        """Ports for a first run of the file: inputs paired by name or else in order, and outputs as it names them."""
+        """The ports for a first run of the file.
+
+        Inputs pair by name or else in order; outputs keep the file's names.
+        """
         ports = {port.name: port for port in self.wanted.inputs}
         if not set(inputs) <= set(ports) and len(inputs) != len(ports):
             raise UserError(f"{self.file} takes {some(list(inputs))}, but the model takes {some(list(ports))}.")
@@ -69,18 +72,18 @@ def in_natural_order(names: Iterable[str]) -> list[str]:
 
 
 def require_shapes(interface: Interface, declared: Mapping[str, Sequence[object]]) -> None:
-    """Raises MisfitInput if the file declares another shape for an input than the model takes."""
+    """Raises InputMismatch if the file declares another shape for an input than the model takes."""
     for port in interface.inputs:
         own = list(declared.get(port.runtime_name) or port.shape)
         fixed = [(a, b) for a, b in zip(own, port.shape, strict=False) if isinstance(a, int) and isinstance(b, int)]
         if len(own) == len(port.shape) and all(a == b or a <= 0 for a, b in fixed):
             continue
-        kind = _misfit_kind(own, port)
+        kind = _mismatch_kind(own, port)
         message = f'The file declares input "{port.runtime_name}" as {own}, where the model takes {port.shape}.'
-        raise MisfitInput(Cause(kind=kind, message=message, fix=f"Convert it again with the shape {port.shape}."))
+        raise InputMismatch(Cause(kind=kind, message=message, fix=f"Convert it again with the shape {port.shape}."))
 
 
-def _misfit_kind(declared: list[object], port: Port) -> str:
+def _mismatch_kind(declared: list[object], port: Port) -> str:
     swapping = (0, 2, 1, 3) if port.layout == "nhwc" else (0, 1, 3, 2)
     if port.layout and declared == [port.shape[axis] for axis in swapping]:
         return "input_hw_swapped"

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from paritygate.pipeline._support.errors import ToolError, choose_from, some
-from paritygate.pipeline._support.process.child import worker_template
-from paritygate.pipeline._support.process.warm import Template
+from paritygate.pipeline._support.process.child import warm_worker
+from paritygate.pipeline._support.process.warm import WarmProcess
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline._support.versions import versions
 from paritygate.pipeline.backends.int8 import Decisions, Kernels
@@ -115,13 +115,13 @@ class Backend(ABC):
     faults_seen_in: str  # the tools and versions that have them
     own_repairs: tuple[str, ...] = ()  # that it makes outside the graph, by name; `NAME:` stands for any `NAME:X`
     methods: tuple[str, ...]  # of int8 calibration; the first is the default
-    method_costs: ClassVar[dict[str, float]] = {}  # the time of a build, where it is not the default method's
+    method_costs: ClassVar[dict[str, float]] = {}  # a build's time, relative to the default method's
     processors: tuple[Processor, ...]
     routes: tuple[str, ...] = ("simplified", "onnx", LOWERED)
     float_precision = "fp32"
-    reproducible: Literal["bytes", "outputs"] = "bytes"  # what a second build repeats exactly
+    reproducible: Literal["bytes", "outputs"] = "bytes"  # what is identical in a second build
     fixed_threads: int | None = None  # for a runtime whose results depend on the count
-    conversion_cost = 1.0  # its time beside other backends'; a parallel build starts the dearest first
+    conversion_cost = 1.0  # its time relative to other backends'; a parallel build starts the slowest first
     reads_decisions = False  # it writes the quantiser's decisions itself, and needs no graph with them in it
     runtime_package: str
     input_format: str | None = None  # the tag that an application must put on every input tensor, if there is one
@@ -143,11 +143,11 @@ class Backend(ABC):
         return None
 
     def default_methods(self, job: ConvertJob) -> Sequence[str]:
-        """Those that a target with no `method` tries, the fastest to run first."""
+        """The int8 methods that a target without a `method` tries, the fastest to run first."""
         return self.methods[:1]
 
     def methods_to_search(self, job: ConvertJob) -> Sequence[str]:
-        """Those that `tune` tries."""
+        """The int8 methods that `tune` tries."""
         return self.methods
 
     def passes_for(self, route: str) -> list[str]:
@@ -165,14 +165,14 @@ class Backend(ABC):
         return Runtime(package=package, version=tools[package], options=options)
 
     def computes_in(self, arithmetic: str, runtime: Runtime) -> bool:
-        """Whether a release's options are those for that arithmetic, whatever its files need besides."""
+        """Whether the runtime's options, as a release states them, select that arithmetic."""
         own, other = (self.runtime_options(one) for one in (arithmetic, "fp32" if arithmetic == "fp16" else "fp16"))
         return all(runtime.options.get(name) == value for name, value in own.items() if value != other[name])
 
     def runnable(
         self, files: Sequence[Path], interface: Interface, runtime: Runtime, platform: str | None = None
     ) -> Runnable:
-        """A build's files as any of this backend's devices takes them."""
+        """A build's files and settings, in the form that every place takes."""
         settings = {"backend": self.name, "platform": platform}
         return Runnable(runtime.package, self.worker, files, interface, settings, self.fixed_threads, runtime)
 
@@ -214,7 +214,7 @@ class Backend(ABC):
         return open_rounded(source.file, source.interface, workspace)
 
     def layers(self, model: Runnable, workspace: Workspace) -> list[LayerInfo]:
-        """For a backend that runs on Arm: the layers that compute from the inputs, in order."""
+        """The layers that compute from the inputs, in order. Only a backend that runs on a CPU has this."""
         raise NotImplementedError
 
     def only_layers(
@@ -232,15 +232,15 @@ class Backend(ABC):
         return target.size
 
     def app_in_build(self, target: Target) -> dict[str, App]:
-        """The application's constants, where a change in them means building again."""
+        """The application's constants that are built into the model, so that a change in them means a new build."""
         return {}
 
     def require_adoptable(self, file: Path) -> None:  # noqa: B027
         """Raises UserError if this computer cannot run such a file."""
 
-    def templates(self, tools: Tools) -> list[Template]:
+    def warm_processes(self, tools: Tools) -> list[WarmProcess]:
         """The warm processes that its conversion and gate will ask for."""
-        return [worker_template(self.worker)]
+        return [warm_worker(self.worker)]
 
     def adopt(self, adoption: "Adoption", precision: str) -> Callable[[], Session]:
         """Pairs the ports of a file that was converted elsewhere with the model's, and returns what opens it."""
@@ -253,14 +253,14 @@ class Backend(ABC):
 
     @property
     def folder(self) -> Path:
-        """Of its source files."""
+        """The folder of its source files."""
         return Path(__file__).with_name(self.name)
 
     def prepare(self, tools: Tools) -> None:  # noqa: B027
         """Set up whatever the converter needs, before any route is tried."""
 
     def check(self, target: Target, sizes: list[Size]) -> Iterator[str]:
-        """Problems with a target's settings, each as `key: what is wrong. The fix.`"""
+        """Yields each problem with a target's settings, as `key: what is wrong. The fix.`"""
         if target.precision not in self.precisions:
             yield f"precision: {self.name} has no {target.precision}. Choose from: {', '.join(self.precisions)}."
         if target.route not in ("auto", *self.routes):
@@ -292,12 +292,12 @@ class Backend(ABC):
 
 
 def usual_arithmetic(precision: str) -> Arithmetic:
-    """What a phone computes the float layers of such a build in, unless the target says otherwise."""
+    """The arithmetic that a phone uses for the float layers of such a build, unless the target sets its own."""
     return "fp32" if precision == "fp32" else "fp16"
 
 
 def refuse_options(target: Target, reserved: Sequence[str]) -> Iterator[str]:
-    """A problem for each of the target's `options` that paritygate sets itself."""
+    """Yields a problem for each of the target's `options` that paritygate sets itself."""
     for name in target.options:
         if name in reserved:
             yield f"options.{name}: paritygate sets this from the other settings. Remove it."

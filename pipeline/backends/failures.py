@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from paritygate.pipeline._support.errors import ToolError
-from paritygate.pipeline._support.process.spawn import Patience
+from paritygate.pipeline._support.process.spawn import SilenceLimit
 from paritygate.schemas.params import Tools
 
 SILENT_SECONDS, MORE_PER_MEGABYTE = 90, 5
@@ -15,7 +15,7 @@ _NOISE = re.compile(r"^(\s|Traceback|paritygate\.|[DIW] )|Traceback|={5}|Please 
 _LONGEST = 200
 
 
-def patience_for(file: Path, tools: Tools) -> Patience:
+def max_silence_for(file: Path, tools: Tools) -> SilenceLimit:
     """How long a converter may be silent over that model. A user who has raised the timeout gets all of it."""
     seconds = SILENT_SECONDS + MORE_PER_MEGABYTE * (file.stat().st_size // 10**6)
     return lambda _: tools.timeout if tools.timeout > Tools().timeout else seconds

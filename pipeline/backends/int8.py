@@ -12,7 +12,7 @@ class Kernels:
     """Every runtime takes symmetric weights with a scale for each output channel. They differ in the rest."""
 
     # Which layers find a range for each row or pixel of their input as they run. The others have one from calibration.
-    dynamic: Literal["none", "products", "pointwise", "all"] = "none"  # each takes in those before it
+    dynamic: Literal["none", "products", "pointwise", "all"] = "none"  # each includes those before it
     zero_points: bool = True  # without them, a layer's input is shifted where that helps
     rounds_outputs: bool = False  # a layer's output is int8 too
     scales_in_fp16: bool = False  # a range that is found as it runs is kept as 127 ÷ its end, which can overflow

@@ -53,8 +53,8 @@ def draw_audio(random: np.random.Generator, length: int, rate: int) -> Array:
     while sum(map(len, pieces)) < length:
         count = max(min(int(rate * random.uniform(0.1, 0.3)), length // 3), 4)
         form = random.choice(["vowel", "hiss", "pause"], p=[0.6, 0.2, 0.2]) if pieces else "vowel"
-        sound = _vowel(random, count, rate, pitch) if form == "vowel" else random.normal(0, 0.3, count)
-        pieces.append(sound * np.hanning(count) ** 0.5 * random.uniform(0.5, 1) * (form != "pause"))
+        syllable = _vowel(random, count, rate, pitch) if form == "vowel" else random.normal(0, 0.3, count)
+        pieces.append(syllable * np.hanning(count) ** 0.5 * random.uniform(0.5, 1) * (form != "pause"))
     audio = np.concatenate(pieces)[:length] + random.normal(0, 0.01, length)
     return audio / np.sqrt(np.mean(audio**2))
 

@@ -13,15 +13,15 @@ _HERE = Path(__file__).parent
 
 
 def header_text(target: str, bundle: Bundle) -> str:
-    """The text of model.h. Its own names hold a hash of what it says, and shorter ones stand for them."""
-    said = bundle.model_dump_json(exclude={"vectors", "made_up"}) + target
-    own = f"paritygate_{hashlib.sha256(said.encode()).hexdigest()[:8]}"
+    """The text of model.h. Its identifiers hold a hash of its contents, and have shorter aliases."""
+    contents = bundle.model_dump_json(exclude={"vectors", "made_up"}) + target
+    own = f"paritygate_{hashlib.sha256(contents.encode()).hexdigest()[:8]}"
     aliases, input_format = _prefixes(target, bundle), backend_named(bundle.backend).input_format
     return _TEMPLATES.render("model.h.j2", prefix=own, aliases=aliases, input_format=input_format, bundle=bundle)
 
 
 def _prefixes(target: str, bundle: Bundle) -> list[str]:
-    """Of the names in model.h: the target's, and the model's with the target's."""
+    """The prefixes of the aliases in model.h: the target's name, and the model's with the target's."""
     short, model = (re.sub(r"\W", "_", one).lower() for one in (target, bundle.model))
     return [short, f"{model}_{short}"] if model and not short.startswith(f"{model}_") else [short]
 

@@ -39,8 +39,8 @@ def write_vector(folder: Path, interface: Interface, size: str | None, inputs: A
     folder.mkdir(parents=True)
 
     def write(kind: str, arrays: list[Array]) -> list[StoredArray]:
-        for place, array in enumerate(arrays):
-            array.tofile(folder / f"{kind}_{place}.bin")
+        for position, array in enumerate(arrays):
+            array.tofile(folder / f"{kind}_{position}.bin")
         return [StoredArray.model_validate({"shape": array.shape, "dtype": array.dtype.name}) for array in arrays]
 
     outputs = [expected[port.name] for port in interface.results]
@@ -52,7 +52,7 @@ def write_vector(folder: Path, interface: Interface, size: str | None, inputs: A
 
 
 def _stored_type(output: Array) -> str:
-    """A narrow integer keeps its type, by which the gate tells a picture or a sound from class numbers."""
+    """A narrow integer keeps its type, by which the gate tells an image or audio from class numbers."""
     return "float32" if output.dtype.kind == "f" else output.dtype.name if output.dtype.name in _NARROW else "int64"
 
 
@@ -69,8 +69,8 @@ class Vectors:
     def read(cls, folder: Path, bundle: Bundle) -> "Vectors":
         def read(number: int, kind: str, ports: list[Port], stored: list[StoredArray]) -> Arrays:
             return {
-                port.name: _read_raw(folder / VECTORS / f"{number}/{kind}_{place}.bin", one.dtype, one.shape)
-                for place, (port, one) in enumerate(zip(ports, stored, strict=False))
+                port.name: _read_raw(folder / VECTORS / f"{number}/{kind}_{position}.bin", one.dtype, one.shape)
+                for position, (port, one) in enumerate(zip(ports, stored, strict=False))
             }
 
         numbered = list(enumerate(bundle.vectors))
@@ -104,7 +104,10 @@ class Vectors:
 
 
 def vector_limits(bundle: Bundle, limits: Limits, on_arm: bool) -> Limits:
-    """Those for the bundle's vectors, where `limits` hold for real samples. `on_arm`: in fp16 on a CPU, or perhaps."""
+    """The limits for the bundle's vectors, given the `limits` for real samples.
+
+    `on_arm` says that they ran in fp16 on a CPU, or may have.
+    """
     if bundle.made_up:
         return (on_arm and bundle.made_up.arm_limits) or bundle.made_up.limits
     return for_the_whole(limits) if bundle.state else limits

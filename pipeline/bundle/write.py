@@ -24,11 +24,11 @@ def write_bundle(
     conditions: list[str],
     names: dict[str, list[str]],
     state: dict[str, str],
-    beside: Sequence[Path],
+    assets: Sequence[Path],
     examples: Examples,
     folder: Path,
 ) -> Bundle:
-    """Writes model.json, run.py with its package, model.h, the README, the files `beside` them, and the vectors."""
+    """Writes model.json, run.py with its package, model.h, the README, the `assets`, and the vectors."""
     backend = backend_named(job.backend)
     bundle = Bundle(
         model=job.model.partition(".parts.")[0],
@@ -47,7 +47,7 @@ def write_bundle(
     )
     for number, one in enumerate(examples.vectors):
         bundle.vectors.append(write_vector(folder / VECTORS / str(number), bundle.tested, *one))
-    for file in beside:
+    for file in assets:
         shutil.copyfile(file, folder / file.name)
     _write_program(bundle, folder)
     write_text(folder / "model.h", texts.header_text(job.target, bundle))
@@ -55,11 +55,11 @@ def write_bundle(
     return bundle
 
 
-def write_whole_bundle(target: str, bundle: WholeBundle, files: Path, beside: Sequence[Path], folder: Path) -> None:
-    """Writes what goes around the parts' folders. `files` is the folder of the `join` function's own, if it has any."""
+def write_whole_bundle(target: str, bundle: WholeBundle, files: Path, assets: Sequence[Path], folder: Path) -> None:
+    """Writes what goes around the parts' folders. `files` is the folder with the `join` function's files."""
     if files.exists():
         shutil.copytree(files, folder / files.name, copy_function=shutil.copyfile)
-    for file in beside:
+    for file in assets:
         shutil.copyfile(file, folder / file.name)
     _write_program(bundle, folder)
     write_text(folder / "README.md", texts.whole_readme_text(target, bundle))

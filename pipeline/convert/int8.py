@@ -21,7 +21,7 @@ from paritygate.pipeline.gate.limits import merged_limits
 from paritygate.pipeline.model.exported import Graphs
 from paritygate.pipeline.places.host import Host
 from paritygate.pipeline.quantize.quantizer import with_decisions, with_int8_tables
-from paritygate.pipeline.quantize.results import strain_of
+from paritygate.pipeline.quantize.results import limit_use_of
 from paritygate.schemas.jobs import ConvertJob
 
 TRIAL_SAMPLES = 16
@@ -72,16 +72,16 @@ def best_int8(job: ConvertJob, graphs: Graphs, source: Source, folder: Path) -> 
         own = fresh_folder(source.workspace.scratch / f"int8-{method}")
         try:
             build, decided = build_int8(job, source, replace(calibration, method=method), own)
-            strain = _strain(job, graphs, build, own, source)
+            limit_use = _limit_use(job, graphs, build, own, source)
         except ToolError as error:
             say(f"  Method {method}: {error.reason}")
             errors.append(error)
             continue
-        say(f"  Method {method} uses {strain:.0%} of the default limits")
-        is_better = strain < CLEARLY_BETTER * least or (least > 1 and strain < least)
+        say(f"  Method {method} uses {limit_use:.0%} of the default limits")
+        is_better = limit_use < CLEARLY_BETTER * least or (least > 1 and limit_use < least)
         if (dropped := best and best[0] if is_better else build) and dropped.session:
             dropped.session.close()
-        best, least = ((build, decided, own), strain) if is_better else (best, least)
+        best, least = ((build, decided, own), limit_use) if is_better else (best, least)
         if least <= GOOD_ENOUGH:
             break
     if not best:
@@ -91,13 +91,13 @@ def best_int8(job: ConvertJob, graphs: Graphs, source: Source, folder: Path) -> 
     return best[:2]
 
 
-def _strain(job: ConvertJob, graphs: Graphs, build: Build, folder: Path, source: Source) -> float:
+def _limit_use(job: ConvertJob, graphs: Graphs, build: Build, folder: Path, source: Source) -> float:
     model, own = graphs.model, graphs.model.samples.quantization_split(job.size)[0]
     indices = model.samples.few(own, TRIAL_SAMPLES)
     session = open_build(backend_named(job.backend), build, folder, job.arithmetic, source.workspace)
     network = Network(lambda: nullcontext(session) if build.session else session)  # a simulator's must stay open
     trial = single_calls(network, model, model.references_among(own, job.kinds))
-    return strain_of(evaluate(trial, indices, [Host()], merged_limits("int8"), source.workspace).passes[0].run)
+    return limit_use_of(evaluate(trial, indices, [Host()], merged_limits("int8"), source.workspace).passes[0].run)
 
 
 def size_warnings(job: ConvertJob, graphs: Graphs, folder: Path, float_folder: Path) -> Iterator[str]:

@@ -28,7 +28,7 @@ from paritygate.pipeline.gate.runs import judge_run
 from paritygate.pipeline.model.exported import Graphs
 from paritygate.pipeline.places.host import Host
 from paritygate.pipeline.quantize.ranking import RankedLayer, rank_layers
-from paritygate.pipeline.quantize.results import UNUSABLE, Result, allowances_of, strain_of, tied_strain_of
+from paritygate.pipeline.quantize.results import UNUSABLE, Result, limit_use_of, use_by_check_of, use_with_ties_of
 from paritygate.pipeline.quantize.search import Search, Tuning
 from paritygate.schemas.jobs import ALONE, ConvertJob, TargetGateJob
 from paritygate.schemas.params import Quantize
@@ -127,12 +127,12 @@ class _RealBuilds:
         )
 
     def _harm(self, plain: Result, outputs: Sequence[Arrays], indices: Sequence[int]) -> float:
-        """How much of the limits these outputs use. Each check counts as much as the plain int8 build strains it."""
+        """How much of the limits these outputs use. Each check counts by its use in the plain int8 build."""
         run = judge_run(self._references, outputs, indices, self._limits)
         if run.problems:
             return UNUSABLE
-        used = allowances_of(run)
-        weights = {key: min(plain.allowances.get(key, 1.0), MAX_WEIGHT) ** 2 + 0.01 for key in used}
+        used = use_by_check_of(run)
+        weights = {key: min(plain.use_by_check.get(key, 1.0), MAX_WEIGHT) ** 2 + 0.01 for key in used}
         return math.sqrt(sum(weights[key] * share**2 for key, share in used.items()) / sum(weights.values()))
 
     def attempt(self, method: str, keep_float: list[str], on_gate: bool = False) -> Result:
@@ -155,12 +155,14 @@ class _RealBuilds:
                 for metric in run.metrics:  # on other samples than the gate's, only the drop means the same
                     metric.checks = [check for check in metric.checks if check.name == "max_metric_drop"]
                 size = sum(file.stat().st_size for file in self.backend.model_files(folder))
-                result = Result(method, keep_float, size, strain_of(run), allowances_of(run), tied_strain_of(run))
+                result = Result(
+                    method, keep_float, size, limit_use_of(run), use_by_check_of(run), use_with_ties_of(run)
+                )
                 self.seconds = time.monotonic() - start
                 if on_gate:
                     gated = judged(self._for_gate, self.gate_samples)
                     result = replace(result, gate=(gated.passed and self._end_to_end(network)) or gated)
-            say(f"  {method}, {len(keep_float)} nodes in float: uses {result.strain:.0%} of the limits")
+            say(f"  {method}, {len(keep_float)} nodes in float: uses {result.limit_use:.0%} of the limits")
         except ToolError as error:
             say(f"  {method}, {len(keep_float)} nodes in float: {error.reason}")
         return result

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from paritygate.pipeline._support.process.child import worker_template
+from paritygate.pipeline._support.process.child import warm_worker
 from paritygate.pipeline.backends import backend_named
 from paritygate.pipeline.backends.onnx.sessions import WORKER
 from paritygate.pipeline.convert.simplify import SIMPLIFY_WORKER
@@ -12,11 +12,11 @@ from paritygate.schemas.params import Tools
 def warm_onnx_tools() -> None:
     """Starts those of ONNX Runtime and onnxsim, without waiting for them."""
     for module in WORKER, SIMPLIFY_WORKER:
-        worker_template(module).prepare()
+        warm_worker(module).prepare()
 
 
 def warm_backends(backends: Iterable[str], tools: Tools) -> None:
     """Starts those of the backends' converters and runtimes, without waiting for them."""
     for name in dict.fromkeys(backends):
-        for template in backend_named(name).templates(tools):
-            template.prepare()
+        for warm in backend_named(name).warm_processes(tools):
+            warm.prepare()

@@ -18,7 +18,7 @@ from paritygate.pipeline.data.items import Item, capped, find_items
 from paritygate.pipeline.data.lengths import OWN, Sizing, extremes, padded, size_of
 from paritygate.pipeline.data.ports import describe_size, input_ports, is_dynamic, sized
 from paritygate.pipeline.data.rows import RowReader
-from paritygate.pipeline.data.samples import BESIDE, INDEX_FILE, SAMPLES_FILE, Samples
+from paritygate.pipeline.data.samples import ASSETS, INDEX_FILE, SAMPLES_FILE, Samples
 from paritygate.pipeline.data.streams import read_stream
 from paritygate.pipeline.runtime.tensors import is_pixels
 from paritygate.schemas.jobs import CalibrateJob
@@ -36,7 +36,7 @@ def build_samples(
     `given` holds sets that are not files, under the name that the job has in place of their path.
     """
     with ExitStack() as resources:
-        reader = RowReader(job, folder / BESIDE, workspace, resources)
+        reader = RowReader(job, folder / ASSETS, workspace, resources)
         builder = _Builder(job, reader, resources, given or {})
         write_samples(folder / SAMPLES_FILE, builder.samples())
         reads = reader.finish()

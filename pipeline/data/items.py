@@ -11,7 +11,7 @@ from typing import TypeVar
 from paritygate.pipeline._support.arrays import Array
 from paritygate.pipeline._support.errors import UserError, some
 from paritygate.pipeline.data import listing
-from paritygate.pipeline.data.saved import load_arrays
+from paritygate.pipeline.data.array_files import load_arrays
 from paritygate.pipeline.data.stacked import open_stacks
 from paritygate.pipeline.data.texts import read_texts
 from paritygate.schemas.jobs import CalibrateJob

@@ -41,17 +41,17 @@ Shape = list[int | str]  # a name stands for any length
 
 
 class RowReader:
-    """Reads each sample's inputs. What an application needs for that too, such as a tokenizer, goes into `beside`."""
+    """Reads each sample's inputs. What an application needs for that too, such as a tokenizer, goes into `assets`."""
 
-    def __init__(self, job: CalibrateJob, beside: Path, workspace: Workspace, resources: ExitStack) -> None:
-        self._job, self._beside, self._workspace, self._resources = job, beside, workspace, resources
+    def __init__(self, job: CalibrateJob, assets: Path, workspace: Workspace, resources: ExitStack) -> None:
+        self._job, self._assets, self._workspace, self._resources = job, assets, workspace, resources
         self._depths = BitDepths()
         self._child: Child[Worker] | None = None
         self.photos: dict[str, tuple[int, int]] = {}  # by label, the width and height before the resize
         if job.tokenizer:
             self._save_tokenizer(Path(job.tokenizer))
         if job.features:
-            write_text(beside / PROCESSOR, json.dumps(audio_settings(Path(job.features)), indent=2) + "\n")
+            write_text(assets / PROCESSOR, json.dumps(audio_settings(Path(job.features)), indent=2) + "\n")
 
     def row(self, item: Item, port: Port, shape: Shape) -> Array:
         """One input of an item, with a batch axis. Images, text and audio are fitted to `shape`; arrays are not."""
@@ -124,12 +124,12 @@ class RowReader:
 
     @cached_property
     def _tokens(self) -> Tokens:
-        if not (self._beside / TOKENIZER).exists():
+        if not (self._assets / TOKENIZER).exists():
             raise UserError(
                 f"{self._job.tokenizer} has a tokenizer that runs only in Python. Save its tokens in a .npz."
             )
         try:
-            return Tokens(self._beside / TOKENIZER)
+            return Tokens(self._assets / TOKENIZER)
         except Exception as error:  # tokenizers raises no narrower one
             raise UserError(f"{self._job.tokenizer} is no tokenizer ({error}). Give a tokenizer.json.") from None
 
@@ -141,13 +141,13 @@ class RowReader:
             require_extra("huggingface", str(path))
             text = read_text(path)
         if text:
-            write_text(self._beside / TOKENIZER, text)
+            write_text(self._assets / TOKENIZER, text)
         if text and self._job.encoder and settings_in(sentence_config(Path(self._job.encoder))).get("do_lower_case"):
             from tokenizers import normalizers
 
             own = self._tokens.tokenizer
             own.normalizer = normalizers.Sequence([normalizers.Lowercase(), *filter(None, [own.normalizer])])
-            write_text(self._beside / TOKENIZER, own.to_str())
+            write_text(self._assets / TOKENIZER, own.to_str())
 
     def _worker(self) -> "Worker":
         if not self._child:

@@ -14,7 +14,7 @@ from paritygate.schemas.verdict import OWN_LENGTHS
 
 SAMPLES_FILE = "samples.bin"
 INDEX_FILE = "index.json"
-BESIDE = "beside"  # the folder of files that ship with every target, such as the tokenizer
+ASSETS = "assets"  # the folder of files that ship with every target, such as the tokenizer
 MAX_TO_QUANTIZE = 500  # ranges have settled long before, and the vendors' quantisers hold every sample at once
 
 
@@ -43,8 +43,9 @@ class Samples:
         return cls(folder)
 
     @property
-    def beside(self) -> list[Path]:
-        return sorted((self.folder / BESIDE).glob("*"))
+    def assets(self) -> list[Path]:
+        """The files that an application needs to prepare its inputs, such as the tokenizer."""
+        return sorted((self.folder / ASSETS).glob("*"))
 
     def sizes(self, fixed: Size | None = None) -> list[Size]:
         """The sizes that a build must take: `fixed`, or the listed ones with the samples' smallest and largest."""

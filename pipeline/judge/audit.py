@@ -9,7 +9,7 @@ from paritygate.pipeline._support.errors import ParitygateError, UserError, choo
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline._support.text import printable
 from paritygate.pipeline.backends import BACKENDS, backend_named
-from paritygate.pipeline.backends.adopting import Adoption, MisfitInput
+from paritygate.pipeline.backends.adopting import Adoption, InputMismatch
 from paritygate.pipeline.backends.onnx.sessions import adopt_onnx_file
 from paritygate.pipeline.data.labels.read import read_labels
 from paritygate.pipeline.evaluate.engine import evaluate
@@ -70,7 +70,7 @@ def audit_file(
         return gate.finish()
     try:
         network = _adopted(own, file)
-    except MisfitInput as misfit:
+    except InputMismatch as misfit:
         own.verdict.causes.append(misfit.cause)
         return gate.finish()
     evaluation, own_graph = (

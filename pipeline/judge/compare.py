@@ -10,8 +10,8 @@ from paritygate.pipeline._support.errors import UserError, choose_from
 from paritygate.pipeline._support.process.workspace import outside_workspace
 from paritygate.pipeline._support.text import printable
 from paritygate.pipeline._support.validation import validated
+from paritygate.pipeline.data.array_files import by_sample, load_arrays
 from paritygate.pipeline.data.labels.read import read_labels
-from paritygate.pipeline.data.saved import by_sample, load_arrays
 from paritygate.pipeline.evaluate.scoring.scorers import make_scorer
 from paritygate.pipeline.gate.limits import merged_limits
 from paritygate.pipeline.gate.reference import saved_reference

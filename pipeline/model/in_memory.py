@@ -19,7 +19,7 @@ from torch.nn.utils import parametrize
 from paritygate.pipeline._support.arrays import Arrays
 from paritygate.pipeline._support.errors import UserError
 from paritygate.pipeline._support.user_code.watching import owner
-from paritygate.pipeline.data.given import Parameters, Reading, as_array
+from paritygate.pipeline.data.in_memory import Parameters, Reading, as_array
 from paritygate.pipeline.model.checkpoints.load import unwrapped
 from paritygate.pipeline.model.exporters.batch_axis import readings
 from paritygate.pipeline.model.exporters.flat import Flat, keyword_parameters

@@ -11,7 +11,7 @@ from paritygate.pipeline._support.arrays import Arrays
 from paritygate.pipeline._support.errors import ToolError
 from paritygate.pipeline._support.process.child import Child
 from paritygate.pipeline._support.process.lifetime import die_with_parent
-from paritygate.pipeline._support.process.spawn import ended, stop, timed_out
+from paritygate.pipeline._support.process.spawn import exit_error, stop, timeout_error
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline.places.blobs import Blob
 from paritygate.pipeline.places.cpu import is_arm
@@ -58,11 +58,11 @@ class Served(Child):
         try:
             return serving.receive(self._replies)
         except TimeoutError:
-            raise timed_out(self.tool, self.workspace) from None
+            raise timeout_error(self.tool, self.workspace) from None
         except (ValueError, TypeError):
             raise ToolError(f"{self.tool} sent something that is no reply", self.workspace.log) from None
         except (EOFError, ConnectionError):
-            error, said = ended(self.tool, self._process.wait(), self.workspace), self.last_error_line()
+            error, said = exit_error(self.tool, self._process.wait(), self.workspace), self.last_error_line()
             raise ToolError(f"{error.reason}: {said}" if said else error.reason, self.workspace.log) from None
 
     def last_error_line(self) -> str:

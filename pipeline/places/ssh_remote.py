@@ -1,4 +1,4 @@
-"""Runs on an ssh device, sent as text: it takes a bundle from standard input, serves its run.py, and leaves nothing."""
+"""Sent to an ssh host as text: it receives a bundle on standard input, serves its run.py, and then deletes it."""
 
 import json
 import os

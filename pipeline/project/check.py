@@ -68,10 +68,10 @@ def _project_warnings(inputs: list[Path]) -> Iterator[str]:
     listed = subprocess.run(["git", "ls-files", "-z"], capture_output=True, check=False).stdout
     tracked = {Path(name).absolute() for name in os.fsdecode(listed).split("\0")}
 
-    def travels(file: Path) -> bool:
+    def is_tracked(file: Path) -> bool:
         return file.absolute() in tracked or any(file.absolute().is_relative_to(out) for out in cached)
 
-    lacking = [path for path in inputs if path.exists() and not all(map(travels, files_under(path)))]
+    lacking = [path for path in inputs if path.exists() and not all(map(is_tracked, files_under(path)))]
     if lacking:
         names = some([str(path) for path in lacking])
         yield f"a fresh clone would lack {names}. Track each with `git add`, or with `dvc add` if it is large."

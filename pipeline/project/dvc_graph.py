@@ -35,7 +35,7 @@ def stage_outputs() -> list[Path]:
 
 
 def _has_other_stages() -> bool:
-    """Whether the project may have stages of the user's own. It is a quick look, which spares most runs DVC's start."""
+    """Whether the project may have stages of the user's own. It is found without DVC, which is slow to start."""
     if not Path(".dvc").is_dir():
         return False
     command = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", "*dvc.yaml"]

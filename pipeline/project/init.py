@@ -50,7 +50,7 @@ def init_project(own_files: dict[Path, str]) -> list[Path]:
 
 
 def _without_comments(text: bytes) -> list[bytes]:
-    """An earlier paritygate may have explained the same pipeline in other words."""
+    """The file's lines without comments, which differ between versions of the same pipeline."""
     return [line for line in text.splitlines() if not line.startswith(b"#")]
 
 

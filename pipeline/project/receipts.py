@@ -1,4 +1,4 @@
-"""DVC can be told to walk past a failed gate, so each stage checks for itself that its inputs passed."""
+"""Receipts and stamps. DVC can be told to go on after a failed gate, so each stage checks that its inputs passed."""
 
 from pathlib import Path
 

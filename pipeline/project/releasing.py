@@ -9,7 +9,7 @@ from paritygate.pipeline.project.layout import ModelPaths
 from paritygate.pipeline.project.receipts import require_current, require_passed
 from paritygate.pipeline.project.replace import replace_release
 from paritygate.pipeline.project.sources.freshness import require_unchanged
-from paritygate.pipeline.project.sources.hash_cache import FileFacts
+from paritygate.pipeline.project.sources.hash_cache import FileCache
 from paritygate.pipeline.project.stored import read_verdict, stored_graphs, stored_jobs, stored_target
 from paritygate.pipeline.release.assemble import write_release
 from paritygate.pipeline.release.difference import diff_releases
@@ -20,7 +20,7 @@ from paritygate.schemas.manifest import Manifest
 
 def release_model(model: str, scratch: Path) -> tuple[Manifest, ReleaseDifference | None]:
     """Writes the release in `scratch`, and then puts it in the place of the earlier one, with which it is compared."""
-    paths, jobs, facts = ModelPaths(model), stored_jobs(model), FileFacts()
+    paths, jobs, facts = ModelPaths(model), stored_jobs(model), FileCache()
     require_current(paths.calibrate.receipt)
     for step in paths.export, paths.simplify, *map(paths.target, jobs.convert):
         require_passed(step)

@@ -12,7 +12,7 @@ from paritygate.pipeline._support.files import require_utf8_name
 from paritygate.pipeline._support.pretrained import computes_positions, require_loadable
 from paritygate.pipeline._support.process.workspace import outside_workspace
 from paritygate.pipeline._support.templates import Templates
-from paritygate.pipeline.data.inference import array_inputs
+from paritygate.pipeline.data.input_shapes import array_inputs
 from paritygate.pipeline.model.checkpoints.forms import form_of
 from paritygate.pipeline.model.checkpoints.inspecting import inspector
 from paritygate.pipeline.project.settings.load import FILL_IN
@@ -59,7 +59,7 @@ def starting_params(checkpoint: Path | None, calibration: Path | None, is_truste
 
 
 def _yaml_text(value: Any) -> str:
-    """A name from a file stays one YAML scalar, in a value or in a comment."""
+    """The value as YAML on one line, quoted wherever a name from a file could be read as more than text."""
     if isinstance(value, dict):
         return "{" + ", ".join(f"{_yaml_text(key)}: {_yaml_text(one)}" for key, one in value.items()) + "}"
     if isinstance(value, list | tuple):

@@ -1,4 +1,4 @@
-"""Opening what earlier stages have left under artifacts/, as the workflows take it."""
+"""Opening what earlier stages have left under artifacts/."""
 
 from paritygate.pipeline._support.errors import GateError
 from paritygate.pipeline._support.files import SchemaT, read_json
@@ -57,7 +57,7 @@ def stored_target(target: str) -> Converted:
 
 
 def planned_backends(model: str) -> list[str]:
-    """Those of the model's targets. It is empty on a cluster's worker, which gets only the jobs that it needs."""
+    """The backends of the model's targets. Empty on a cluster's worker, which gets only the jobs that it needs."""
     if not job_file("release", model).exists():
         return []
     return [target["backend"] for target in read_job("release", model, jobs.ReleaseJob).targets.values()]

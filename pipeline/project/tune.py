@@ -52,7 +52,7 @@ def _outcome(target: str, tuning: Tuning) -> Iterator[str]:
         raise GateError(
             f"{target}: none of {len(tuning.tried)} builds passes, and {PARAMS} is unchanged. They had "
             f"the methods {methods}, and up to {most} nodes in float. The closest, {closest.method} with "
-            f"{len(closest.keep_float)}, uses {closest.strain:.0%} of the limits on the search's samples.\n  Fix: "
+            f"{len(closest.keep_float)}, uses {closest.limit_use:.0%} of the limits on the search's samples.\n  Fix: "
             f"{'a larger --budget, ' * tuning.ran_out_of_time}more calibration samples, or a higher precision."
         )
     if tuning.after is not tuning.before:

@@ -15,18 +15,18 @@ class Result:
     method: str
     keep_float: list[str]
     size: int = 0
-    strain: float = UNUSABLE  # on the search's samples: the largest share of any limit that is used
-    allowances: dict[tuple[str, str], float] = field(default_factory=dict)  # the same, by output and check
-    tied_strain: float = 0.0  # the share of the agreement limit that is used if near-ties count too
+    limit_use: float = UNUSABLE  # the largest share of any limit that is used, on the search's samples
+    use_by_check: dict[tuple[str, str], float] = field(default_factory=dict)  # the same, by output and check
+    use_with_ties: float = 0.0  # the share of the agreement limit that is used if near-ties count too
     gate: Run | None = None  # on the gate's own samples, where they were run
 
 
-def allowances_of(run: Run) -> dict[tuple[str, str], float]:
+def use_by_check_of(run: Run) -> dict[tuple[str, str], float]:
     """The share of each limit that the run uses, by output and check."""
     return {(one.name, check.name): min(allowance_used(check), UNUSABLE) for one in run.outputs for check in one.checks}
 
 
-def tied_strain_of(run: Run) -> float:
+def use_with_ties_of(run: Run) -> float:
     """The share of the agreement limit that the run would use if near-ties counted too."""
     checks = [(one, check) for one in run.outputs for check in one.checks if check.name == "min_agreement"]
     return max(
@@ -34,7 +34,7 @@ def tied_strain_of(run: Run) -> float:
     )
 
 
-def strain_of(run: Run) -> float:
+def limit_use_of(run: Run) -> float:
     """The largest share of any limit that the run uses. Above 1 it fails."""
     checks = [check for output in run.outputs for check in output.checks]
     checks += [check for metric in run.metrics for check in metric.checks]

@@ -8,7 +8,7 @@ from typing import Protocol
 from paritygate.pipeline._support.progress import say
 from paritygate.pipeline.backends.base import Backend
 from paritygate.pipeline.quantize.ranking import RankedLayer
-from paritygate.pipeline.quantize.results import Result, strain_of
+from paritygate.pipeline.quantize.results import Result, limit_use_of
 
 GOAL = 0.85  # the share of each limit that may be used; it is below 1 since the gate has other samples
 CONFIRMATIONS = 3
@@ -61,8 +61,8 @@ class Search:
         layers = self._ranked(self._attempt(method, []), time.monotonic() + RANKING_SHARE * budget)
         goal, failed = GOAL, before
         for _ in range(CONFIRMATIONS):
-            if failed.gate and failed.strain < 1:  # the search's samples are the easier ones, so it must aim lower
-                goal = min(goal, GOAL * failed.strain / strain_of(failed.gate))
+            if failed.gate and failed.limit_use < 1:  # the search's samples are the easier ones, so it must aim lower
+                goal = min(goal, GOAL * failed.limit_use / limit_use_of(failed.gate))
             if (found := self._fewest(method, layers, goal)) is None:
                 break
             if found.keep_float != failed.keep_float or found.method != failed.method:
@@ -72,7 +72,7 @@ class Search:
             if not self._has_time():
                 break
         tried = list(self._tried.values())
-        return Tuning(before, None, min(tried, key=lambda result: result.strain), tried, not self._has_time())
+        return Tuning(before, None, min(tried, key=lambda result: result.limit_use), tried, not self._has_time())
 
     def _has_time(self) -> bool:
         """Whether there is time for one more build, and for the one that confirms it."""
@@ -90,14 +90,14 @@ class Search:
         A much slower one must be clearly better, since later builds pay for it.
         """
         backend, usual = self._builds.backend, self._builds.seconds
-        strains = {current: self._attempt(current, []).strain}
+        limit_uses = {current: self._attempt(current, []).limit_use}
         for method in self._builds.methods:
             cost = backend.method_costs.get(method, 1.0) / backend.method_costs.get(current, 1.0)
-            if method not in strains and (time.monotonic() + cost * usual < until or not usual):
-                strains[method] = self._attempt(method, []).strain * (1.3 if cost > 2 else 1.05)
-            elif method not in strains:
+            if method not in limit_uses and (time.monotonic() + cost * usual < until or not usual):
+                limit_uses[method] = self._attempt(method, []).limit_use * (1.3 if cost > 2 else 1.05)
+            elif method not in limit_uses:
                 say(f"  {method}: not tried; it needs a larger --budget")
-        best = min(strains, key=strains.__getitem__)
+        best = min(limit_uses, key=limit_uses.__getitem__)
         self._builds.seconds = usual if best == current else self._builds.seconds
         return best
 
@@ -119,14 +119,14 @@ class Search:
 
         def enough(kept: list[RankedLayer]) -> bool:
             result = self._attempt(method, kept)
-            return result.strain <= goal and result.tied_strain <= GOAL
+            return result.limit_use <= goal and result.use_with_ties <= GOAL
 
         too_few, count = -1, 0
         while not enough(layers[:count]):
             if count == len(layers) or not self._has_time():  # settle for less: near-ties may be out of reach
-                passing = [result for result in self._tried.values() if result.strain <= 1 and not result.gate]
-                return min(passing, key=lambda one: (max(one.strain, goal), len(one.keep_float)), default=None)
-            far = self._attempt(method, layers[:count]).strain > FAR_OFF
+                passing = [result for result in self._tried.values() if result.limit_use <= 1 and not result.gate]
+                return min(passing, key=lambda one: (max(one.limit_use, goal), len(one.keep_float)), default=None)
+            far = self._attempt(method, layers[:count]).limit_use > FAR_OFF
             too_few, count = count, min(max((4 if far else 2) * count, 1), len(layers))
         while count - too_few > 1 and self._has_time():
             middle = (count + too_few) // 2

@@ -9,8 +9,8 @@ import numpy as np
 
 from paritygate.pipeline._support.arrays import Array, Arrays
 from paritygate.pipeline._support.errors import UserError, some
-from paritygate.pipeline.data.given import as_array
-from paritygate.pipeline.data.saved import by_sample, load_arrays
+from paritygate.pipeline.data.array_files import by_sample, load_arrays
+from paritygate.pipeline.data.in_memory import as_array
 
 
 def require_type(name: str, value: Any, types: Any, wanted: str) -> None:

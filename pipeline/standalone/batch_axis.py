@@ -10,7 +10,7 @@ from paritygate.pipeline._support.arrays import Array, Arrays
 from paritygate.pipeline._support.errors import UserError
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline._support.validation import validated
-from paritygate.pipeline.data.given import Parameters, Reading
+from paritygate.pipeline.data.in_memory import Parameters, Reading
 from paritygate.pipeline.model.checkpoints.forms import form_of
 from paritygate.pipeline.model.checkpoints.inspecting import inspector
 from paritygate.pipeline.model.reference import open_torch

@@ -10,8 +10,8 @@ import numpy as np
 
 from paritygate.pipeline._support.arrays import Array
 from paritygate.pipeline._support.errors import UserError, some
-from paritygate.pipeline.data.given import Parameters, as_items, store_samples
-from paritygate.pipeline.data.inference import array_inputs, dtype_for, first_arrays, inputs_of
+from paritygate.pipeline.data.in_memory import Parameters, as_items, store_samples
+from paritygate.pipeline.data.input_shapes import array_inputs, dtype_for, first_arrays, inputs_of
 from paritygate.pipeline.data.items import Item
 from paritygate.pipeline.standalone.batch_axis import add_batch_axes
 

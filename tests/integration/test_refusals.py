@@ -45,7 +45,7 @@ def test_a_converter_that_names_nothing_is_traced_to_a_line(script, said, monkey
         return ["sh", "-c", script] if has_sine(source.file) else real(source, *more)
 
     monkeypatch.setattr(pnnx, "_command", failing_on_a_sine)
-    monkeypatch.setattr(pnnx, "patience_for", lambda file, _: lambda _: 1 if has_sine(file) else 600)
+    monkeypatch.setattr(pnnx, "max_silence_for", lambda file, _: lambda _: 1 if has_sine(file) else 600)
     with pytest.raises(paritygate.ToolError) as refused:
         paritygate.convert(Layers(Odd()), ROWS, "ncnn", "fp32", tmp_path, route="simplified")
     message, line = str(refused.value), Odd.forward.__code__.co_firstlineno + 1

@@ -51,20 +51,20 @@ def test_children_share_an_import_and_nothing_else(start, tmp_path):
         assert third.remote.look("")[4] == "set"
 
 
-def test_a_crash_a_hang_or_a_killed_template_costs_one_child(start):
+def test_a_crash_a_hang_or_a_killed_warm_process_costs_one_child(start):
     with start() as child:
-        template = child.remote.look("")[0]
+        server = child.remote.look("")[0]
         with pytest.raises(ToolError, match=r"crashed \(SIGABRT\)"):
             child.remote.crash()
     with start(timeout=0.5) as child, pytest.raises(TimedOut):
         child.remote.hang()
     with start() as child:
-        assert child.remote.look("")[0] == template
-        os.kill(template, signal.SIGKILL)
+        assert child.remote.look("")[0] == server
+        os.kill(server, signal.SIGKILL)
         with pytest.raises(ToolError, match="SIGKILL"):
             child.remote.hang()
     with start() as child:
-        assert child.remote.look("")[0] != template
+        assert child.remote.look("")[0] != server
 
 
 def test_it_can_be_switched_off(start, monkeypatch):

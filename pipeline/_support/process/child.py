@@ -12,22 +12,22 @@ from typing_extensions import TypeVar
 from paritygate.pipeline._support.errors import TimedOut, ToolError, Unavailable, UserError
 from paritygate.pipeline._support.process import serve
 from paritygate.pipeline._support.process.spawn import (
-    Patience,
     Process,
-    ended,
+    SilenceLimit,
+    exit_error,
     spawn,
     stop,
     tool_environment,
     wait_for,
     workspace_environment,
 )
-from paritygate.pipeline._support.process.warm import BOOT, Template
+from paritygate.pipeline._support.process.warm import BOOT, WarmProcess
 from paritygate.pipeline._support.process.workspace import Workspace
 
 
-def worker_template(module: str, python: str = sys.executable, env: Mapping[str, str] | None = None) -> Template:
+def warm_worker(module: str, python: str = sys.executable, env: Mapping[str, str] | None = None) -> WarmProcess:
     """The warm process from which children of that worker module are forked."""
-    return Template(python, module, tool_environment(env))
+    return WarmProcess(python, module, tool_environment(env))
 
 
 WorkerT = TypeVar("WorkerT", covariant=True, default=object)
@@ -39,7 +39,7 @@ class Child(Generic[WorkerT]):
     The type parameter is that class, imported under TYPE_CHECKING, so that mypy checks each call through `remote`.
     """
 
-    patience: Patience | None = None  # while it is set, a call that is silent for longer counts as a hang
+    max_silence: SilenceLimit | None = None  # while it is set, a call that is silent for longer counts as a hang
 
     def __init__(
         self,
@@ -57,8 +57,8 @@ class Child(Generic[WorkerT]):
         call, folder = [serve.__name__, module], cwd or workspace.scratch
         with theirs, workspace.log.open("ab") as log:
             own, streams = workspace_environment(workspace) | dict(env or {}), [log.fileno()] * 2
-            template, timeout = worker_template(module, python, env), workspace.tools.timeout
-            fork = template.fork(call, own, str(folder), [*streams, theirs.fileno()], timeout)
+            warm, timeout = warm_worker(module, python, env), workspace.tools.timeout
+            fork = warm.fork(call, own, str(folder), [*streams, theirs.fileno()], timeout)
             command = [python, BOOT, *call, str(theirs.fileno())]
             self._process: Process = fork or spawn(command, workspace, env=env, cwd=folder, pass_fds=[theirs.fileno()])
 
@@ -72,18 +72,18 @@ class Child(Generic[WorkerT]):
         try:
             self._connection.send_bytes(pickle.dumps((method, arguments), serve.PICKLE_PROTOCOL))
         except ConnectionError:
-            raise ended(self.tool, self._process.wait(), self.workspace) from None
+            raise exit_error(self.tool, self._process.wait(), self.workspace) from None
 
     def receive(self) -> Any:
         try:
-            wait_for(self._connection.poll, self.tool, self.workspace, self.patience)
+            wait_for(self._connection.poll, self.tool, self.workspace, self.max_silence)
         except TimedOut:
             self.close()
             raise
         try:
             outcome, value = pickle.loads(self._connection.recv_bytes())
         except (EOFError, ConnectionError):
-            raise ended(self.tool, self._process.wait(), self.workspace) from None
+            raise exit_error(self.tool, self._process.wait(), self.workspace) from None
         if outcome == "user":
             raise UserError(value)
         if outcome in ("tool", "absent"):

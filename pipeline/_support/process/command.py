@@ -11,7 +11,8 @@ from paritygate.pipeline._support.errors import exit_on_error
 
 
 @contextmanager
-def whole_process() -> Iterator[None]:
+def command_context() -> Iterator[None]:
+    """Sets this process up for a command or a stage, and turns an error into its message and exit code."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the cores are for the child processes
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):

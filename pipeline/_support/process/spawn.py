@@ -34,9 +34,9 @@ OFFLINE = {
     "YOLO_OFFLINE": "1",
     "YOLO_AUTOINSTALL": "false",
 }
-_GLANCE_SECONDS = 1.0
+_POLL_SECONDS = 1.0
 
-Patience = Callable[[str], float]  # from a tool's last line, the seconds that it may then be silent
+SilenceLimit = Callable[[str], float]  # from a tool's last line, the seconds that it may then be silent
 
 
 class Process(Protocol):
@@ -87,13 +87,13 @@ def stop(process: Process) -> None:
     process.wait()
 
 
-def ended(tool: str, code: int, workspace: Workspace) -> ToolError:
+def exit_error(tool: str, code: int, workspace: Workspace) -> ToolError:
     """The error for a tool that has exited with `code` or, if that is negative, by that signal."""
     how = f"crashed ({signal.Signals(-code).name})" if code < 0 else f"stopped with exit code {code}"
     return ToolError(f"{tool} {how}", workspace.log)
 
 
-def timed_out(tool: str, workspace: Workspace, seconds: float | None = None) -> TimedOut:
+def timeout_error(tool: str, workspace: Workspace, seconds: float | None = None) -> TimedOut:
     return TimedOut(
         f"{tool} gave no answer in {seconds or workspace.tools.timeout:.4g} s and was stopped; "
         f"if the model needs longer, raise tools.timeout{f' above {workspace.tools.timeout:g}' if seconds else ''}",
@@ -101,20 +101,22 @@ def timed_out(tool: str, workspace: Workspace, seconds: float | None = None) -> 
     )
 
 
-def wait_for(is_done: Callable[[float], bool], tool: str, workspace: Workspace, patience: Patience | None) -> None:
-    """Asks `is_done`, which waits so many seconds, until it is. It raises TimedOut if that takes too long.
+def wait_for(
+    is_done: Callable[[float], bool], tool: str, workspace: Workspace, max_silence: SilenceLimit | None
+) -> None:
+    """Polls `is_done`, which takes the seconds to wait, until it returns True.
 
-    That is after `tools.timeout`, or once the log has stood still for as long as `patience` allows after its last line.
+    It raises TimedOut after `tools.timeout`, or once the log has been silent for longer than `max_silence` allows.
     """
     start = changed = time.monotonic()
     length, timeout = -1, workspace.tools.timeout
-    while not is_done(min(_GLANCE_SECONDS, timeout)):
+    while not is_done(min(_POLL_SECONDS, timeout)):
         if (now := time.monotonic()) - start >= timeout:
-            raise timed_out(tool, workspace)
+            raise timeout_error(tool, workspace)
         if (size := workspace.log.stat().st_size) != length:
             length, changed = size, now
-        elif patience and now - changed > (allowed := patience(_last_line(workspace.log))):
-            raise timed_out(tool, workspace, allowed)
+        elif max_silence and now - changed > (allowed := max_silence(_last_line(workspace.log))):
+            raise timeout_error(tool, workspace, allowed)
 
 
 def _last_line(log: Path) -> str:
@@ -123,7 +125,9 @@ def _last_line(log: Path) -> str:
         return file.read().decode(errors="replace").rstrip().rpartition("\n")[2]
 
 
-def run_program(tool: str, command: Sequence[str], workspace: Workspace, patience: Patience | None = None) -> None:
+def run_program(
+    tool: str, command: Sequence[str], workspace: Workspace, max_silence: SilenceLimit | None = None
+) -> None:
     """Runs a command to its end. It raises ToolError if that fails or hangs."""
     process = spawn(command, workspace)
 
@@ -134,8 +138,8 @@ def run_program(tool: str, command: Sequence[str], workspace: Workspace, patienc
         return False
 
     try:
-        wait_for(has_ended, tool, workspace, patience)
+        wait_for(has_ended, tool, workspace, max_silence)
         if code := process.wait():
-            raise ended(tool, code, workspace)
+            raise exit_error(tool, code, workspace)
     finally:
         stop(process)

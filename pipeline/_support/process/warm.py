@@ -1,10 +1,10 @@
 """Starting Python children without paying for their imports each time.
 
-A template is a process that has imported one module and does nothing else. Asked for a child, it forks. Each child is
-still a process of its own, which begins clean and can crash alone. Templates belong to an owner, such as `dvc repro` or
+A warm process is a fork server: it has imported one module, and forks when it is asked for a child. Each child is still
+a process of its own, which begins clean and can crash alone. Warm processes belong to an owner, such as `dvc repro` or
 a notebook, and end with it, or after two minutes without work.
 
-    stage or notebook ── asks ──▶ template ── forks ──▶ child
+    stage or notebook ── asks ──▶ warm process ── forks ──▶ child
             ▲                        │
             └── its pid, then its exit code
 
@@ -33,13 +33,13 @@ _started: list["subprocess.Popen[bytes]"] = []
 
 
 def keep_warm(owner: int) -> None:
-    """From now on this process takes its children from templates that live as long as the process `owner`."""
+    """From now on, this process forks its children from warm processes that live as long as the process `owner`."""
     global _owner
     _owner = owner
 
 
 class Fork:
-    """A child of a template. The template kills it if this process ends or drops the connection."""
+    """A child of a warm process. That kills it if this process ends or drops the connection."""
 
     def __init__(self, connection: socket.socket, pid: int) -> None:
         self._connection, self.pid = connection, pid
@@ -49,13 +49,13 @@ class Fork:
         """Its exit code, or the negative number of the signal that ended it."""
         if self._code is None:
             self._connection.settimeout(timeout)
-            self._code = int(self._connection.recv(16) or -signal.SIGKILL)  # a template takes its children with it
+            self._code = int(self._connection.recv(16) or -signal.SIGKILL)  # its server died
             self._connection.close()
         return self._code
 
 
-class Template(NamedTuple):
-    """What a template is: its Python, the module that it imports, and the variables that it starts with."""
+class WarmProcess(NamedTuple):
+    """Identifies a warm process: its Python, the module that it imports, and the variables that it starts with."""
 
     python: str
     module: str
@@ -73,7 +73,7 @@ class Template(NamedTuple):
         """Runs `main` of the module `call[0]` in a child, with the rest of `call` as its arguments.
 
         The first two descriptors become its standard output and error; others are added to the arguments.
-        None means that no template could be had, and that the caller must start a process itself.
+        None means that no warm process could be had, and that the caller must start a process itself.
         """
         with suppress(OSError, ValueError):
             if connection := self._connect():
@@ -86,10 +86,10 @@ class Template(NamedTuple):
         if _owner is None or sys.platform != "linux" or os.environ.get(SWITCH) == "0":
             return None
         environment = dict(self.environment)
-        if search := environment.get("PYTHONPATH"):  # a template serves children in any folder
+        if search := environment.get("PYTHONPATH"):  # it serves children in any folder
             environment["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, search.split(os.pathsep)))
         # An abstract address leaves no file behind. Containers may share such addresses, and process ids too.
-        # A template from before a `pip install` must not serve after it.
+        # One from before a `pip install` must not serve after it.
         namespaces = [os.readlink(f"/proc/self/ns/{kind}") for kind in ("mnt", "pid")]
         installs = [os.stat(path).st_mtime_ns for path in site.getsitepackages() if os.path.isdir(path)]
         identity = [os.getuid(), namespaces, installs, _owner, started_at(_owner), BOOT, *self[:2], environment]
@@ -102,11 +102,11 @@ class Template(NamedTuple):
         return connection if is_same_user(connection) else None
 
     def _start(self, address: str, environment: Mapping[str, str]) -> None:
-        """The socket listens before the template runs, so that requests wait for its imports."""
+        """The socket listens before the process runs, so that requests wait for its imports."""
         with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
             listener.bind(address)
             listener.listen(socket.SOMAXCONN)
-            arguments = [f"{__package__}.template", self.module, str(listener.fileno()), str(_owner)]
+            arguments = [f"{__package__}.fork_server", self.module, str(listener.fileno()), str(_owner)]
             process = subprocess.Popen(
                 [self.python, BOOT, *arguments],
                 cwd="/",
@@ -127,7 +127,7 @@ def is_same_user(connection: socket.socket) -> bool:
 
 
 def started_at(pid: int) -> str | None:
-    """Tells a process from a later one with the same id. None once it has ended."""
+    """The process's start time, which tells it from a later one with the same id. None once it has ended."""
     with suppress(OSError), open(f"/proc/{pid}/stat", "rb") as file:
         state, *fields = file.read().rpartition(b")")[2].split()
         return None if state == b"Z" else fields[18].decode()

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from paritygate.pipeline._support.errors import ToolError, UserError
-from paritygate.pipeline._support.process.child import Child, worker_template
-from paritygate.pipeline._support.process.warm import Template
+from paritygate.pipeline._support.process.child import Child, warm_worker
+from paritygate.pipeline._support.process.warm import WarmProcess
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline._support.versions import versions
 from paritygate.pipeline.backends.base import (
@@ -59,7 +59,7 @@ class Mnn(Backend):
         return Kernels("all", scales_in_fp16=True) if method == "dynamic" else None
 
     def methods_to_search(self, job: ConvertJob) -> Sequence[str]:
-        """The others start the native quantiser, which may crash or take minutes."""
+        """MNN's own quantiser may crash or take minutes, so it is tried only if the target already uses it."""
         return self.methods if job.quantize.method not in (None, "dynamic") else self.methods[:1]
 
     def runtime_options(self, arithmetic: str) -> dict[str, str | int | bool]:
@@ -69,8 +69,8 @@ class Mnn(Backend):
         yield from super().check(target, sizes)
         yield from refuse_options(target, _RESERVED)
 
-    def templates(self, tools: Tools) -> list[Template]:
-        return [worker_template(f"{__package__}.tools_worker"), *super().templates(tools)]
+    def warm_processes(self, tools: Tools) -> list[WarmProcess]:
+        return [warm_worker(f"{__package__}.tools_worker"), *super().warm_processes(tools)]
 
     def build(
         self, source: Source, job: ConvertJob, precision: str, folder: Path, calibration: Calibration | None = None
@@ -123,7 +123,7 @@ class Mnn(Backend):
     def only_layers(
         self, model: Runnable, layers: Sequence[LayerInfo], tensors: "Arrays", workspace: Workspace
     ) -> Runnable:
-        """MNN loads what lies between the tensors that it is told of. So layers that follow each other run so."""
+        """MNN loads the layers between the named tensors, so consecutive layers feed each other."""
         made = [layer.output for layer in layers]
         given = dict.fromkeys(name for layer in layers for name in layer.inputs if name not in made)
         inputs = [self.tensor_port(name, tensors[name].dtype.name) for name in given]

@@ -9,7 +9,7 @@ from paritygate.pipeline._support.files import link
 from paritygate.pipeline._support.process.child import Child
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline.backends.base import UnsupportedOperators
-from paritygate.pipeline.backends.failures import patience_for, with_last_error_line
+from paritygate.pipeline.backends.failures import max_silence_for, with_last_error_line
 
 if TYPE_CHECKING:
     from paritygate.pipeline.backends.mnn.tools_worker import Worker
@@ -40,7 +40,7 @@ def convert(graph: Path, destination: Path, precision: str, options: dict[str, A
     defaults = {"bizCode": "paritygate", EXACT_GELU: 0} | (_INT4_DEFAULTS if precision == "int4-weights" else {})
     arguments += [f"--{name}={_value(name, value)}" for name, value in (defaults | options).items()]
     with tools_child(workspace) as child:
-        child.patience = patience_for(graph, workspace.tools)
+        child.max_silence = max_silence_for(graph, workspace.tools)
         try:
             child.remote.convert(arguments)
             if unsupported := re.search(r"These Op Not Support: (.*)", child.output()):

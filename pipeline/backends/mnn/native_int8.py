@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from paritygate.pipeline._support.errors import ToolError
 from paritygate.pipeline._support.progress import counted
@@ -23,7 +24,7 @@ def quantize(
     float_model: Path,
     destination: Path,
     calibration: Calibration,
-    open_float: Callable[[Interface], Session[magnitudes.MeasuringWorker]],
+    open_float: Callable[[Interface], Session[Any]],
 ) -> list[str]:
     """Writes the int8 model to `destination`, and returns the names of the repairs that it made."""
     own_scales = calibration.method in ("percentile", "max")

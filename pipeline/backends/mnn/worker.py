@@ -1,5 +1,6 @@
 """Runs MNN, in a child process."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -7,15 +8,19 @@ import MNN
 import numpy as np
 
 from paritygate.pipeline._support.arrays import Array, Arrays
-from paritygate.pipeline.backends.mnn.magnitudes import MeasuringWorker
-from paritygate.pipeline.places.blobs import Blob
+from paritygate.pipeline.backends.clipping import BINS, Statistics, histogram
+from paritygate.pipeline.places.blobs import Blob, RunnerWorker
 from paritygate.pipeline.runtime.mnn_runner import Model
 from paritygate.pipeline.runtime.tensors import with_tail
 
 _TYPES = {"float32": MNN.Halide_Type_Float, "int32": MNN.Halide_Type_Int, "uint8": MNN.Halide_Type_Uint8}
 
 
-class Worker(MeasuringWorker):
+class Worker(RunnerWorker):
+    def __init__(self) -> None:
+        self._peaks = defaultdict[str, float](float)
+        self._histograms = defaultdict[str, Array](lambda: np.zeros(BINS, np.int64))
+
     def load(self, spec: dict[str, Any], device: str, threads: int) -> dict[str, Any]:
         self.model = Model(spec, device, threads)
         return self.model.options
@@ -36,9 +41,20 @@ class Worker(MeasuringWorker):
         process.setMatrix(matrix)
         shape = (1, height, width, channels)
         tensor = MNN.Tensor(shape, MNN.Halide_Type_Float, np.zeros(shape, "f"), MNN.Tensor_DimensionType_Tensorflow)
-        whole = np.ascontiguousarray(pixels)  # by address: the binding takes an array only if it needs no resizing
-        process.convert(whole.ctypes.data, old_width, old_height, 0, tensor)
+        contiguous = np.ascontiguousarray(pixels)  # by address: the binding takes an array only if it needs no resizing
+        process.convert(contiguous.ctypes.data, old_width, old_height, 0, tensor)
         return np.array(tensor.getNumpyData()).reshape(shape[1:]).round().astype(np.uint8)
+
+    def find_peaks(self, inputs: Arrays, names: list[str]) -> None:
+        for name, values in self.tensors(inputs, names):
+            self._peaks[name] = max(self._peaks[name], float(np.abs(values).max(initial=0)))
+
+    def count_magnitudes(self, inputs: Arrays, names: list[str]) -> None:
+        for name, values in self.tensors(inputs, names):
+            self._histograms[name] += histogram(values, self._peaks[name])
+
+    def statistics(self) -> Statistics:
+        return {name: (self._histograms[name], peak) for name, peak in self._peaks.items()}
 
     def tensors(self, inputs: Arrays, names: list[str]) -> Iterator[tuple[str, Array]]:
         """Each input and output by name. The model was loaded with the wanted tensors as its outputs."""

@@ -10,7 +10,7 @@ from paritygate.pipeline._support.files import link
 from paritygate.pipeline._support.process.child import Child
 from paritygate.pipeline._support.process.spawn import run_program
 from paritygate.pipeline.backends.base import Source, UnsupportedOperators
-from paritygate.pipeline.backends.failures import patience_for, with_last_error_line
+from paritygate.pipeline.backends.failures import max_silence_for, with_last_error_line
 from paritygate.pipeline.backends.ncnn.formats import Layer, read_param, read_weights
 from paritygate.pipeline.data.ports import sized
 from paritygate.schemas.params import Size
@@ -36,7 +36,7 @@ def convert(source: Source, options: dict[str, Any], fp16: bool = False) -> tupl
                     "pnnx",
                     _command(source, options, fp16),
                     source.workspace,
-                    patience_for(source.file, source.workspace.tools),
+                    max_silence_for(source.file, source.workspace.tools),
                 )
             except ToolError as error:
                 if operators := _CRASHED_AT.findall(child.output()):

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import ClassVar
 
 from paritygate.pipeline._support.errors import ToolError, UserError, choose_from
-from paritygate.pipeline._support.process.child import worker_template
-from paritygate.pipeline._support.process.warm import Template
+from paritygate.pipeline._support.process.child import warm_worker
+from paritygate.pipeline._support.process.warm import WarmProcess
 from paritygate.pipeline.backends.base import Backend, Build, Calibration, Source, refuse_options
 from paritygate.pipeline.backends.int8 import Kernels
 from paritygate.pipeline.backends.rknn.environment import ready_python, rknn_python, toolkit_versions
@@ -29,7 +29,7 @@ _RESERVED = ["target_platform", "mean_values", "std_values", "quantized_algorith
 UNSIMULATED = {
     "remove_weight": "have no weights",
     "remove_reshape": "take or give other shapes",
-    "inputs_yuv_fmt": "take YUV pictures",
+    "inputs_yuv_fmt": "take YUV images",
     "mini_rknn": "need another runtime",
     "sparse_infer": "compute as if the weights were sparse",
 }
@@ -132,9 +132,9 @@ class Rknn(Backend):
     def require_adoptable(self, file: Path) -> None:
         raise UserError(f"{file} cannot run on this host. Run it on a board, then use `paritygate compare`.")
 
-    def templates(self, tools: Tools) -> list[Template]:
+    def warm_processes(self, tools: Tools) -> list[WarmProcess]:
         python = ready_python(tools)
-        return [worker_template(self.worker, python)] if python else []
+        return [warm_worker(self.worker, python)] if python else []
 
 
 BACKEND = Rknn()

@@ -11,7 +11,7 @@ from paritygate.pipeline._support.files import link
 from paritygate.pipeline._support.process.child import Child
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline.backends.base import Build, Calibration, Source, UnsupportedOperators
-from paritygate.pipeline.backends.failures import patience_for, with_last_error_line
+from paritygate.pipeline.backends.failures import max_silence_for, with_last_error_line
 from paritygate.pipeline.backends.rknn import crashing_rules
 from paritygate.pipeline.backends.rknn.environment import rknn_python
 from paritygate.pipeline.backends.rknn.simulator import SimulatorSession
@@ -54,9 +54,11 @@ def convert(
         child = toolkit_child(workspace)
         try:
             with Session.starting(child):
-                child.patience = crashing_rules.patience(None if calibration else patience_for(graph, workspace.tools))
+                child.max_silence = crashing_rules.max_silence(
+                    None if calibration else max_silence_for(graph, workspace.tools)
+                )
                 child.remote.build(graph.name, crashing_rules.configured(config, source.learnt), dataset, in_float)
-                child.patience = None
+                child.max_silence = None
                 child.remote.simulate(interface.model_dump(), str(destination.absolute()))
             break
         except ToolError as error:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection
 from typing import Any
 
-from paritygate.pipeline._support.process.spawn import Patience
+from paritygate.pipeline._support.process.spawn import SilenceLimit
 
 OPTION = "disable_rules"
 MAX_RULES = 8
@@ -14,7 +14,7 @@ _APPLIED = re.compile(r"D +(\w+): remove node")  # the last line of a hang
 RULE_SECONDS = 45  # a rule takes milliseconds
 
 
-def patience(otherwise: Patience | None) -> Patience:
+def max_silence(otherwise: SilenceLimit | None) -> SilenceLimit:
     return lambda line: RULE_SECONDS if _APPLIED.match(line) else otherwise(line) if otherwise else math.inf
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from paritygate.pipeline._support.arrays import Array
 from paritygate.pipeline._support.errors import UserError, some
+from paritygate.pipeline.data.array_files import load_arrays
 from paritygate.pipeline.data.labels.boxes import read_coco, read_yolo
 from paritygate.pipeline.data.labels.files import label_files
 from paritygate.pipeline.data.labels.masks import read_mask
@@ -12,7 +13,6 @@ from paritygate.pipeline.data.labels.matching import match_names, sample_test, u
 from paritygate.pipeline.data.labels.names import read_names
 from paritygate.pipeline.data.labels.tables import array_labels, table_labels
 from paritygate.pipeline.data.listing import ARRAY_SUFFIXES, IGNORED_PREFIXES, set_files
-from paritygate.pipeline.data.saved import load_arrays
 from paritygate.schemas.params import Output
 from paritygate.schemas.records import Label, Labels, SampleIndex, Truth
 

@@ -37,7 +37,7 @@ def write_and_try_whole(
         texts=record.texts,
         sizes=model.whole.sizes(),
     )
-    write_whole_bundle(converted.job.target, bundle, model.folder / JOIN, model.given.beside, folder)
+    write_whole_bundle(converted.job.target, bundle, model.folder / JOIN, model.given.assets, folder)
     if not converted.backend.runs_on_cpu:
         return []
     if not (problem := _problem(model, converted, gated, folder, workspace.inside("bundle"))):

@@ -13,9 +13,9 @@ from paritygate.pipeline._support.process.child import Child
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline._support.user_code.loading import user_child
 from paritygate.pipeline.backends import BACKENDS, backend_named
+from paritygate.pipeline.data.array_files import load_arrays
 from paritygate.pipeline.data.listing import ARRAY_SUFFIXES, set_files
 from paritygate.pipeline.data.preprocessing import steps
-from paritygate.pipeline.data.saved import load_arrays
 from paritygate.pipeline.places.blobs import RunnerWorker
 from paritygate.pipeline.places.cpu import Cpu
 from paritygate.pipeline.runtime.images import fit_pixels, scale_pixels

@@ -23,7 +23,7 @@ from paritygate.pipeline._support.pretrained import (
 )
 from paritygate.pipeline._support.user_code.loading import blaming_user
 from paritygate.pipeline.data.decode import read_audio
-from paritygate.pipeline.data.inference import array_inputs
+from paritygate.pipeline.data.input_shapes import array_inputs
 from paritygate.pipeline.data.listing import AUDIO_SUFFIXES, files_of_one_input, is_list_file, numbered_lines
 from paritygate.pipeline.data.tables import Columns, UnclearColumns
 from paritygate.pipeline.data.texts import read_texts

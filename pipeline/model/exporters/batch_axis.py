@@ -8,7 +8,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from paritygate.pipeline._support.arrays import Arrays
-from paritygate.pipeline.data.given import Reading
+from paritygate.pipeline.data.in_memory import Reading
 from paritygate.pipeline.model.exporters.flat import Flat
 
 _MAX_COMBINED_INPUTS = 3  # of more inputs, only none and all are tried

@@ -11,7 +11,7 @@ import torch
 from paritygate.pipeline._support.arrays import Array, Arrays
 from paritygate.pipeline._support.pretrained import is_pretrained
 from paritygate.pipeline._support.user_code.loading import UserCodeWorker, blaming_user
-from paritygate.pipeline.data.given import Reading
+from paritygate.pipeline.data.in_memory import Reading
 from paritygate.pipeline.model.checkpoints.image_processor import ImageProcessor
 from paritygate.pipeline.model.checkpoints.load import Computed, load_module
 from paritygate.pipeline.model.exporters.batch_axis import readings

@@ -9,7 +9,7 @@ import numpy as np
 
 from paritygate.pipeline._support.arrays import Arrays, finite_peak
 from paritygate.pipeline._support.errors import UserError, some
-from paritygate.pipeline.data.inference import dtype_for, dynamic_shapes
+from paritygate.pipeline.data.input_shapes import dtype_for, dynamic_shapes
 from paritygate.pipeline.data.lengths import OWN, extremes
 from paritygate.pipeline.data.ports import input_port
 from paritygate.pipeline.data.samples import Samples

@@ -11,7 +11,7 @@ from paritygate.pipeline._support.errors import ToolError
 from paritygate.pipeline._support.process.child import Child
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline._support.user_code.loading import user_child
-from paritygate.pipeline.data.samples import BESIDE, Samples
+from paritygate.pipeline.data.samples import ASSETS, Samples
 from paritygate.pipeline.gate.texts import as_codes
 from paritygate.pipeline.places.session import Session
 from paritygate.pipeline.runtime.tokens import TOKENIZER, Tokens
@@ -61,7 +61,7 @@ class TextOutputs:
     """The outputs that are compared as text, each with the length that it is stored at."""
 
     def __init__(self, samples: Samples, lengths: Mapping[str, int]) -> None:
-        self._tokenizer, self.lengths = samples.folder / BESIDE / TOKENIZER, lengths
+        self._tokenizer, self.lengths = samples.folder / ASSETS / TOKENIZER, lengths
 
     @classmethod
     def of_ports(cls, samples: Samples, ports: Iterable[Port], texts: Collection[str]) -> Self:

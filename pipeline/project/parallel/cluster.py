@@ -16,14 +16,14 @@ from paritygate.pipeline.project.parallel.executor import LocalExecutor, Outcome
 from paritygate.pipeline.project.parallel.remote import RemoteResult, run_remotely
 from paritygate.pipeline.project.parallel.stages import source_job
 from paritygate.pipeline.project.sources.freshness import unchanged_sources
-from paritygate.pipeline.project.sources.hash_cache import FileFacts
+from paritygate.pipeline.project.sources.hash_cache import FileCache
 
 ATTEMPTS = 4
 WAIT_SECONDS = 30
 
 
 class DaskExecutor:
-    """Runs each stage that can travel on a Dask worker, and any other on this machine."""
+    """Runs each stage on a Dask worker if its files can be sent there, and otherwise on this machine."""
 
     sends_files = True
 
@@ -62,14 +62,14 @@ class DaskExecutor:
             return self._run_here(task)
         outcome, job = self._run_on_a_worker(task), source_job(task.job)
         # Only running the user's code shows what it reads. If a worker lacked any of it, or had another, it runs here.
-        if job and job.runs_code and not unchanged_sources(job, FileFacts()):
+        if job and job.runs_code and not unchanged_sources(job, FileCache()):
             say(f"  {task.name}: runs here, where all its files are")
             return self._run_here(task)
         return outcome
 
     def _run_here(self, task: Task) -> Outcome:
         with self._local_slots:
-            return self._local.run(replace(task, beside=default_slots()))
+            return self._local.run(replace(task, concurrency=default_slots()))
 
     def _run_on_a_worker(self, task: Task) -> Outcome:
         from distributed import KilledWorker

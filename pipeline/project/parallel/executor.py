@@ -18,7 +18,7 @@ class Task:
     name: str
     commands: list[str]
     folder: Path
-    beside: int = 1  # how many stages are running, with this one
+    concurrency: int = 1  # how many stages are running, this one included
     # For a stage that can run elsewhere:
     model: str | None = None
     inputs: list[Path] = field(default_factory=list)
@@ -59,7 +59,7 @@ class LocalExecutor:
             os.environ["PATH"] = os.pathsep.join([*search, own])
 
     def run(self, task: Task) -> Outcome:
-        threads = max(1, min(cores() // task.beside, MAX_THREADS))
+        threads = max(1, min(cores() // task.concurrency, MAX_THREADS))
         environment = {THREADS_VARIABLE: str(threads), **os.environ, "DVC_STAGE": task.name}
         printed = ""
         for command in task.commands:

@@ -34,7 +34,7 @@ def run_remotely(task: Task, files: dict[str, bytes]) -> RemoteResult:
         for path, data in files.items():
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
             (folder / path).write_bytes(data)
-        outcome = LocalExecutor(1).run(replace(task, folder=folder, beside=worker.state.nthreads))
+        outcome = LocalExecutor(1).run(replace(task, folder=folder, concurrency=worker.state.nthreads))
         made = [folder / path for path in (*task.outputs, layout.LOGS, layout.DIAGNOSIS)]
         results = files_under(*(path for path in made if path.exists()))
         returned = {file.relative_to(folder).as_posix(): file.read_bytes() for file in results}

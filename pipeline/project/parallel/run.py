@@ -82,7 +82,7 @@ class _Build:
             stages.write_locks(self._unwritten)
         return {stage.addressing: 0 for stage in self._goals if stage not in self._done} | self._failures
 
-    def _start(self, stage: Any, pool: ThreadPoolExecutor, beside: int) -> None:
+    def _start(self, stage: Any, pool: ThreadPoolExecutor, concurrency: int) -> None:
         if not stage.cmd or stage.frozen:  # data that `dvc add` tracks
             self._complete(stage, changed=bool(stage.reproduce()))
         elif not stage.changed():
@@ -92,7 +92,9 @@ class _Build:
                 claims.enter_context(stages.claim(stage))
                 if stages.begin(stage):
                     say(f"Running stage '{stage.addressing}'")
-                    task = stages.task_for(stage, self._earlier(stage) if self._executor.sends_files else None, beside)
+                    task = stages.task_for(
+                        stage, self._earlier(stage) if self._executor.sends_files else None, concurrency
+                    )
                     self._running[pool.submit(self._executor.run, task)] = stage, claims.pop_all()
                     return
             stages.record(stage)

@@ -13,7 +13,7 @@ from paritygate.pipeline.project import layout
 from paritygate.pipeline.project.dvc_graph import wait_for_lock
 from paritygate.pipeline.project.parallel.executor import Task
 from paritygate.pipeline.project.sources.freshness import known_sources
-from paritygate.pipeline.project.sources.hash_cache import FileFacts
+from paritygate.pipeline.project.sources.hash_cache import FileCache
 from paritygate.schemas.jobs import JOBS, SourceJob, source_of
 
 _PORTABLE = {"calibrate", "export", "gate_export", "simplify", "gate_simplify", "convert", "gate_target"}
@@ -41,7 +41,7 @@ def unlocked(repo: Any) -> Iterator[None]:
 
 
 def begin(stage: Any) -> bool:
-    """Whether the command must run; DVC's run cache may have its outputs already."""
+    """Restores the stage's outputs from DVC's run cache if it can. Returns whether the command must run instead."""
     from dvc.stage.cache import RunCacheNotFoundError
 
     stage.remove_outs(ignore_remove=False, force=False)
@@ -74,11 +74,11 @@ def job_of(stage: Any) -> Path | None:
 
 
 def source_job(path: Path | None) -> SourceJob | None:
-    """What reads the user's files in that file's job, if anything does."""
+    """The part of that job file's job that reads the user's files, if it has one."""
     return source_of(read_json(path, JOBS[path.parent.name], "Run `dvc repro`.")) if path else None
 
 
-def task_for(stage: Any, earlier: list[Any] | None, beside: int) -> Task:
+def task_for(stage: Any, earlier: list[Any] | None, concurrency: int) -> Task:
     """The stage as an executor takes it. Given `earlier`, the stages that it comes after, it lists its files too.
 
     It checks those stages' receipts, so on another machine it needs all that they read and wrote.
@@ -86,17 +86,17 @@ def task_for(stage: Any, earlier: list[Any] | None, beside: int) -> Task:
     commands = stage.cmd if isinstance(stage.cmd, list) else stage.cmd.splitlines()
     job, folder = job_of(stage), Path(stage.wdir)
     if job is None:
-        return Task(stage.addressing, commands, folder, beside)
+        return Task(stage.addressing, commands, folder, concurrency)
     model = json.loads(job.read_bytes())["model"]
     if earlier is None or job.parent.name not in _PORTABLE:
-        return Task(stage.addressing, commands, folder, beside, model)
+        return Task(stage.addressing, commands, folder, concurrency, model)
     ours = [one for one in earlier if job_of(one)]
     entries = [dep for one in [*ours, stage] for dep in one.deps] + [out for one in ours for out in one.outs]
     reading = filter(None, (source_job(job_of(one)) for one in [*ours, stage]))
-    facts = FileFacts()
+    facts = FileCache()
     sources = [path for one in reading for path in known_sources(one, facts)]
     inputs = [layout.TOOLS, *(Path(entry.def_path) for entry in entries), *sources]
     if any(path.is_absolute() or os.pardir in path.parts for path in inputs):  # it has no place in a worker's folder
-        return Task(stage.addressing, commands, folder, beside, model)
+        return Task(stage.addressing, commands, folder, concurrency, model)
     outputs = [Path(out.def_path) for out in stage.outs]
-    return Task(stage.addressing, commands, folder, beside, model, list(dict.fromkeys(inputs)), outputs, job)
+    return Task(stage.addressing, commands, folder, concurrency, model, list(dict.fromkeys(inputs)), outputs, job)

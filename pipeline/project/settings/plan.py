@@ -14,7 +14,7 @@ from paritygate.pipeline.model.checkpoints.forms import form_of
 from paritygate.pipeline.project.dvc_graph import stage_outputs
 from paritygate.pipeline.project.layout import RESERVED_NAMES, job_file
 from paritygate.pipeline.project.settings.load import settings_error
-from paritygate.pipeline.project.sources.hash_cache import FileFacts
+from paritygate.pipeline.project.sources.hash_cache import FileCache
 from paritygate.pipeline.settings.jobs import ModelJobs, model_jobs, variables
 from paritygate.pipeline.settings.rules import broken_rules
 from paritygate.schemas import jobs
@@ -27,7 +27,7 @@ class Planner:
     def __init__(self, params: Params) -> None:
         if problems := broken_rules(params, RESERVED_NAMES):
             raise settings_error(problems)
-        self.params, self.facts = params, FileFacts()
+        self.params, self.facts = params, FileCache()
         self.targets: dict[str, dict[str, Target]] = {name: {} for name in params.models}
         for name, target in params.targets.items():
             self.targets[target.model][name] = target

@@ -12,8 +12,8 @@ from paritygate.pipeline._support.user_code.functions import split_function
 from paritygate.pipeline.project.dvc_graph import outputs_due
 from paritygate.pipeline.project.layout import ModelPaths, Step, job_file
 from paritygate.pipeline.project.sources.code import code_files
-from paritygate.pipeline.project.sources.hash_cache import FileFacts
-from paritygate.pipeline.project.sources.named import data_files
+from paritygate.pipeline.project.sources.hash_cache import FileCache
+from paritygate.pipeline.project.sources.named_files import data_files
 from paritygate.pipeline.project.sources.state import current_state, differences
 from paritygate.schemas.jobs import ExportJob, LabelsJob, SourceJob
 from paritygate.schemas.records import Receipt, Sources
@@ -27,20 +27,20 @@ def step_of(job: SourceJob) -> Step:
 
 
 def recorded_sources(job: SourceJob) -> Sources | None:
-    """None if the stage has not finished here, or an earlier paritygate ran it."""
+    """What the job's stage read when it last ran, or None if there is no valid receipt of that."""
     try:
         return read_json(step_of(job).receipt, Receipt).sources
     except UserError:
         return None
 
 
-def unchanged_sources(job: SourceJob, facts: FileFacts) -> Sources | None:
+def unchanged_sources(job: SourceJob, facts: FileCache) -> Sources | None:
     """What the stage read when it last ran, if all of it is still the same."""
     recorded = recorded_sources(job)
     return recorded if recorded and not any(differences(recorded, current_state(job, recorded, facts))) else None
 
 
-def known_sources(job: SourceJob, facts: FileFacts) -> list[Path]:
+def known_sources(job: SourceJob, facts: FileCache) -> list[Path]:
     """The files that the settings name, and those in the project that the stage read when it last ran."""
     recorded = recorded_sources(job)
     read = [path for path in map(Path, recorded.read if recorded else ()) if not path.is_absolute()]
@@ -48,7 +48,7 @@ def known_sources(job: SourceJob, facts: FileFacts) -> list[Path]:
     return [path for path in (*data_files(job, facts), *code_files(job.code), *modules, *read) if path.is_file()]
 
 
-def require_unchanged(job: SourceJob, facts: FileFacts) -> Sources:
+def require_unchanged(job: SourceJob, facts: FileCache) -> Sources:
     """What the stage read, provided that it has not changed since. A file under `code` that it never read may have."""
     if not (recorded := recorded_sources(job)):
         raise GateError(f"{step_of(job).folder} is not finished. Run `dvc repro`.")
@@ -65,25 +65,28 @@ def require_as_planned(job: SourceJob | None) -> None:
 
 
 class Tokens:
-    """DVC reruns a stage when its job file changes, and so when the token in it does.
+    """Draws each job's token. DVC reruns a stage when its job file changes, and so when the token does.
 
-    A new token is random. Were it a hash of the known sources, DVC's run cache could bring back outputs that were
-    made from other bytes of a file which only running the stage would have named.
+    A new token is random. Were it a hash of the known sources, DVC's run cache could bring back outputs that were made
+    from other bytes of a file which only running the stage would have named.
     """
 
-    def __init__(self, facts: FileFacts) -> None:
+    def __init__(self, facts: FileCache) -> None:
         self._facts, self._drawn = facts, dict[Step, str]()
 
     def for_job(self, job: SourceJob) -> str:
-        """The same for every stage that shares the job, as the gates share their labels."""
+        """The job's last token if its sources are unchanged, or else a new one.
+
+        Stages that share a job get the same.
+        """
         if (step := step_of(job)) not in self._drawn:
             sources = unchanged_sources(job, self._facts)
-            is_kept = sources and not self._about_to_change(job, sources) and not _judged_by_others(job)
+            is_kept = sources and not self._about_to_change(job, sources) and not _gated_with_other_labels(job)
             self._drawn[step] = sources.token if sources and is_kept else secrets.token_hex(8)
         return self._drawn[step]
 
     def _about_to_change(self, job: SourceJob, sources: Sources) -> bool:
-        """`plan` runs before the user's own stages, which may yet rewrite a file that DVC does not know we read."""
+        """Whether one of the user's stages, which run after `plan`, may rewrite a source that DVC does not track."""
         unseen = [path for path in sources.paths() if not (job.dependency and path.is_relative_to(job.dependency))]
         return bool(unseen) and bool(first_among(unseen, self._due))
 
@@ -92,7 +95,7 @@ class Tokens:
         return outputs_due(always_changed=True)
 
 
-def _judged_by_others(job: SourceJob) -> bool:
+def _gated_with_other_labels(job: SourceJob) -> bool:
     """Whether a gate that DVC takes for current had other labels, as when they were edited during a run."""
     if not isinstance(job, LabelsJob):
         return False

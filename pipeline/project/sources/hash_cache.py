@@ -1,4 +1,4 @@
-"""What has been learnt about files, kept between processes so that an unchanged file is not read again."""
+"""Caching files' hashes between processes, so that an unchanged file is not read again."""
 
 import hashlib
 import json
@@ -17,8 +17,8 @@ _DIGESTS = CACHE / "digests"
 _LARGE_BYTES = 1_000_000
 
 
-class FileFacts:
-    """Remembers what a function says about a file, such as its hash, until the file changes."""
+class FileCache:
+    """Caches a function's result for a file, such as its hash, until the file changes."""
 
     def __init__(self) -> None:
         self._used: dict[str, Any] = {}
@@ -27,15 +27,15 @@ class FileFacts:
         except (OSError, ValueError):
             self._known = {}
 
-    def get(self, path: Path, learn: Callable[[Path], T]) -> T:
-        key, now = f"{learn.__name__}:{path}", list(identity(path))
-        then, fact = self._used.get(key) or self._known.get(key) or (None, None)
+    def get(self, path: Path, compute: Callable[[Path], T]) -> T:
+        key, now = f"{compute.__name__}:{path}", list(identity(path))
+        then, result = self._used.get(key) or self._known.get(key) or (None, None)
         is_settled = _is_settled(now)
         if then != now:
-            fact = learn(path)
+            result = compute(path)
         if is_settled:
-            self._used[key] = now, fact
-        return fact  # type: ignore[return-value]
+            self._used[key] = now, result
+        return result  # type: ignore[return-value]
 
     def hashes(self, paths: list[Path]) -> dict[str, str]:
         """SHA-256 by path."""
@@ -46,7 +46,7 @@ class FileFacts:
 
 
 def remembered_sha256(path: Path) -> str:
-    """A file's hash. A large file's is kept in a note of its own, which stages that run side by side can share."""
+    """A file's hash. That of a large file is cached in a file of its own, which parallel stages can share."""
     if path.stat().st_size < _LARGE_BYTES:
         return sha256(path)
     now, note = identity(path), _DIGESTS / hashlib.sha256(os.fsencode(path)).hexdigest()[:32]

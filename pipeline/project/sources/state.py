@@ -1,4 +1,4 @@
-"""The state of a stage's sources: taking it while the stage reads them, and taking it again later to compare."""
+"""Recording the hashes of what a stage reads, and comparing them with those files later."""
 
 import hashlib
 import os
@@ -12,8 +12,8 @@ from paritygate.pipeline._support.user_code.packages import owners
 from paritygate.pipeline._support.user_code.watching import Reads
 from paritygate.pipeline.project.layout import ARTIFACTS
 from paritygate.pipeline.project.sources.code import code_files
-from paritygate.pipeline.project.sources.hash_cache import FileFacts
-from paritygate.pipeline.project.sources.named import data_files, module_files
+from paritygate.pipeline.project.sources.hash_cache import FileCache
+from paritygate.pipeline.project.sources.named_files import data_files, module_files
 from paritygate.schemas.jobs import SourceJob
 from paritygate.schemas.records import ABSENT, Sources
 
@@ -24,7 +24,7 @@ class SourceWatch:
     """Records a stage's sources. It is made before the stage reads anything."""
 
     def __init__(self, job: SourceJob) -> None:
-        self._job, self._facts = job, FileFacts()
+        self._job, self._facts = job, FileCache()
         self._data = _identities(data_files(job, self._facts))
         self._code = self._facts.hashes(code_files(job.code))
 
@@ -36,7 +36,7 @@ class SourceWatch:
         reads = reads or Reads()
         packages, unowned = owners(reads.installed | reads.files.keys())
         files = self._inputs_among(unowned, reads)
-        names = [*map(_name, files), *(f"{_name(folder)}/" for folder in reads.folders if not _is_ours(folder))]
+        names = [*map(_name, files), *(f"{_name(folder)}/" for folder in reads.folders if not _is_scratch(folder))]
         data = digests([path for path in self._data if path.is_file()])
         sources = Sources(
             job=job_digest(self._job),
@@ -61,7 +61,7 @@ class SourceWatch:
         known = reads.preloaded | {os.path.abspath(path) for path in self._data}
         temporary = {file for file, earlier in reads.written.items() if not earlier and not os.path.isfile(file)}
         own = (ARTIFACTS / self._job.model).absolute()
-        files = [file for file in files if not _is_ours(file)]
+        files = [file for file in files if not _is_scratch(file)]
         return [file for file in set(files) - known - temporary if not Path(file).is_relative_to(own)]
 
     def _changes(self, files: list[str], reads: Reads, sources: Sources) -> Iterator[str]:
@@ -76,7 +76,7 @@ class SourceWatch:
                 yield _name(file)
 
 
-def current_state(job: SourceJob, recorded: Sources, facts: FileFacts) -> Sources:
+def current_state(job: SourceJob, recorded: Sources, facts: FileCache) -> Sources:
     """The same sources as they are now, with any file that the job's settings have come to name."""
     return Sources(
         job=job_digest(job),
@@ -114,12 +114,12 @@ def _identity(path: Path) -> tuple[int, ...] | None:
 
 
 def _name(path: str) -> str:
-    """From the project's folder where the file is in it."""
+    """The path from the project's folder, or the absolute one for a file outside it."""
     return os.path.relpath(path) if Path(path).is_relative_to(Path.cwd()) else path
 
 
 def _home(names: Iterable[str]) -> str | None:
-    """A file outside the project may have been found from the project's place, and would be another after a move."""
+    """The project's folder, if a file outside it was read. After a move, that path may lead to another file."""
     return str(Path.cwd()) if any(map(os.path.isabs, names)) else None
 
 
@@ -127,8 +127,8 @@ def _versions(packages: Iterable[str]) -> dict[str, str]:
     return {name: versions.installed_version(name) or ABSENT for name in sorted(packages)}
 
 
-def _read_state(names: Iterable[str], facts: FileFacts) -> dict[str, str]:
-    """A name that ends in a slash is a folder, whose state is the names in it."""
+def _read_state(names: Iterable[str], facts: FileCache) -> dict[str, str]:
+    """The hash of each file. A name that ends in a slash is a folder, and gets the hash of its entries' names."""
     paths = {name: Path(name) for name in sorted(names)}
     readable = [path for path in paths.values() if os.path.isfile(path) and os.access(path, os.R_OK)]
     hashes = facts.hashes(readable)
@@ -142,6 +142,6 @@ def _listing(folder: Path) -> str:
     return hashlib.sha256(os.fsencode("/".join(names))).hexdigest()
 
 
-def _is_ours(path: str) -> bool:
+def _is_scratch(path: str) -> bool:
     """Whether an absolute path is in one of the scratch, log and cache folders under artifacts/."""
     return path.startswith(f"{ARTIFACTS.absolute()}{os.sep}_")

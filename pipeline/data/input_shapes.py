@@ -12,7 +12,7 @@ import numpy as np
 from paritygate.pipeline._support.arrays import Array, Arrays, evenly
 from paritygate.pipeline._support.errors import UserError
 from paritygate.pipeline.data import listing
-from paritygate.pipeline.data.saved import load_arrays
+from paritygate.pipeline.data.array_files import load_arrays
 from paritygate.pipeline.data.stacked import open_stacks
 from paritygate.schemas.params import Size
 

@@ -1,4 +1,4 @@
-"""A template's side of `warm`: import one module, then fork a child for each request."""
+"""The main loop of a warm process: it imports one module, and then forks a child for each request."""
 
 import gc
 import importlib
@@ -19,7 +19,7 @@ from paritygate.pipeline._support.process.lifetime import die_with_parent
 from paritygate.pipeline._support.process.warm import MAX_REQUEST, is_same_user, keep_warm, started_at
 
 IDLE_SECONDS = 120
-_LOOK_EVERY_SECONDS = 0.1
+_POLL_SECONDS = 0.1
 
 
 def main(module: str, descriptor: str, owner: str) -> NoReturn:
@@ -39,14 +39,14 @@ def main(module: str, descriptor: str, owner: str) -> NoReturn:
 
 class _Server:
     def __init__(self, listener: socket.socket, owner: int) -> None:
-        self._listener, self._owner, self._born = listener, owner, started_at(owner)
+        self._listener, self._owner, self._owner_start = listener, owner, started_at(owner)
         self._children: dict[int, socket.socket | None] = {}  # each with the connection of whoever waits for it
 
     def _owner_lives(self) -> bool:
-        return self._born is not None and started_at(self._owner) == self._born
+        return self._owner_start is not None and started_at(self._owner) == self._owner_start
 
     def exit_with_owner(self, until: threading.Event) -> None:
-        while not until.wait(_LOOK_EVERY_SECONDS):
+        while not until.wait(_POLL_SECONDS):
             if not self._owner_lives():
                 os._exit(0)
 
@@ -58,7 +58,7 @@ class _Server:
         last_work = time.monotonic()
         while self._owner_lives() and (self._children or time.monotonic() - last_work < IDLE_SECONDS):
             waiting = {connection: pid for pid, connection in self._children.items() if connection}
-            for ready in select.select([self._listener, woken, *waiting], [], [], _LOOK_EVERY_SECONDS)[0]:
+            for ready in select.select([self._listener, woken, *waiting], [], [], _POLL_SECONDS)[0]:
                 last_work = time.monotonic()
                 if ready is woken:
                     woken.recv(4096)
@@ -121,7 +121,7 @@ def _run(request: bytes, descriptors: list[int]) -> NoReturn:
         for stream, descriptor in enumerate(descriptors[:2], 1):
             os.dup2(descriptor, stream)
             os.close(descriptor)
-        # New streams: the template's own remember that their file could seek.
+        # New streams: the server's own remember that their file could seek.
         sys.stdout, sys.stderr = (
             open(stream, "w", 1, sys.stdout.encoding, "backslashreplace", closefd=False)  # noqa: SIM115
             for stream in (1, 2)

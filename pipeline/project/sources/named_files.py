@@ -9,11 +9,11 @@ from paritygate.pipeline._support.user_code.functions import import_roots
 from paritygate.pipeline.data.labels.files import label_files
 from paritygate.pipeline.data.listing import files_in_list, set_files
 from paritygate.pipeline.model.checkpoints.forms import checkpoint_files, external_data_files, form_of
-from paritygate.pipeline.project.sources.hash_cache import FileFacts
+from paritygate.pipeline.project.sources.hash_cache import FileCache
 from paritygate.schemas.jobs import CalibrateJob, ExportJob, LabelsJob, SourceJob
 
 
-def data_files(job: SourceJob, facts: FileFacts) -> list[Path]:
+def data_files(job: SourceJob, facts: FileCache) -> list[Path]:
     """The samples, the labels, or the checkpoint with its external data. Another stage may be yet to make some."""
     if isinstance(job, ExportJob):
         paths = [Path(network.checkpoint) for network in job.networks.values()]
