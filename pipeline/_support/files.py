@@ -7,6 +7,7 @@ import shutil
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -111,7 +112,7 @@ def link(source: Path, name: Path) -> Path:
 
 def read_text(path: Path) -> str:
     """The text of a user's UTF-8 file, without any byte order mark."""
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise UserError(f"{path} is not UTF-8 text. Save it again with UTF-8 as the encoding.") from None
+    with suppress(UnicodeDecodeError):
+        if "\0" not in (text := path.read_text(encoding="utf-8-sig")):  # UTF-16 text can decode, with NULs
+            return text
+    raise UserError(f"{path} is not UTF-8 text. Save it again with UTF-8 as the encoding.")

@@ -42,9 +42,7 @@ def numbered_lines(path: Path) -> list[tuple[int, str]]:
     """The lines that are not blank, stripped."""
     if path.stat().st_size > _MAX_LIST_BYTES:
         raise too_many(path)
-    if "\0" in (text := read_text(path)):
-        raise UserError(f"{path} is not UTF-8 text. Save it again with UTF-8 as the encoding.")
-    return [(number, line.strip()) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+    return [(number, line.strip()) for number, line in enumerate(read_text(path).split("\n"), 1) if line.strip()]
 
 
 def too_many(path: Path) -> UserError:

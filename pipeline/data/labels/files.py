@@ -19,6 +19,4 @@ def read_limited(path: Path) -> str:
         raise UserError(f"{path} is not a file. Correct the path, or run the stage that makes it first.")
     if path.stat().st_size > MAX_BYTES:
         raise UserError(f"{path} is larger than the limit of {MAX_BYTES:,} bytes. Keep only the gated samples' part.")
-    if "\0" in (text := read_text(path)):
-        raise UserError(f"{path} is not UTF-8 text. Save it again with UTF-8 as the encoding.")
-    return text
+    return read_text(path)

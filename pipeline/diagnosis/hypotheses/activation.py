@@ -8,6 +8,7 @@ import numpy as np
 from paritygate.pipeline._support.arrays import Array, rms
 from paritygate.pipeline.diagnosis.case import Case
 from paritygate.pipeline.diagnosis.evidence import Evidence, Finding, Part, Scales
+from paritygate.pipeline.runtime.tail import TAIL_OPERATORS
 from paritygate.schemas.verdict import Cause
 
 
@@ -38,15 +39,10 @@ def _varying(values: Array) -> Array:
     return values - values.mean(0)
 
 
-def _softmax(values: Array, axis: int) -> Array:
-    powers = np.exp(values - values.max(axis, keepdims=True))
-    return powers / powers.sum(axis, keepdims=True)
-
-
 def _activations(shape: tuple[int, ...]) -> Iterator[tuple[str, Callable[[Array], Array]]]:
     yield "sigmoid", lambda values: 0.5 + 0.5 * np.tanh(values / 2)
     yield "tanh", np.tanh
     yield "ReLU", lambda values: np.maximum(values, 0)
     for axis in range(1, len(shape)):
         if shape[axis] > 1:
-            yield f"softmax over axis {axis - 1}", partial(_softmax, axis=axis)
+            yield f"softmax over axis {axis - 1}", partial(TAIL_OPERATORS["Softmax"], axis=axis)
