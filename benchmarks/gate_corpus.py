@@ -1,4 +1,4 @@
-"""How many faults the default limits catch, and how many sound builds they block.
+"""How many faults the default limits catch, and how many correct builds they block.
 
 python -m benchmarks.gate_corpus [FOLDER]     FOLDER has cases.csv, MODEL/reference.npz and MODEL/CASE.npz
 """
@@ -14,7 +14,7 @@ from paritygate.pipeline.judge.compare import compare_files
 
 
 def main(corpus: Path) -> None:
-    counts, strains = Counter(), {}
+    counts, shares = Counter(), {}
     with (corpus / "cases.csv").open() as file:
         cases = list(csv.DictReader(file))
     for case in cases:
@@ -25,15 +25,15 @@ def main(corpus: Path) -> None:
         if expect == "fail":
             counts["right" if said == case["cause"] else "unknown" if said in ("unknown", "passed") else "other"] += 1
         if checks := [check for output in verdict.runs[0].outputs for check in output.checks]:
-            strains.setdefault((case["precision"], expect), []).append(max(map(allowance_used, checks)))
+            shares.setdefault((case["precision"], expect), []).append(max(map(allowance_used, checks)))
         if verdict.passed != (expect == "pass") or said not in ("unknown", "passed", case["cause"]):
             print(f"{case['model']} {case['case']}: should {expect} ({case['cause']}), got {said}")
     print(f"{counts['fail blocked']} of {counts['fail']} faults caught", end=", ")
-    print(f"{counts['pass blocked']} false alarms among {counts['pass']} sound builds")
+    print(f"{counts['pass blocked']} false alarms among {counts['pass']} correct builds")
     print("Causes from outputs alone: {right} as labelled, {other} other, {unknown} unknown".format_map(counts))
-    for precision in dict.fromkeys(precision for precision, _ in sorted(strains)):
-        sound, faulty = max(strains.get((precision, "pass"), [0])), min(strains.get((precision, "fail"), [0]))
-        print(f"{precision}: sound builds use at most {sound:.0%} of a limit, faults at least {faulty:.0%}")
+    for precision in dict.fromkeys(precision for precision, _ in sorted(shares)):
+        correct, faulty = max(shares.get((precision, "pass"), [0])), min(shares.get((precision, "fail"), [0]))
+        print(f"{precision}: correct builds use at most {correct:.0%} of a limit, faults at least {faulty:.0%}")
 
 
 if __name__ == "__main__":

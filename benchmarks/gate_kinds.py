@@ -34,12 +34,14 @@ def main(seeds: list[int]) -> None:
     for seed in seeds:
         for family, case in cases(seed):
             said = outcome(case)
-            right = said == ("passed" if case.sound else "blocked")
-            counts[case.sound, right] += 1
+            right = said == ("passed" if case.correct else "blocked")
+            counts[case.correct, right] += 1
             if not right:
                 print(f"seed {seed}, {family}, {case.precision}, {case.name}: {said}")
-    faults, sound = (counts[label, True] + counts[label, False] for label in (False, True))
-    print(f"{counts[False, True]} of {faults} faults caught, {counts[True, False]} false alarms among {sound} sound")
+    faults, correct = (counts[label, True] + counts[label, False] for label in (False, True))
+    print(
+        f"{counts[False, True]} of {faults} faults caught, {counts[True, False]} false alarms among {correct} correct"
+    )
 
 
 if __name__ == "__main__":

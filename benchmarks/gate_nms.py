@@ -6,7 +6,7 @@ python -m benchmarks.gate_nms [PHOTOS]     The detector's outputs are kept, so a
 import itertools
 import sys
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +17,7 @@ from benchmarks.gate_detector import BUILDS, dense_outputs
 from benchmarks.projects import SHARED, WORK
 from paritygate.pipeline._support.arrays import Array
 from paritygate.pipeline.gate.limits import merged_limits
-from paritygate.pipeline.gate.reference import saved_reference
+from paritygate.pipeline.gate.reference import Reference, saved_reference
 from paritygate.pipeline.gate.runs import judge_run
 from paritygate.schemas.params import Output
 
@@ -50,31 +50,38 @@ FAULTS: dict[str, tuple[int, Callable[[Array], Array]]] = {
 }
 
 
-def main(photos: Path) -> None:
+def correct_sets(photos: Path) -> Iterator[tuple[str, str, Reference, list[Array]]]:
+    """For each set of scenes, build and NMS setting: a name, the precision, the reference and the build's lists."""
     if not (kept := WORK / "gate_nms.npz").exists():
         WORK.mkdir(parents=True, exist_ok=True)
         np.savez(kept, **dense_outputs(photos))
-    dense, counts = dict(np.load(kept)), Counter[tuple[str, str, str]]()
+    dense = dict(np.load(kept))
     for (build, target), settings in itertools.product(BUILDS.items(), SETTINGS):
-        precision = target["precision"]
         for number, first in enumerate(range(0, len(dense[build]), SET)):
             expected, got = (
                 [after_nms(one, *settings) for one in dense[at][first:][:SET]] for at in ("pytorch", build)
             )
             output = [{}, {"kind": "detections"}, {"kind": "detections", "threshold": settings[0]}][number % 3]
             reference = saved_reference([{"y": rows} for rows in expected], {"y": Output(**output)})
-            candidates = {"correct": got}
-            for fault, (count, change) in FAULTS.items():
-                faulty = [at for at, rows in enumerate(got) if len(rows)][:count]
-                candidates[fault] = [change(rows) if at in faulty else rows for at, rows in enumerate(got)]
-            for name, candidate in candidates.items():
-                run = judge_run([reference], [{"y": rows} for rows in candidate], range(SET), merged_limits(precision))
-                counts.update({(name, precision, "sets"): 1, (name, precision, "blocked"): not run.passed})
-                if name == "correct" and not run.passed:
-                    failed = [check for one in run.outputs for check in one.checks if not check.passed]
-                    print(f"{build}, {settings}, set {number}: {[*run.problems, *failed]}")
-            counts["correct", precision, "rows"] += sum(map(len, expected))
-            counts["correct", precision, "lengths"] += sum(len(a) != len(b) for a, b in zip(expected, got, strict=True))
+            yield f"{build}, {settings}, set {number}", target["precision"], reference, got
+
+
+def main(photos: Path) -> None:
+    counts = Counter[tuple[str, str, str]]()
+    for title, precision, reference, got in correct_sets(photos):
+        candidates = {"correct": got}
+        for fault, (count, change) in FAULTS.items():
+            faulty = [at for at, rows in enumerate(got) if len(rows)][:count]
+            candidates[fault] = [change(rows) if at in faulty else rows for at, rows in enumerate(got)]
+        for name, candidate in candidates.items():
+            run = judge_run([reference], [{"y": rows} for rows in candidate], range(SET), merged_limits(precision))
+            counts.update({(name, precision, "sets"): 1, (name, precision, "blocked"): not run.passed})
+            if name == "correct" and not run.passed:
+                failed = [check for one in run.outputs for check in one.checks if not check.passed]
+                print(f"{title}: {[*run.problems, *failed]}")
+        lengths = [len(sample["y"]) for sample in reference.outputs]
+        counts["correct", precision, "rows"] += sum(lengths)
+        counts["correct", precision, "lengths"] += sum(a != len(b) for a, b in zip(lengths, got, strict=True))
     precisions = "fp16", "int8"
     for name in "correct", *FAULTS:
         cells = (f"{counts[name, one, 'blocked']} of {counts[name, one, 'sets']}" for one in precisions)

@@ -1,4 +1,4 @@
-"""The limits of a gate, as written in params.yaml. docs/gate.md gives the defaults and their reasons."""
+"""The limits of a gate, as written in params.yaml. docs/gate.md gives the defaults."""
 
 from typing import Annotated
 

@@ -48,6 +48,7 @@ class OutputFigures(Schema):
     exact_agreement: float | None = Field(None, description="Decisions that survive, with no allowance for ties.")
     checks: list[Check]
     unchecked: list[str] = Field([], description="Why a check had nothing to check.")
+    forgiven: dict[str, int] = Field({}, description="By allowance, how many differences it let pass.")
     worst_samples: list[SampleFigures]
     sample_errors: list[float]
 

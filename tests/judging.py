@@ -1,5 +1,8 @@
 """The gate on plain arrays, with the sample as axis 0. A lone array is the output `y`, which takes the settings."""
 
+from unittest import mock
+
+from paritygate.pipeline.gate import allowances
 from paritygate.pipeline.gate.limits import merged_limits
 from paritygate.pipeline.gate.reference import saved_reference
 from paritygate.pipeline.gate.runs import judge_run
@@ -19,3 +22,8 @@ def judged(expected, got, precision="fp16", **settings):
 def failures(expected, got, precision="fp16", **settings):
     run = judged(expected, got, precision, **settings)
     return run.problems + [check.name for output in run.outputs for check in output.checks if not check.passed]
+
+
+def switched_off(name):
+    """A context in which the gate lacks that allowance."""
+    return mock.patch.object(allowances, "ALLOWANCES", [rule for rule in allowances.ALLOWANCES if rule.name != name])

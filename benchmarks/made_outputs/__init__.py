@@ -1,4 +1,4 @@
-"""Sound and faulty outputs of kinds that the measured corpus lacks. Each is labelled by how it is made."""
+"""Correct and faulty outputs of kinds that the measured corpus lacks. Each is labelled by how it is made."""
 
 from collections.abc import Iterator
 

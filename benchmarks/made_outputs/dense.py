@@ -63,8 +63,8 @@ def audio(random: Random) -> Iterator[Case]:
         yield case("one clip is another's", False, precision, tones, changed(got, 5, got[6]))
     louder = changed(stored(tones, "fp16") * loudness, s_[:8], times=6)
     yield case("whispers six times too loud", False, "fp16", tones * loudness, louder)
-    pictures = 128 + 40 * smooth(random, (16, 3, 32, 32))
-    as_bytes = [np.round(one).clip(0, 255).astype(np.uint8) for one in (pictures, noisy(random, pictures, "fp16"))]
+    images = 128 + 40 * smooth(random, (16, 3, 32, 32))
+    as_bytes = [np.round(one).clip(0, 255).astype(np.uint8) for one in (images, noisy(random, images, "fp16"))]
     yield case("spectrogram as bytes", True, "fp16", *as_bytes)
     yield case("bytes with channels reversed", False, "fp16", as_bytes[0], as_bytes[1][:, ::-1])
 

@@ -14,12 +14,12 @@ def masked_logits(random: Random) -> Iterator[Case]:
     masked = np.arange(80) >= lengths
     for precision, low in zip(PRECISIONS, (-np.inf, -1e9, -1e4), strict=True):
         expected, got = np.where(masked, low, logits), build(random, logits, precision)
-        sound = np.where(masked, low, got)
-        yield case(f"mask of {low:g}", True, precision, expected, sound, "classes")
+        correct = np.where(masked, low, got)
+        yield case(f"mask of {low:g}", True, precision, expected, correct, "classes")
         yield case("other samples' logits", False, precision, expected, np.where(masked, low, got[::-1]), "classes")
         yield case("logits doubled", False, precision, expected, np.where(masked, low, 2 * got))
         yield case("mask one too short", False, precision, expected, np.where(np.arange(80) > lengths, low, got))
-        yield case("one sample unmasked", False, precision, expected, changed(sound, 7, got[7]), "classes")
+        yield case("one sample unmasked", False, precision, expected, changed(correct, 7, got[7]), "classes")
     expected, got = np.where(masked, np.finfo("f").min, logits), build(random, logits, "fp16")
     yield case("mask overflows to -inf", True, "fp16", expected, np.where(masked, -np.inf, got), "classes")
     yield case("mask clipped to fp16", True, "fp16", expected, np.where(masked, -65504, got), "classes")

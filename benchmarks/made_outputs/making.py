@@ -1,4 +1,4 @@
-"""A case, and the noise that a sound build of each precision adds."""
+"""A case, and the noise that a correct build of each precision adds."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,18 +16,18 @@ Random = np.random.Generator
 @dataclass(frozen=True)
 class Case:
     name: str
-    sound: bool
+    correct: bool
     precision: str
     reference: Arrays
     candidate: Arrays
     kinds: dict[str, str] = field(default_factory=dict)
 
 
-def case(name: str, sound: bool, precision: str, reference: Any, candidate: Any, kind: str | None = None) -> Case:
+def case(name: str, correct: bool, precision: str, reference: Any, candidate: Any, kind: str | None = None) -> Case:
     """An array is the output `y`. Of several outputs, the first gets the kind."""
     sides = [one if isinstance(one, dict) else {"y": one} for one in (reference, candidate)]
     stored = [{key: one.astype("f") if one.dtype == float else one for key, one in side.items()} for side in sides]
-    return Case(name, sound, precision, stored[0], stored[1], {next(iter(sides[0])): kind} if kind else {})
+    return Case(name, correct, precision, stored[0], stored[1], {next(iter(sides[0])): kind} if kind else {})
 
 
 def noisy(random: Random, values: Array, precision: str, gain: float = 1.0) -> Array:

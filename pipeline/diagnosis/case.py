@@ -10,8 +10,9 @@ from paritygate.pipeline.diagnosis.evidence import Evidence, Part, Scales, gap, 
 from paritygate.pipeline.diagnosis.lab import Lab
 from paritygate.pipeline.diagnosis.layers.search import Effect, LayerSearch, search_layers
 from paritygate.pipeline.gate.alignment import Alignment
-from paritygate.pipeline.gate.reference import Reference, as_judged
+from paritygate.pipeline.gate.reference import Reference
 from paritygate.pipeline.gate.runs import judge_run
+from paritygate.pipeline.gate.sequences import widened
 from paritygate.pipeline.places.session import Session
 from paritygate.pipeline.runtime.tensors import to_tensor
 from paritygate.schemas.limits import Limits
@@ -33,7 +34,7 @@ class Case:
         precision: str,
         lab: Lab | None,
     ) -> None:
-        self.reference, self.indices, self.limits = reference, indices, limits
+        self.reference, self.indices, self.limits, self.given = reference, indices, limits, outputs
         self._lined_up = _lined_up(reference, outputs, indices, limits)
         self.references = Lazy(range(len(indices)), lambda position: self._lined_up(position)[0])
         self.outputs = Lazy(range(len(indices)), lambda position: self._lined_up(position)[1])
@@ -87,7 +88,7 @@ class Case:
 
     @property
     def images(self) -> list[Port]:
-        """The image inputs that may be at fault. A model's only input is not, if its first layer is sound."""
+        """The image inputs that may be at fault. A model's only input is not, if its first layer is correct."""
         first = self.layers.figures[0] if self.layers.figures and self.layers.exposing == "none" else None
         if len(self.ports) == 1 and first and first.error < self.scales.noise() / 20 and self.layers.entry:
             return []
@@ -106,9 +107,7 @@ class Case:
         """At the length that the checks take, and with zero for each sentinel."""
         outputs = self.reference.lists.as_tables(outputs)
         found = {name: one.sentinels for name, one in self.reference.profiles.items() if name in outputs}
-        return {name: np.atleast_1d(array) for name, array in outputs.items()} | {
-            name: np.where(one.at(outputs[name]), 0, outputs[name]) for name, one in found.items() if one
-        }
+        return outputs | {name: np.where(one.at(outputs[name]), 0, outputs[name]) for name, one in found.items() if one}
 
     def reproduced_by(self, change: Change, fitted: bool = False) -> Evidence | None:
         """Whether the reference, given changed inputs, answers as the candidate did."""
@@ -148,18 +147,32 @@ class Case:
 def _lined_up(
     reference: Reference, outputs: Sequence[Arrays], indices: Sequence[int], limits: Limits
 ) -> Callable[[int], tuple[Arrays, Arrays]]:
-    """By position, the two sides as the gate compared them, with zero for all that it set aside."""
+    """By position, the two sides as the gate compared them, with zero for all that it left out."""
     expected = select(reference.outputs, indices)
     if reference.problems(outputs, indices):
-        return lambda position: (as_judged(expected)[position], as_judged(outputs)[position])
+        return lambda position: (widened(expected[position]), widened(outputs[position]))
     alignment = Alignment(reference, expected, outputs, indices, limits)
 
     def sides(position: int) -> tuple[Arrays, Arrays]:
-        *both, compared = alignment.sample(position)
-        first, second = (one | {name: np.where(at, one[name], 0) for name, at in compared.items()} for one in both)
+        sample = alignment.sample(position)
+        # Rows that are scaled or moved find no partners, and only in their own places can they show it.
+        if (
+            sample.unpaired_error
+            and min(sample.unpaired_error.values()) > 1
+            and _have_the_same_shapes(*sample.originals)
+        ):
+            return sample.expected, reference.lists.as_tables(sample.originals[1])
+        first, second = (
+            side | {name: np.where(at, side[name], 0) for name, at in sample.compared.items()}
+            for side in (sample.expected, sample.got)
+        )
         return first, second
 
     return sides
+
+
+def _have_the_same_shapes(expected: Arrays, got: Arrays) -> bool:
+    return all(got[name].shape == one.shape for name, one in expected.items())
 
 
 def on_input(port: Port, change: Callable[[Array], Array]) -> Change:

@@ -14,7 +14,7 @@ _SAMPLES_READ = 8
 
 
 def is_discrete(kind: str, profile: Profile, reference: Sequence[Array], candidate: Sequence[Array]) -> bool:
-    """Integers and booleans are, but for a picture or a sound in 8 or 16 bits.
+    """Integers and booleans are, but for an image or audio in 8 or 16 bits.
 
     Floats are if both sides hold only whole numbers, and either the kind says so or they take few values.
     """

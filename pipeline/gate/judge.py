@@ -1,5 +1,6 @@
 """The gate: a candidate's outputs against the reference's, check by check."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -43,12 +44,12 @@ def distance(reference: Reference, first: Sequence[Arrays], second: Sequence[Arr
 
 def sample_errors(reference: Reference, candidate: Sequence[Arrays], indices: Sequence[int]) -> list[float]:
     """Each sample's error in its worst output, with no other check. A fault of structure makes it infinite."""
-    sound = [at for at, index in enumerate(indices) if not reference.problems([candidate[at]], [index])]
-    errors, own = np.full(len(indices), np.inf), select(indices, sound)
-    if sound:
-        sides = select(reference.outputs, own), select(candidate, sound)
+    comparable = [at for at, index in enumerate(indices) if not reference.problems([candidate[at]], [index])]
+    errors, own = np.full(len(indices), np.inf), select(indices, comparable)
+    if comparable:
+        sides = select(reference.outputs, own), select(candidate, comparable)
         subjects = Alignment(reference, *sides, own, merged_limits("fp16")).subjects()
-        errors[sound] = np.max(
+        errors[comparable] = np.max(
             [[_error(one, pair) if one.discrete else pair.sample_error for pair in one.pairs] for one in subjects],
             axis=0,
         )
@@ -69,7 +70,7 @@ def changed_at_ties(reference: Reference, expected: Arrays, got: Arrays, limits:
     for subject in Alignment(reference, [expected], [got], reference.indices[:1], limits).subjects():
         if subject.name in got and not subject.discrete and (decision := decision_for(subject)):
             choices = decision.choices(subject.pairs[0])
-            found += [subject.name] if choices.changed.any() and choices.tied[choices.changed].all() else []
+            found += [subject.name] if choices.changed.any() and not choices.lost.any() else []
     return found
 
 
@@ -86,16 +87,18 @@ def _figures(subject: Subject, size: str | None) -> OutputFigures:
     able = (check for check in CHECKS if len(subject.pairs) >= check.fewest_samples)
     held = (check for check in able if check.name in limits or check is Agreement)  # which says so if it has no limit
     checks = [check(subject, decision) for check in held if check.applies(subject, decision)]
-    by_sample = []
+    by_sample, forgiven = [], Counter[str]()
     for pair in subject.pairs:
         for check in checks:
             check.add(pair)
         error = _error(subject, pair)
+        forgiven += pair.forgiven
         # As one-hot vectors, class numbers have the share that stay as their cosine. No limit is held to it.
         by_sample.append((error, error, 1 - error) if subject.discrete else (error, pair.sample_error, pair.cosine))
     errors, own_errors, cosines = np.transpose(by_sample)
     results = [(check, check.result()) for check in checks]
-    exact = next((check.exact for check in checks if isinstance(check, Agreement)), None)
+    agreement = next((check for check in checks if isinstance(check, Agreement)), None)
+    exact = agreement.exact if agreement else None
     off = (own_errors > limits["max_error"]) | (cosines < limits["min_cosine"])
     worst = np.argsort(-own_errors, kind="stable")[:WORST_SAMPLES_SHOWN].tolist()
     return OutputFigures(
@@ -109,6 +112,7 @@ def _figures(subject: Subject, size: str | None) -> OutputFigures:
         exact_agreement=None if exact is None else rounded(exact),
         checks=[held_to(check.name, check.limit, one) for check, one in results if isinstance(one, Figure)],
         unchecked=[one.reason for _, one in results if isinstance(one, Unchecked)],
+        forgiven=dict(forgiven + agreement.forgiven if agreement else forgiven),
         sample_errors=[rounded(error) for error in own_errors],
         worst_samples=[_sample(subject.pairs[at], cosines[at], own_errors[at], decision) for at in worst],
     )
@@ -118,7 +122,7 @@ def _error(subject: Subject, pair: Pair) -> float:
     """For class numbers and text, the share that changed."""
     if subject.is_text:
         return share_edited(pair.expected, pair.got)
-    return pair.mean(pair.expected != pair.got) if subject.discrete else pair.rms_error / subject.profile.yardstick
+    return pair.mean(pair.changed) if subject.discrete else pair.rms_error / subject.profile.yardstick
 
 
 def _overall(subject: Subject, errors: Array) -> float:
@@ -139,7 +143,11 @@ def _sample(pair: Pair, cosine: float, error: float, decision: Decision | None) 
 
 def _answers(decision: Decision | None, pair: Pair) -> tuple[str, str]:
     with np.errstate(invalid="ignore"):
-        return decision.answers(pair) if decision else (describe_values(pair.expected), describe_values(pair.got))
+        return (
+            decision.answers(pair)
+            if decision
+            else (describe_values(pair.originals[0]), describe_values(pair.originals[1]))
+        )
 
 
 def held_to(name: str, limit: float, figure: Figure) -> Check:

@@ -1,9 +1,12 @@
-"""The default limits, and how a user's limits merge over them. docs/gate.md gives the reason for each number."""
+"""The default limits, and how a user's limits merge over them."""
 
 from paritygate.pipeline._support.errors import UserError, choose_from
 from paritygate.schemas.limits import Limits, OutputLimits
 
 _WEIGHTS_ONLY = "int8-weights", "int4-weights"
+# Each default lies in the gap between measured correct builds and measured faults.
+# Correct fp32 builds reach an error of 2.5e-4, and an approximated GELU gives 1.2e-3. The worst sample and slice are
+# extremes, and get more. MNN's own error has a pattern, of up to 5e-4.
 _STRICT = {
     "min_cosine": 0.9999,
     "max_error": 0.0005,
@@ -19,8 +22,11 @@ _DEFAULTS = {
     "export": _STRICT,
     "simplify": _STRICT,
     "fp32": _STRICT,
+    # Ten times fp32's, since a difference that small is lost in fp16 anyway.
     "float_build": _STRICT
     | {"max_error": 0.005, "max_sample_error": 0.02, "max_slice_error": 0.03, "max_systematic_error": 0.01},
+    # Correct builds reach an error of 0.03, and 0.061 on a sample of PP-OCR's recogniser. One channel of a convolution
+    # that is 25% too large gives 0.028, and 0.083 on its worst sample. A correct flat output varies by up to 0.25.
     "fp16": {
         "min_cosine": 0.998,
         "max_error": 0.04,
@@ -43,6 +49,8 @@ _DEFAULTS = {
         "min_sample_agreement": 0.8,
         "tie_margin": 0.05,
     },
+    # Builds that keep 90% of their decisions have errors up to 0.4, and up to 3.5 times their own on one sample; faults
+    # start at 0.55. Their slices stay under 0.75, where scores that a shared scale has killed give 1.26.
     "int8": {
         "min_cosine": 0.8,
         "max_error": 0.45,

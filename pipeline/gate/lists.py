@@ -1,15 +1,20 @@
-"""Outputs whose number of rows changes with the data, as NMS gives them. The checks get them as tables of one size."""
+"""Lists of boxes after NMS, whose number of rows changes with the data. Rows are paired by their overlap."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from paritygate.pipeline._support.arrays import Array, Arrays, Lazy
+from paritygate.pipeline.gate.allowances import Forgiven, forgive, nms_tie, threshold_tie
+from paritygate.pipeline.gate.allowances.base import MovedRows, UnpairedRows
+from paritygate.pipeline.gate.boxes import Boxes
+from paritygate.pipeline.gate.pair import Aligned
 from paritygate.pipeline.gate.profile import SPREAD_FLOOR
-from paritygate.pipeline.gate.rows.list_columns import Found, find_columns
-from paritygate.pipeline.gate.rows.list_ties import AT_THE_CUT, IN_NMS, NO_TIE, Noise, Ties
-from paritygate.pipeline.gate.sequences import LinedUp, Shapes
+from paritygate.pipeline.gate.rows.list_columns import find_columns
+from paritygate.pipeline.gate.rows.list_cuts import Cuts, Noise
+from paritygate.pipeline.gate.sequences import Sequences, Shapes
 from paritygate.pipeline.gate.statistics import NOISE_TAIL
 from paritygate.schemas.params import Output
 
@@ -18,15 +23,15 @@ MOST_COLUMNS = 64  # with a pose or a mask's weights; wider rows are frames or t
 # Two rows of one class are the same thing at this IoU, or, however small their boxes, this near in the columns' spread.
 _SAME_OVERLAP, _SAME_DISTANCE = 0.5, 0.1
 _LEAST_SWAP = 0.01  # in the same unit: boxes that are nearer count as one box with noise
-_WAYS = "lost", "added"
-_TIES = {AT_THE_CUT: "at the score's cut-off", IN_NMS: "at ties in NMS"}
+WAYS = "lost", "added"  # of a row that only the reference has, and only the candidate
+_TIES = {threshold_tie.RULE.name: "at the score's cut-off", nms_tie.RULE.name: "at ties in NMS"}
 
 
 @dataclass
-class _Sample:
-    """Each pair of values is for the reference's list, then the candidate's."""
+class PairedRows:
+    """One sample's lists. Each tuple holds the reference's side, then the candidate's."""
 
-    sides: tuple[Found, Found]
+    sides: tuple[Boxes, Boxes]
     partners: tuple[Array, Array]  # the places of the paired rows
     distances: Array  # between the boxes of each pair
     overlaps: Array  # their IoU
@@ -34,158 +39,154 @@ class _Sample:
 
     def alone(self, side: int, pairs: Array | slice = slice(None)) -> Array:
         """For each row of that side, whether it is in none of those pairs."""
-        return ~np.isin(np.arange(len(self.sides[side])), self.partners[side][pairs])
+        alone = np.ones(len(self.sides[side]), bool)
+        alone[self.partners[side][pairs]] = False
+        return alone
 
 
-class Lists:
-    """`axes` gives the outputs whose length varies, each with that axis. All have the same rows, or there are none."""
+class Lists(Sequences):
+    """The reference's outputs that vary in length, read as boxes. Use it only if `are_boxes`.
 
-    def __init__(self, samples: Sequence[Arrays], shapes: Sequence[Shapes], kinds: Mapping[str, Output]) -> None:
-        self.axes = _varying_axes(shapes)
+    For lists that are padded to a fixed length, `unpadded` takes a sample's padding off, and `shapes` are without it.
+    """
+
+    def __init__(
+        self,
+        samples: Sequence[Arrays],
+        shapes: Sequence[Shapes],
+        kinds: Mapping[str, Output],
+        unpadded: Callable[[Arrays], Arrays] = dict,
+    ) -> None:
+        super().__init__(shapes)
+        self._unpadded, self.are_boxes = unpadded, False
         widths = {name: int(np.prod(np.delete(shapes[0][name], axis))) for name, axis in self.axes.items()}
         declared = [one for one in kinds.values() if one.kind == "detections"]
-        if not LEAST_COLUMNS <= sum(widths.values()) <= (np.inf if declared else MOST_COLUMNS):
-            self.axes = {}
-            return
-        tables = [self._rows(sample) for sample in samples]
-        self._columns, self._longest = find_columns(tables, widths, kinds), max(map(len, tables))
-        if not declared and not self._columns.is_evident:
-            self.axes = {}
-            return
-        lists = [self._columns.read(table) for table in tables]
-        corners = np.concatenate([one.corners for one in lists])
-        self._spread = np.maximum(corners.std(0), SPREAD_FLOOR * np.abs(corners).mean(0)) + 1e-12
-        threshold = next((one.threshold for one in declared if one.threshold is not None), None)
-        self._ties = Ties(lists, threshold, bool(self._columns.scores))
-
-    @property
-    def has_corners(self) -> bool:
-        return self._columns.xyxy
+        if self.share_their_rows and LEAST_COLUMNS <= sum(widths.values()) <= (np.inf if declared else MOST_COLUMNS):
+            tables = [self._rows(sample) for sample in samples]
+            self.columns = find_columns(tables, widths, kinds)
+            self.are_boxes = bool(declared) or self.columns.is_evident
+        if self.are_boxes:
+            lists = [self.columns.read(table) for table in tables]
+            corners = np.concatenate([one.corners for one in lists])
+            self._spread = np.maximum(corners.std(0), SPREAD_FLOOR * np.abs(corners).mean(0)) + 1e-12
+            threshold = next((one.threshold for one in declared if one.threshold is not None), None)
+            self.cuts = Cuts(lists, threshold, bool(self.columns.scores))
 
     def fits(self, name: str, shape: tuple[int, ...], expected: tuple[int, ...], sample: Arrays) -> bool:
-        """Whether an output of `sample` has the reference's shape, but for a number of rows that all lists share."""
-        if name not in self.axes or len(shape) != len(expected):
-            return shape == expected
-        axis = self.axes[name]
+        """All of a list's outputs must also have the same number of rows."""
         counts = {sample[one].shape[at : at + 1] for one, at in self.axes.items() if one in sample}
-        return len(counts) == 1 and shape[:axis] + shape[axis + 1 :] == expected[:axis] + expected[axis + 1 :]
+        return super().fits(name, shape, expected, sample) and (name not in self.axes or len(counts) == 1)
 
-    def as_tables(self, sample: Arrays) -> Arrays:
-        """The sample with its rows repeated up to the longest list's number. An empty list gives zeros."""
-        tables = dict(sample)
-        for name, axis in self.axes.items():
-            rows = np.moveaxis(sample[name], axis, 0)
-            tables[name] = np.moveaxis(np.resize(rows, (self._longest, *rows.shape[1:])), 0, axis)
-        return tables
-
-    def lined_up(
+    def align(
         self, expected: Sequence[Arrays], got: Sequence[Arrays], labels: Sequence[str], limits: Mapping[str, float]
-    ) -> LinedUp:
-        """`got` with each row in its partner's place. A row with no partner is forgiven at a tie, and else an error."""
-        samples = [self._paired(one, other) for one, other in zip(expected, got, strict=True)]
-        distances = np.concatenate([one.distances for one in samples])
-        reach = max(NOISE_TAIL * np.median(distances) if len(distances) else 0, _LEAST_SWAP)
-        noise = self._noise(samples, distances <= reach, limits)
-        allowed = self._ties.allowed([one.sides[0] for one in samples], noise)
-        # By sample and side: the tie of each row that has no partner, at the widest that noise reaches.
-        ties = [self._ties_of(one, noise.most, noise) for one in samples]
-        counts = {tie: [sum(int(np.sum(one[side] == tie)) for one in ties) for side in (0, 1)] for tie in _TIES}
-        problems = [*self._without_a_tie(samples, ties, labels)] + [
-            f"has {count} rows {way} {_TIES[tie]}, where rounding explains {allowed[tie]}"
-            for tie in _TIES
-            for way, count in zip(_WAYS, counts[tie], strict=True)
-            if count > allowed[tie]
-        ]
-        if self._columns.is_sorted and any((np.diff(one.sides[1].scores) > noise.usual).any() for one in samples):
-            problems.append("is not sorted")
-        believed = [tie for tie in _TIES if max(counts[tie]) <= allowed[tie]]
-        unmatched = []
-        for one in samples:
-            wrong = sum(np.sum(~np.isin(own, believed)) for own in self._ties_of(one, noise.usual, noise))
-            unmatched.append(dict.fromkeys(self.axes, wrong / max(*map(len, one.sides), 1)))
-        compared = self._unswapped(samples, noise, reach, allowed[IN_NMS] - max(counts[IN_NMS]))
-
-        def tables(at: int) -> Arrays:
-            (mine, theirs), wanted, own = (one[compared[at]] for one in samples[at].partners), expected[at], got[at]
-            result = dict(own)
-            for name, axis in self.axes.items():
-                rows = np.moveaxis(wanted[name], axis, 0).astype(np.result_type(wanted[name], own[name]))
-                rows[mine] = np.moveaxis(own[name], axis, 0)[theirs]
-                result[name] = np.moveaxis(rows, 0, axis)
-            return self.as_tables(result)
-
-        subject = f'output "{next(iter(self.axes))}"'
-        return LinedUp(Lazy(range(len(samples)), tables), unmatched, [f"{subject} {one}" for one in problems])
-
-    def _rows(self, sample: Arrays) -> Array:
-        moved = [np.moveaxis(sample[name], axis, 0) for name, axis in self.axes.items()]
-        return np.concatenate(
-            [one.reshape(len(one), np.prod(one.shape[1:], dtype=int)) for one in moved], 1, dtype=float
+    ) -> tuple[Sequence[Aligned], list[str]]:
+        """Each sample with its rows in their partners' places, and the problems of the rows that have no partner."""
+        samples = [self.pair(one, other) for one, other in zip(expected, got, strict=True)]
+        distances, moves, overlaps = (
+            np.concatenate([getattr(one, key) for one in samples]) for key in ("distances", "moves", "overlaps")
         )
+        reach = max(NOISE_TAIL * np.median(distances) if len(distances) else 0, _LEAST_SWAP)
+        near = distances <= reach  # the other pairs may be two boxes of one thing, whose scores say nothing
+        noise = self.cuts.noise(moves[near], overlaps[near], limits["tie_margin"], limits["max_error"])
+        likely = dict(zip(_TIES, self.cuts.likely_ties([one.sides[0] for one in samples], noise), strict=True))
+        # A row that ties only at the widest that noise reaches is no problem, but still counts in the error.
+        ties = [[self._ties(one, side, noise.most, noise) for side in (0, 1)] for one in samples]
+        counts = [sum((one[side].counts for one in ties), Counter[str]()) for side in (0, 1)]
+        spare = {rule: likely[rule] - max(side[rule] for side in counts) for rule in _TIES}
+        orders = [self._order(one, noise) for one in samples]
+        problems = [*_unforgiven_rows(samples, ties, labels, self.cuts.has_scores)] + [
+            f"has {side[rule]} rows {way} {where}, where rounding explains {likely[rule]}"
+            for rule, where in _TIES.items()
+            for way, side in zip(WAYS, counts, strict=True)
+            if side[rule] > likely[rule]
+        ]
+        problems += ["is not sorted"] * any(one.left.any() for one in orders)
+        swaps = [self._swaps(one, reach, noise) for one in samples]
+        if sum(map(np.sum, swaps)) > spare[nms_tie.RULE.name]:
+            swaps = [np.zeros_like(one) for one in swaps]
 
-    def _paired(self, expected: Arrays, got: Arrays) -> _Sample:
+        def believed(found: Sequence[Forgiven]) -> Counter[str]:
+            return sum(
+                (Counter({rule: one.counts[rule] for rule in _TIES if spare[rule] >= 0}) for one in found), Counter()
+            )
+
+        summaries = []
+        for one, own, order, swapped in zip(samples, ties, orders, swaps, strict=True):
+            close = believed([self._ties(one, side, noise.usual, noise) for side in (0, 1)] if believed(own) else [])
+            share_wrong = (sum(map(len, one.sides)) - 2 * len(swapped) - close.total()) / max(*map(len, one.sides), 1)
+            partners = np.full(len(one.sides[0]), -1)
+            partners[one.partners[0][~swapped]] = one.partners[1][~swapped]
+            forgiven = believed(own) + order.counts + Counter({nms_tie.RULE.name: int(swapped.sum())})
+            summaries.append((partners, share_wrong, forgiven))
+
+        def aligned(at: int) -> Aligned:
+            partners, share_wrong, forgiven = summaries[at]
+            sample = self._aligned(expected[at], got[at], dict.fromkeys(self.axes, partners))
+            for name in self.axes:
+                sample.unpaired_error[name], sample.forgiven[name] = share_wrong, forgiven.copy()
+            return sample
+
+        return Lazy(range(len(samples)), aligned), [f'output "{next(iter(self.axes))}" {one}' for one in problems]
+
+    def pair(self, expected: Arrays, got: Arrays) -> PairedRows:
+        """Pairs the rows of one sample that have the same class and about the same box."""
         from scipy.optimize import linear_sum_assignment
         from scipy.spatial.distance import cdist
 
         tables = (np.nan_to_num(self._rows(one), posinf=0, neginf=0) for one in (expected, got))
-        mine, theirs = map(self._columns.read, tables)
+        mine, theirs = map(self.columns.read, tables)
         apart, overlaps = cdist(mine.corners / self._spread, theirs.corners / self._spread) / 2, mine.overlaps(theirs)
         alike = mine.same_class(theirs) & ((overlaps >= _SAME_OVERLAP) | (apart <= _SAME_DISTANCE))
         moves = np.abs(mine.scores[:, None] - theirs.scores)
         # With the root, one row that has no partner cannot push a chain of others off theirs.
-        costs = np.minimum(np.sqrt(apart + moves / self._ties.unit), 1)
+        costs = np.minimum(np.sqrt(apart + moves / self.cuts.unit), 1)
         rows, partners = linear_sum_assignment(np.where(alike, costs, 1.01))
         pairs = rows[alike[rows, partners]], partners[alike[rows, partners]]
-        return _Sample((mine, theirs), pairs, apart[pairs], overlaps[pairs], moves[pairs])
+        return PairedRows((mine, theirs), pairs, apart[pairs], overlaps[pairs], moves[pairs])
 
-    def _noise(self, samples: Sequence[_Sample], steady: Array, limits: Mapping[str, float]) -> Noise:
-        """From the pairs that are `steady`. The others may be two boxes of one thing, whose scores say nothing."""
-        moves, overlaps = (np.concatenate([getattr(one, key) for one in samples]) for key in ("moves", "overlaps"))
-        return self._ties.noise(moves[steady], overlaps[steady], limits["tie_margin"], limits["max_error"])
+    def _rows(self, sample: Arrays) -> Array:
+        """Rows × the values of all the list's outputs."""
+        sample = self._unpadded(sample)
+        moved = [np.moveaxis(sample[name], axis, 0) for name, axis in self.axes.items()]
+        return np.hstack([one.reshape(len(one), np.prod(one.shape[1:], dtype=int)) for one in moved], dtype=float)
 
-    def _ties_of(self, sample: _Sample, width: float, noise: Noise) -> list[Array]:
-        """For the lost rows and for the added ones, each one's tie."""
-        sides, alone = sample.sides, [sample.alone(side) for side in (0, 1)]
-        return [
-            self._ties.of(sides[at], sides[1 - at], alone[1 - at], width, noise)[alone[at]]
-            if alone[at].any()
-            else np.zeros(0, int)
-            for at in (0, 1)
-        ]
+    def _ties(
+        self, sample: PairedRows, side: int, width: float, noise: Noise, pairs: Array | slice = slice(None)
+    ) -> Forgiven:
+        """What the rules make of that side's rows which are in none of `pairs`."""
+        own, alone = sample.sides[side], sample.alone(side, pairs)
+        if not alone.any():
+            return Forgiven({}, alone)
+        # NMS would have dropped a duplicate, so no tie explains one.
+        duplicates = alone & (self.cuts.rivals(own) > self.cuts.most_iou + noise.overlap).any(1)
+        other = sample.sides[1 - side], sample.alone(1 - side, pairs)
+        ties = forgive(UnpairedRows(alone & ~duplicates, own, *other, width, self.cuts, noise))
+        return Forgiven(ties.by_rule, ties.left | duplicates)
 
-    def _without_a_tie(self, samples: Sequence[_Sample], ties: list[list[Array]], labels: Sequence[str]) -> list[str]:
-        problems = []
-        for side, way in enumerate(_WAYS):
-            scores = [one.sides[side].scores[one.alone(side)] for one in samples]
-            rows = [(score, at) for at, own in enumerate(ties) for score in scores[at][own[side] == NO_TIE]]
-            if rows:
-                score, at = max(rows)
-                best = f"; the best scores {score:.3g} on {labels[at]}" if self._columns.scores else ""
-                where = f"in {len({at for _, at in rows})} of {len(samples)} samples"
-                count = "1 row" if len(rows) == 1 else f"{len(rows)} rows"
-                problems.append(f"has {count} {way} {where}, away from its threshold and from any tie in NMS{best}")
-        return problems
+    def _swaps(self, sample: PairedRows, reach: float, noise: Noise) -> Array:
+        """The pairs in which NMS has kept either of two boxes whose scores tie."""
+        far = (sample.distances > reach) | (sample.moves > noise.usual)
+        for side in 0, 1:
+            far &= (
+                ~self._ties(sample, side, noise.usual, noise, ~far).left[sample.partners[side]] if far.any() else False
+            )
+        return far
 
-    def _unswapped(self, samples: Sequence[_Sample], noise: Noise, reach: float, allowed: int) -> list[Array]:
-        """By sample, the pairs to compare. In the others, NMS has kept either of two boxes whose scores tie."""
-        swapped = [(one.distances > reach) | (one.moves > noise.usual) for one in samples]
-        for one, far in zip(samples, swapped, strict=True):
-            for at in (0, 1) if far.any() else ():
-                ties = self._ties.of(one.sides[at], one.sides[1 - at], one.alone(1 - at, ~far), noise.usual, noise)
-                far &= ties[one.partners[at]] != NO_TIE
-        is_rounding = sum(map(np.sum, swapped)) <= allowed
-        return [~(one & is_rounding) for one in swapped]
+    def _order(self, sample: PairedRows, noise: Noise) -> Forgiven:
+        rise = float(np.diff(sample.sides[1].scores).max(initial=0))
+        moved = np.sort(sample.partners[1]) != sample.partners[1]
+        is_sorted = self.columns.is_sorted
+        return forgive(MovedRows(np.append(moved, is_sorted and rise > noise.usual), is_sorted, rise, noise.usual))
 
 
-def _varying_axes(shapes: Sequence[Shapes]) -> dict[str, int]:
-    axes, lengths = {}, set()
-    for name in shapes[0]:
-        if len({len(one[name]) for one in shapes}) > 1:
-            return {}
-        for axis, seen in enumerate(zip(*(one[name] for one in shapes), strict=True)):
-            if len(set(seen)) > 1:
-                if name in axes:
-                    return {}
-                axes[name] = axis
-                lengths.add(seen)
-    return axes if len(lengths) == 1 else {}
+def _unforgiven_rows(
+    samples: Sequence[PairedRows], ties: list[list[Forgiven]], labels: Sequence[str], has_scores: bool
+) -> Iterator[str]:
+    for side, way in enumerate(WAYS):
+        rows = [(score, at) for at, one in enumerate(samples) for score in one.sides[side].scores[ties[at][side].left]]
+        if rows:
+            score, at = max(rows)
+            best = f"; the best scores {score:.3g} on {labels[at]}" if has_scores else ""
+            where = f"in {len({at for _, at in rows})} of {len(samples)} samples"
+            count = "1 row" if len(rows) == 1 else f"{len(rows)} rows"
+            yield f"has {count} {way} {where}, away from its threshold and from any tie in NMS{best}"

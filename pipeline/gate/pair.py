@@ -1,13 +1,17 @@
-"""One sample of one output, from the reference and from a candidate, as the checks take it."""
+"""One sample from the reference and from a candidate, as the checks take it."""
 
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from paritygate.pipeline._support.arrays import Array, Arrays
+from paritygate.pipeline.gate.allowances import Forgiven, forgive
+from paritygate.pipeline.gate.allowances.base import Errors
 from paritygate.pipeline.gate.groups import Group, other_axes
-from paritygate.pipeline.gate.profile import SIGMOID_NOISE, Profile
+from paritygate.pipeline.gate.profile import Profile
+from paritygate.pipeline.gate.subject import Subject
 
 LARGEST = 1e30  # stands in for an infinity, so that every figure is a number
 EMPTY_BELOW = 0.3  # a sample shorter than this share of the set's typical length has no meaningful direction
@@ -15,29 +19,65 @@ FEWEST_VALUES = 8  # nor has one with fewer values: the cosine of two numbers is
 
 
 @dataclass
+class Aligned:
+    """All outputs of one sample, in the shapes that the checks take. Each dict is by output.
+
+    `got` holds the candidate's own values, with each row or step in its partner's place, and zero where there is none.
+    """
+
+    expected: Arrays
+    got: Arrays
+    originals: tuple[Arrays, Arrays]  # both sides as they were given
+    compared: Arrays  # false where a value has no partner, is a sentinel or is forgiven; absent if true everywhere
+    unpaired_error: dict[str, float] = field(default_factory=dict)  # of lost and added rows or steps, squared
+    changed_ids: Arrays = field(default_factory=dict)  # the places that count as changed for ids that came or went
+    forgiven: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))  # by allowance
+
+    def leave_out(self, name: str, places: Array) -> None:
+        self.compared[name] = self.compared.get(name, np.True_) & ~places
+
+
+@dataclass
 class Pair:
-    """`got` has its rows in the reference's order, and the reference's own value wherever `compared` is false."""
+    """One subject's share of a sample. Its figures are taken only where `compared` is true."""
 
     index: int
     label: str
-    profile: Profile
+    subject: Subject
+    sample: Aligned
     expected: Array
     got: Array
-    compared: Array | None = None  # None for everywhere; false on matched sentinels and on rows that tie at a cut-off
-    siblings: tuple[Arrays, Arrays] = field(default_factory=lambda: ({}, {}))  # every output of the two sides
-    own_shape: tuple[int, ...] = ()  # before a short output was repeated up to the longest
-    own_timing: Array | None = None  # `got` before CTC's timing was set aside
-    unmatched: float = 0.0  # the squared error of the rows or steps that were lost or added, on the yardstick
+    compared: Array | None = None  # None for everywhere
     leads: Array | None = None  # of class numbers, how far the reference's scores were from a tie, if that is known
     _slice_errors: dict[int, Array] = field(default_factory=dict)
+
+    @property
+    def profile(self) -> Profile:
+        return self.subject.profile
 
     @cached_property
     def count(self) -> int:
         return self.expected.size if self.compared is None else int(np.count_nonzero(self.compared))
 
-    def unrepeated(self) -> tuple[Array, Array]:
-        own = tuple(map(slice, self.own_shape))
-        return self.expected[own], self.got[own]
+    @property
+    def originals(self) -> tuple[Array, Array]:
+        """Both sides in their own order and at their own lengths, if the subject is a whole output."""
+        if self.subject.name not in self.sample.expected:
+            return self.expected, self.got
+        expected, got = (np.atleast_1d(side[self.subject.name]) for side in self.sample.originals)
+        return expected, got
+
+    @property
+    def forgiven(self) -> Counter[str]:
+        """By allowance, the differences that were forgiven in its values, rows and steps."""
+        in_values = Counter[str]() if self.subject.discrete else self._errors.counts
+        return self.sample.forgiven[self.subject.name] + in_values
+
+    @cached_property
+    def changed(self) -> Array:
+        """Where class numbers or ids differ."""
+        changed = (self.expected != self.got) | self.sample.changed_ids.get(self.subject.name, False)
+        return changed if self.compared is None else changed & self.compared
 
     def mean(self, values: Array) -> float:
         """Over the compared elements, of values that are zero elsewhere."""
@@ -65,17 +105,18 @@ class Pair:
         return self._ordinary(self.reference - self.profile.mean)
 
     @cached_property
-    def error(self) -> Array:
-        """The candidate's values less the reference's, beyond a sigmoid's noise or an integer's rounding."""
+    def _errors(self) -> Forgiven:
         with np.errstate(invalid="ignore"):
             error = np.subtract(self.got, self.expected, dtype=np.float64)
         if self.profile.sentinels:
             error = np.nan_to_num(error).clip(-LARGEST, LARGEST)
-        if self.expected.dtype.kind != "f":
-            error -= error.clip(-1, 1)
-        elif self.profile.between_0_and_1.any():
-            error -= error.clip(-SIGMOID_NOISE, SIGMOID_NOISE) * self.profile.between_0_and_1
-        return error if self.compared is None else np.where(self.compared, error, 0)
+        error = error if self.compared is None else np.where(self.compared, error, 0)
+        return forgive(Errors(error, self.expected, self.subject))
+
+    @property
+    def error(self) -> Array:
+        """The candidate's values less the reference's, without the part that is forgiven."""
+        return self._errors.left
 
     @cached_property
     def squared_error(self) -> Array:
@@ -83,7 +124,8 @@ class Pair:
 
     @cached_property
     def rms_error(self) -> float:
-        return (self.mean(self.squared_error) + self.unmatched * self.profile.yardstick**2) ** 0.5
+        unpaired = self.sample.unpaired_error.get(self.subject.name, 0.0)
+        return (self.mean(self.squared_error) + unpaired * self.profile.yardstick**2) ** 0.5
 
     @cached_property
     def size(self) -> float:

@@ -9,7 +9,6 @@ import numpy as np
 from paritygate.pipeline._support.arrays import Array, Arrays, Lazy, column, select
 from paritygate.pipeline._support.errors import some
 from paritygate.pipeline.gate.lists import Lists
-from paritygate.pipeline.gate.padded_lists import PaddedList
 from paritygate.pipeline.gate.profile import Profile
 from paritygate.pipeline.gate.rows.layout import DetectionLayout, find_layout
 from paritygate.pipeline.gate.rows.sets import RowSet, find_sets
@@ -28,11 +27,11 @@ class Reference:
         labels: Sequence[str],
         kinds: Mapping[str, Output] | None = None,
         size: str | None = None,
-        picks_rows: bool = False,
+        picks_rows: bool | None = None,
         leads: Sequence[Arrays] = (),
     ) -> None:
         self._leads = leads  # as `outputs`: for class numbers, how far the scores behind each were from a tie
-        self._picks_rows = picks_rows  # the model has a top-k in front of further layers
+        self._picks_rows = picks_rows  # the model has a top-k in front of further layers; None if not known
         self.outputs, self.indices, self.labels, self.kinds, self.size = outputs, indices, labels, kinds or {}, size
         self.names: dict[str, Sequence[str]] = {}  # by output, of its classes
 
@@ -41,18 +40,18 @@ class Reference:
         return {at: {name: array.shape for name, array in self.outputs[at].items()} for at in self.indices}
 
     @cached_property
-    def lists(self) -> Lists | Sequences:
+    def lists(self) -> Sequences:
         """How outputs of varying length are compared: as sets of rows, as NMS gives them, or else in their order."""
         shapes, kinds = list(self.shapes.values()), {one.kind for one in self.kinds.values()}
         are_boxes, follow_the_input = "detections" in kinds, self.size == OWN_LENGTHS
         may_be_boxes = are_boxes or not (follow_the_input or "sequence" in kinds)
-        if may_be_boxes and (lists := Lists(select(self.outputs, self.indices), shapes, self.kinds)).axes:
+        if may_be_boxes and (lists := Lists(select(self.outputs, self.indices), shapes, self.kinds)).are_boxes:
             return lists
         return Sequences(shapes, follow_the_input)
 
     @cached_property
     def samples(self) -> Sequence[Arrays]:
-        return as_judged(Lazy(self.indices, lambda index: self.lists.as_tables(self.outputs[index])))
+        return Lazy(self.indices, lambda index: self.lists.as_tables(self.outputs[index]))
 
     @cached_property
     def profiles(self) -> dict[str, Profile]:
@@ -69,11 +68,17 @@ class Reference:
         return [replace(rows, are_picked=self._picks_rows) for rows in found]
 
     @cached_property
-    def padded_lists(self) -> dict[str, PaddedList]:
-        """By the first output of each set of rows that has a fixed length."""
-        sets = {rows.members[0].output: rows for rows in self.row_sets}
-        fixed = {name: rows for name, rows in sets.items() if name not in self.lists.axes}
-        return {name: PaddedList(rows, self.samples, self.kinds) for name, rows in fixed.items()}
+    def padded_lists(self) -> list[Lists]:
+        """The sorted tables of boxes that are lists after NMS, padded to a fixed length."""
+        found = []
+        for rows in self.row_sets:
+            first = rows.members[0]
+            is_one_list = first.batch == 1 and first.output not in self.lists.axes and not rows.are_picked
+            if is_one_list and rows.ranking and rows.ranking.sign > 0:
+                shapes = [{name: one.shape for name, one in rows.unpadded(sample).items()} for sample in self.samples]
+                lists = Lists(self.samples, shapes, self.kinds, rows.unpadded)
+                found += [lists] if lists.are_boxes and (rows.detections or lists.columns.xyxy) else []
+        return found
 
     def positions_in(self, indices: Sequence[int]) -> list[int]:
         """Where this size's samples stand among `indices`."""
@@ -92,7 +97,7 @@ class Reference:
         leads = self._leads[index].get(name) if self._leads else None
         if leads is None or (isinstance(self.lists, Lists) and name in self.lists.axes):
             return None
-        return np.atleast_1d(self.lists.as_tables({name: leads})[name] if name in self.lists.axes else leads)
+        return self.lists.as_tables({name: leads})[name]
 
     def refusal(self) -> str | None:
         """Why these samples could not show a fault, if so."""
@@ -141,15 +146,6 @@ class Reference:
 def first_refusal(references: Sequence[Reference]) -> str | None:
     """Why one of them could not show a fault, if any could not."""
     return next(filter(None, (reference.refusal() for reference in references)), None)
-
-
-def as_judged(samples: Sequence[Arrays]) -> Sequence[Arrays]:
-    """The samples with each scalar as an array of one value, and no float16, in which a sum would overflow."""
-
-    def widened(array: Array) -> Array:
-        return np.atleast_1d(array.astype(np.float32) if array.dtype == np.float16 else array)
-
-    return Lazy(range(len(samples)), lambda at: {name: widened(one) for name, one in samples[at].items()})
 
 
 def saved_reference(outputs: Sequence[Arrays], kinds: Mapping[str, Output] | None = None) -> Reference:

@@ -15,7 +15,6 @@ SMALLEST = 8.0  # below this a repeated value is more likely a saturated activat
 GAP = 4.0  # a sentinel is at least this many times every ordinary value
 MAX_LEVELS = 12  # a mask that is added to logits, and not written over them, spreads over a few
 MASK_BELOW = -9900.0  # converters clip a mask to about -1e4, and to a softmax anything lower is the same
-SMALLEST_MAP = 8  # the side from which two axes are taken for a picture
 _LEVEL_BITS = 16  # a level is a float32 without these last bits: values within 1% of each other
 
 
@@ -28,29 +27,6 @@ class Sentinels:
 
     def at(self, sample: Array) -> Array:
         return np.abs(sample) >= self.bound
-
-    def matched(self, expected: Array, got: Array, tolerance: float) -> Array:
-        """Where the reference has a sentinel, and the candidate the same one as far as its precision can hold it."""
-        return self.at(expected) & self.at(got) & _alike(expected, got, tolerance)
-
-    def tied(self, expected: Array, got: Array, tolerance: float, margin: float, unit: float) -> Array:
-        """Where a value is a sentinel on one side only because the threshold that makes it one was a near-tie.
-
-        That shows as a value at the very end of its sample's range, as after top-k filtering, or as a pixel on the
-        border of a region such as the sky. More than a few are no tie.
-        """
-        hidden = self.at(expected)
-        flipped = hidden != self.at(got)
-        if hidden.all() or not 0 < np.count_nonzero(flipped) <= max(2, margin / 4 * flipped.size):
-            return np.zeros_like(flipped)
-        sentinel, plain = np.where(hidden, expected, got)[flipped], np.where(hidden, got, expected)[flipped]
-        end = np.where(sentinel > 0, expected[~hidden].max(), expected[~hidden].min())
-        near = np.abs(plain - end) <= margin * unit
-        if hidden.ndim > 1 and min(hidden.shape[-2:]) >= SMALLEST_MAP:
-            border = np.any([hidden != np.roll(hidden, step, axis) for step in (1, -1) for axis in (-1, -2)], axis=0)
-            near |= border[flipped] & (sentinel > 0)
-        flipped[flipped] = near & _alike(self.levels[:, None], sentinel, tolerance + 0.01).any(0)
-        return flipped
 
 
 def find_sentinels(samples: Sequence[Array], low: Array, high: Array) -> Sentinels | None:
@@ -82,7 +58,8 @@ def _varies_below(samples: Sequence[Array], varying: Array, bound: float) -> boo
     return any(len(np.unique(sample[varying & (np.abs(sample) < bound)])) > 1 for sample in samples)
 
 
-def _alike(expected: Array, got: Array, tolerance: float) -> Array:
+def are_alike(expected: Array, got: Array, tolerance: float) -> Array:
+    """Whether two sentinels are the same, as far as a lower precision can hold them."""
     overflowed = (expected >= FP16_MAX) & ((got == FP16_MAX) | (got == np.inf))
     close = np.isclose(got, expected, rtol=tolerance, atol=0)
     return close | overflowed | ((expected <= MASK_BELOW) & (got <= MASK_BELOW))

@@ -1,30 +1,19 @@
-"""Outputs whose length differs from sample to sample, and whose order counts. Each sample is compared at its own."""
+"""Outputs whose length differs from sample to sample. Each sample is compared in its order, at its own length."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from paritygate.pipeline._support.arrays import Array, Arrays, Lazy, rms
+from paritygate.pipeline.gate.allowances import forgive, silence
+from paritygate.pipeline.gate.allowances.base import Gap
+from paritygate.pipeline.gate.pair import Aligned
 
 Shapes = dict[str, tuple[int, ...]]
-# A duration that rounds the other way adds or drops a frame or two. They are at most this share of a sample, and any
-# gap up to the smaller share counts as such.
-_FEW_FRAMES, _FRAMES_SHARE, _ANY_SHARE = 2, 1 / 16, 0.01
-_LOUDER = 1.5  # times the sample's loudest stretch, for added frames not to be its own
-_SILENT, _SILENCE_SHARE = 0.05, 0.5  # of the sample's RMS; and of its length, as much silence as may come or go
 _ROUNDS_COARSELY = 0.01  # the allowed error from which a length that the model computes may tie
 _TIES_PER_ERROR, _MOST_TIES = 6, 0.25  # as shares of the samples
-
-
-@dataclass(frozen=True)
-class LinedUp:
-    """A candidate's outputs at the reference's lengths. What they lack has the reference's values."""
-
-    tables: Sequence[Arrays]
-    unmatched: list[dict[str, float]]  # by sample and output, the squared error of what was lost or added
-    problems: list[str]
 
 
 class Sequences:
@@ -34,44 +23,50 @@ class Sequences:
     have no ties.
     """
 
-    def __init__(self, shapes: Sequence[Shapes], are_exact: bool) -> None:
+    def __init__(self, shapes: Sequence[Shapes], are_exact: bool = False) -> None:
         self._are_exact, self._longest, self.axes = are_exact, Shapes(), dict[str, int]()
-        self._frames: dict[str, int] = {}  # the steps by which the reference's lengths differ, such as a vocoder's hop
+        self._frames: dict[str, int] = {}
+        varying: list[tuple[int, ...]] = []  # for each axis that varies, its length in every sample
         for name in shapes[0] if shapes else ():
-            seen = {one[name] for one in shapes}
-            if len(seen) > 1 and len(set(map(len, seen))) == 1:
+            seen = [one[name] for one in shapes]
+            if len(set(seen)) > 1 and len(set(map(len, seen))) == 1:
                 by_axis = list(zip(*seen, strict=True))
-                self._longest[name] = tuple(map(max, by_axis))
-                self.axes[name] = next(axis for axis, lengths in enumerate(by_axis) if len(set(lengths)) > 1)
-                self._frames[name] = math.gcd(*np.diff(by_axis[self.axes[name]]).tolist())
+                axes = [axis for axis, lengths in enumerate(by_axis) if len(set(lengths)) > 1]
+                self._longest[name], self.axes[name] = tuple(map(max, by_axis)), axes[0]
+                self._frames[name] = math.gcd(*np.diff(by_axis[axes[0]]).tolist())
+                varying += [by_axis[axis] for axis in axes]
+        self.share_their_rows = len(varying) == len(self.axes) and len(set(varying)) == 1
 
     def fits(self, name: str, shape: tuple[int, ...], expected: tuple[int, ...], sample: Arrays) -> bool:
-        """Whether an output has the shape that the reference has on this sample, but for a length that it computes."""
+        """Whether an output of `sample` has the reference's shape, but for a length that the model computes."""
         if name not in self.axes or self._are_exact or len(shape) != len(expected):
             return shape == expected
         axis = self.axes[name]
         return shape[:axis] + shape[axis + 1 :] == expected[:axis] + expected[axis + 1 :]
 
     def as_tables(self, sample: Arrays) -> Arrays:
+        """The sample as the checks take it: as `widened` gives it, and repeated up to the longest."""
         own = {name: shape for name, shape in self._longest.items() if np.ndim(sample.get(name, ())) == len(shape)}
-        return sample | {name: _repeated(sample[name], shape) for name, shape in own.items() if name in sample}
+        return widened(sample | {name: _repeated(sample[name], shape) for name, shape in own.items() if name in sample})
 
-    def lined_up(
+    def align(
         self, expected: Sequence[Arrays], got: Sequence[Arrays], labels: Sequence[str], limits: Mapping[str, float]
-    ) -> LinedUp:
-        """Where a length is off, the steps around the gap are compared, and the gap is an error unless it is a tie."""
+    ) -> tuple[Sequence[Aligned], list[str]]:
+        """Each sample with the steps around its gap lined up, and a problem for each output with unforgiven gaps."""
         places, noise = range(len(expected)), limits["max_error"]
         allowed = math.ceil(len(places) * min(_TIES_PER_ERROR * noise, _MOST_TIES)) if noise >= _ROUNDS_COARSELY else 0
-        unmatched, problems = [dict[str, float]() for _ in places], []
-        for name, axis in {} if self._are_exact else self.axes.items():
+        by_output: dict[str, dict[int, _Splice]] = {}
+        problems = []
+        for name, axis in () if self._are_exact else self.axes.items():
             sides = ((at, expected[at][name], got[at][name]) for at in places)
-            gaps = {at: _Gap(one, other, axis) for at, one, other in sides if one.shape != other.shape}
-            wrong = [at for at, gap in gaps.items() if not (gap.is_silence() or gap.is_rounding(self._frames[name]))]
-            for at in gaps if len(gaps) > allowed else wrong:
-                unmatched[at][name] = gaps[at].squared_error()
+            by_output[name] = gaps = {
+                at: _Splice(one, other, axis, self._frames[name])
+                for at, one, other in sides
+                if one.shape != other.shape
+            }
             subject = f'output "{name}" has another length than the reference in'
-            if wrong:
-                at = max(wrong, key=lambda at: unmatched[at][name])
+            if wrong := [at for at, gap in gaps.items() if not gap.forgiven]:
+                at = max(wrong, key=lambda at: gaps[at].squared_error)
                 problems.append(
                     f"{subject} {len(wrong)} of {len(places)} samples, by more than silence or rounding: "
                     f"{gaps[at]} on {labels[at]}"
@@ -79,67 +74,75 @@ class Sequences:
             elif len(gaps) > allowed:
                 problems.append(f"{subject} {len(gaps)} of {len(places)} samples; {allowed} may")
 
-        def tables(at: int) -> Arrays:
-            wanted, own = expected[at], got[at]
-            odd = {name: axis for name, axis in self.axes.items() if own[name].shape != wanted[name].shape}
-            return self.as_tables(own | {name: _Gap(wanted[name], own[name], odd[name]).closed() for name in odd})
+        def aligned(at: int) -> Aligned:
+            gaps = {name: own[at] for name, own in by_output.items() if at in own}
+            sample = self._aligned(expected[at], got[at], {name: gap.partners for name, gap in gaps.items()})
+            for name, gap in gaps.items():
+                if gap.forgiven and len(by_output[name]) <= allowed:
+                    sample.forgiven[name] += gap.forgiven
+                else:
+                    sample.unpaired_error[name] = gap.squared_error
+                if gap.changed_ids is not None:
+                    sample.changed_ids[name] = self._by_step(name, gap.changed_ids, sample.originals[0][name])
+                    sample.compared[name] = sample.compared.get(name, np.True_) | sample.changed_ids[name]
+            return sample
 
-        return LinedUp(Lazy(places, tables) if self.axes else got, unmatched, problems)
+        return Lazy(places, aligned), problems
+
+    def _aligned(self, expected: Arrays, got: Arrays, partners: Arrays) -> Aligned:
+        """`partners` gives, by output, the candidate's step for each of the reference's, or -1 for none."""
+        moved, compared = dict(got), Arrays()
+        for name, own in partners.items():
+            steps = np.moveaxis(got[name], self.axes[name], 0)
+            with_zeros = np.concatenate([steps, np.zeros((1, *steps.shape[1:]), steps.dtype)])
+            moved[name] = np.moveaxis(with_zeros[own], 0, self.axes[name])
+            if (own < 0).any():
+                compared[name] = self._by_step(name, own >= 0, expected[name])
+        return Aligned(self.as_tables(expected), self.as_tables(moved), (expected, got), compared)
+
+    def _by_step(self, name: str, flags: Array, like: Array) -> Array:
+        """A flag for each step, as one for each value that the checks take."""
+        along_its_axis = flags.reshape(-1, *[1] * (like.ndim - self.axes[name] - 1))
+        return _repeated(np.broadcast_to(along_its_axis, like.shape), self._longest[name])
 
 
-class _Gap:
-    """The steps that only the longer of two outputs has, at the one place where the rest fits best."""
+class _Splice:
+    """Two outputs of different lengths, lined up around the one gap at which the rest fits best."""
 
-    def __init__(self, expected: Array, got: Array, axis: int) -> None:
-        self._axis, self._wanted, self._own = axis, np.moveaxis(expected, axis, 0), np.moveaxis(got, axis, 0)
-        self._are_ids = expected.dtype.kind != "f" and expected.dtype.itemsize > 2
-        shorter, self._longer = sorted((self._wanted, self._own), key=len)
-        self._size, others = len(self._longer) - len(shorter), tuple(range(1, expected.ndim))
+    def __init__(self, expected: Array, got: Array, axis: int, frame: int) -> None:
+        expected, got = np.moveaxis(expected, axis, 0), np.moveaxis(got, axis, 0)
+        are_ids = expected.dtype.kind != "f" and expected.dtype.itemsize > 2
+        shorter, longer = sorted((expected, got), key=len)
 
         def running_error(step: int) -> Array:
-            apart = np.subtract(shorter[::step], self._longer[::step][: len(shorter)], dtype=float)
-            return np.append(0, np.square(apart != 0 if self._are_ids else apart, dtype=float).sum(others).cumsum())
+            apart = np.subtract(shorter[::step], longer[::step][: len(shorter)], dtype=float)
+            squares = np.square(apart != 0 if are_ids else apart, dtype=float)
+            return np.append(0, squares.sum(tuple(range(1, expected.ndim))).cumsum())
 
-        self._start = int(np.nan_to_num(running_error(1) + running_error(-1)[::-1], nan=np.inf).argmin())
-        self._steps = self._longer[self._start : self._start + self._size].astype(float)
+        start = int(np.nan_to_num(running_error(1) + running_error(-1)[::-1], nan=np.inf).argmin())
+        self._length, self._added, self._start = len(expected), len(got) - len(expected), start
+        end, places = start + abs(self._added), np.arange(self._length)
+        steps, neighbours = longer[start:end].astype(float), [*longer[:start][-1:], *longer[end:][:1]]
+        self.forgiven: Counter[str] = +forgive(Gap(np.array(True), expected, steps, neighbours, frame, are_ids)).counts
+        self.partners = np.where(
+            places < start, places, np.where(places + self._added < start, -1, places + self._added)
+        )
+        # A step that is as loud as the sample has an error of 1.
+        loudness = 1.0 if are_ids else rms(steps) / (rms(expected) or 1)
+        self.squared_error = len(steps) / max(self._length, 1) * loudness**2
+        # Ids are decisions, so as many count as changed as came or went, unless those are padding.
+        first = max(min(start, self._length - len(steps)), 0)
+        are_decisions = are_ids and silence.RULE.name not in self.forgiven
+        self.changed_ids = (first <= places) & (places < first + len(steps)) if are_decisions else None
 
     def __str__(self) -> str:
-        way = "added to" if self._longer is self._own else "missing from"
-        return f"{self._size} steps are {way} its {len(self._wanted)}, from step {self._start}"
+        way = "added to" if self._added > 0 else "missing from"
+        return f"{abs(self._added)} steps are {way} its {self._length}, from step {self._start}"
 
-    def is_silence(self) -> bool:
-        """Whether the steps are zeros, or only go on with a constant, such as a spectrogram's floor or a padding."""
-        beside = [self._longer[at] for at in (self._start - 1, self._start + self._size) if 0 <= at < len(self._longer)]
-        level = min(rms(self._steps - rest) for rest in (0, *beside))
-        is_quiet = level <= (0 if self._are_ids else _SILENT * np.std(self._wanted, dtype=float))
-        return bool(is_quiet and self._size <= _SILENCE_SHARE * len(self._wanted))
 
-    def is_rounding(self, frame: int) -> bool:
-        """Whether the steps are a frame or two, and no louder than the sample's own."""
-        length = len(self._wanted)
-        if self._size > max(_FEW_FRAMES, min(_FEW_FRAMES * frame, _FRAMES_SHARE * length), _ANY_SHARE * length):
-            return False
-        energy = np.append(0, np.square(self._wanted.reshape(length, -1), dtype=float).mean(1).cumsum())
-        size = min(self._size, length)
-        return self._are_ids or rms(self._steps) <= _LOUDER * np.sqrt((energy[size:] - energy[:-size]).max() / size)
-
-    def squared_error(self) -> float:
-        """A step that is as loud as the sample has an error of 1."""
-        loudness = 1.0 if self._are_ids else rms(self._steps) / (rms(self._wanted) or 1)
-        return self._size / len(self._wanted) * loudness**2
-
-    def closed(self) -> Array:
-        """The candidate's output without the steps that it has added, or with the reference's for those it lacks.
-
-        Ids are decisions, so there as many count as changed, unless they are padding.
-        """
-        wanted, own, start = self._wanted, self._own, self._start
-        missing, added = max(len(wanted) - len(own), 0), max(len(own) - len(wanted), 0)
-        result = np.concatenate([own[:start], wanted[start : start + missing], own[start + added :]])
-        if self._are_ids and not self.is_silence():
-            first = max(min(start, len(wanted) - self._size), 0)
-            result[first : first + self._size] = wanted[first : first + self._size] + 1
-        return np.moveaxis(result, 0, self._axis)
+def widened(sample: Arrays) -> Arrays:
+    """The sample with each scalar as an array of one value, and no float16, in which a sum would overflow."""
+    return {name: np.atleast_1d(one.astype("f") if one.dtype == np.float16 else one) for name, one in sample.items()}
 
 
 def _repeated(array: Array, shape: tuple[int, ...]) -> Array:

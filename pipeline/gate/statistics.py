@@ -1,27 +1,28 @@
-"""Summing samples up so that sound ones hide nothing, and telling a pattern from chance."""
+"""Summing errors up so that correct samples cannot hide wrong ones, and telling a pattern from chance."""
 
 import numpy as np
 
 from paritygate.pipeline._support.arrays import Array, rms
 
-NOISE_TAIL = 5  # in sound int8 builds the worst sample has up to about this many times the median's error
-CLEARLY_SOUND = 0.5  # of a limit
+NOISE_TAIL = 5  # in correct int8 builds the worst sample has up to about this many times the median's error
+CLEARLY_CORRECT = 0.5  # of a limit
 GAP = 2.0  # between two samples' errors, next to each other in rank
 SMALLEST_GROUP = 4  # fewer samples are judged one by one, against a limit of their own
+SPARE_TIES = 3  # rows that may come or go in a set, beyond those that the reference makes likely
 CHANCE = 1e-3  # that noise alone makes any place of an output look like a pattern
 
 
 def undiluted(errors: Array, limit: float) -> tuple[float, int]:
-    """The samples' error with the sound ones left out, and how many samples that leaves.
+    """The samples' error with the correct ones left out, and how many samples that leaves.
 
-    The RMS of all would fall with every sound sample that is added, until any fault passed. So this is the largest of
-    that RMS, the RMS of a group that a gap sets apart, and the median of the samples that are not clearly sound.
+    The RMS of all would fall with every correct sample that is added, until any fault passed. So this is the largest of
+    that RMS, the RMS of a group that a gap sets apart, and the median of the samples that are not clearly correct.
     """
     ranked = np.sort(errors)[::-1]
     gaps = np.flatnonzero(ranked[1:-1] > GAP * ranked[2:]) + 2
-    counts = [len(ranked), *np.maximum(gaps[ranked[gaps - 1] > CLEARLY_SOUND**2 * limit], SMALLEST_GROUP).tolist()]
+    counts = [len(ranked), *np.maximum(gaps[ranked[gaps - 1] > CLEARLY_CORRECT**2 * limit], SMALLEST_GROUP).tolist()]
     figures = [(rms(ranked[:count]), len(ranked[:count])) for count in counts]
-    if (count := int(np.sum(ranked > CLEARLY_SOUND * limit))) >= SMALLEST_GROUP:
+    if (count := int(np.sum(ranked > CLEARLY_CORRECT * limit))) >= SMALLEST_GROUP:
         figures.append((float(np.median(ranked[:count])), count))
     return max(figures)
 
@@ -36,7 +37,7 @@ def recurring(counts: Array, trials: Array | int, least: int = 3, usual: bool = 
     most = counts > trials / 2
     found = most & (counts >= least)
     if found.any():
-        from scipy.special import bdtrc  # slow to import, and a sound build seldom comes here
+        from scipy.special import bdtrc  # slow to import, and a correct build seldom comes here
 
         others = ~found if usual else (counts > 0) & ~most
         rate = np.clip(2 * counts[others].sum() / max(trials[others].sum(), 1), 0.01, 0.5)

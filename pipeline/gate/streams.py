@@ -131,7 +131,7 @@ class Streams:
         for subject in Alignment(reference, select(reference.outputs, numbers), got, numbers, limits).subjects():
             if decision := decision_for(subject):
                 choices = [decision.choices(pair) for pair in subject.pairs]
-                lost, total = np.transpose([(np.sum(one.changed & ~one.tied), len(one.changed)) for one in choices])
+                lost, total = np.transpose([(one.lost.sum(), len(one.changed)) for one in choices])
                 for start, end in _stretches(times.max() + 1, QUARTERS):
                     own = (start <= times) & (times < end)
                     if (count := lost[own].sum()) >= FEWEST_LOST:

@@ -1,15 +1,19 @@
 """One output under judgement: what is known of it before its samples are compared."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
+from paritygate.pipeline._support.arrays import Lazy
 from paritygate.pipeline.gate.groups import Group, groups_along
-from paritygate.pipeline.gate.pair import Pair
 from paritygate.pipeline.gate.profile import Profile
 from paritygate.pipeline.gate.rows.layout import DetectionLayout
 from paritygate.pipeline.gate.texts import is_text
 from paritygate.schemas.params import Output
+
+if TYPE_CHECKING:
+    from paritygate.pipeline.gate.pair import Pair
 
 _ONE_SCALE_KINDS = {"classes", "embedding", "sequence"}
 
@@ -20,10 +24,16 @@ class Subject:
     settings: Output
     profile: Profile
     limits: Mapping[str, float]
-    pairs: Sequence[Pair]  # made on demand
+    samples: int
+    make_pair: Callable[["Subject", int], "Pair"]
     discrete: bool  # its values are class numbers or ids, between which a distance means nothing
     detections: DetectionLayout | None = None
     names: Sequence[str] = ()  # of its classes
+
+    @property
+    def pairs(self) -> Sequence["Pair"]:
+        """One for each sample, made on demand."""
+        return Lazy(range(self.samples), lambda position: self.make_pair(self, position))
 
     @cached_property
     def is_text(self) -> bool:

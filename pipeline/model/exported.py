@@ -79,7 +79,8 @@ class Exported:
         ]
 
     def _reference_of(self, indices: Sequence[int], kinds: Mapping[str, Output], size: Size) -> Reference:
-        picks = any(one.kind == "detections" for one in kinds.values()) and self.record.picks_rows
+        has_detections = any(one.kind == "detections" for one in kinds.values())
+        picks = self.record.picks_rows if has_detections and not self.job.parts else None  # `join` may pick rows too
         labels, size_name = self.samples.labels, self.samples.size_name(size)
         return Reference(self.reference, indices, labels, kinds, size_name, picks, self.leads)
 

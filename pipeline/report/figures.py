@@ -41,25 +41,25 @@ def thinned(values: Sequence[float]) -> list[float]:
 
 
 @dataclass(frozen=True)
-class Picture:
-    """A sample's first picture as a data URL, with the size at which it is drawn on."""
+class Thumbnail:
+    """A sample's first image as a data URL, with the size at which it is drawn on."""
 
     url: str | None = None
     width: int = DRAWING
     height: int = DRAWING
 
 
-def picture(samples: Samples, index: int, row: int, side: int) -> Picture:
+def thumbnail(samples: Samples, index: int, row: int, side: int) -> Thumbnail:
     """Row `row` of that batch, at most `side` pixels long. It has no URL if the sample holds no pixels."""
     from PIL import Image
 
     stored = samples.stored[index]
-    pictures = [stored[port.name] for port in samples.index.inputs if port.pixels]
-    if not pictures or pictures[0].dtype != np.uint8:
-        return Picture()
-    pixels, data = pictures[0][row], io.BytesIO()
+    images = [stored[port.name] for port in samples.index.inputs if port.pixels]
+    if not images or images[0].dtype != np.uint8:
+        return Thumbnail()
+    pixels, data = images[0][row], io.BytesIO()
     image = Image.fromarray(pixels if pixels.shape[2] == 3 else pixels[..., 0])
     image.thumbnail((side, side))
     image.save(data, "JPEG", quality=80)
     width, height = (round(length * DRAWING / max(image.size)) for length in image.size)
-    return Picture("data:image/jpeg;base64," + base64.b64encode(data.getvalue()).decode(), width, height)
+    return Thumbnail("data:image/jpeg;base64," + base64.b64encode(data.getvalue()).decode(), width, height)

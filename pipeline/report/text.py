@@ -1,5 +1,6 @@
 """A verdict in words."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -41,6 +42,19 @@ def name_run(run: Run) -> str:
 def describe_check(check: Check) -> str:
     where = f" ({check.where})" if check.where else ""
     return f"{CHECK_NAMES[check.name]} {number(check.value)}, limit {check.name}: {check.limit:g}{where}"
+
+
+def describe_forgiven(run: Run) -> str:
+    """What the allowances let pass in a run, by output and over all sizes. It is empty if they let nothing pass."""
+    by_output = defaultdict[str, Counter[str]](Counter)
+    for output in (one for one in run.outputs if one.forgiven):
+        by_output[output.name].update(output.forgiven)
+    said = [
+        ", ".join(f"{rule} {count:,}" for rule, count in counts.items()) + f' in "{name}"'
+        for name, counts in by_output.items()
+    ]
+    more = len(said) - MAX_OUTPUTS_SHOWN
+    return "; ".join(said[:MAX_OUTPUTS_SHOWN]) + f"; and in {more} more" * (more > 0)
 
 
 def describe_metric(metric: Metric) -> str:
@@ -111,6 +125,7 @@ def describe_verdict(verdict: Verdict) -> str:
             is_text = verdict.parts and all(output.kind == "sequence" for output in verdict.runs[0].outputs)
             figures = f"{verdict.error:.2%} of {'the text' if is_text else 'values'} changed"
         lines = [f"✓ {verdict.subject}: {figures} ({verdict.ran_on})"]
+        lines += [f"  Forgiven: {said}" for said in map(describe_forgiven, verdict.runs[:1]) if said]
     else:
         lines = list(_failure(verdict))
     lines += [

@@ -38,7 +38,20 @@ def test_faults_that_cosine_misses(got):
 def test_one_wrong_sample_stands_out_of_int8_noise():
     noise = np.random.default_rng(1).normal(size=LOGITS.shape)
     assert failures(LOGITS, LOGITS + noise * np.array([1.0] + [0.02] * 31)[:, None], "int8") == ["max_outlier_error"]
-    assert not failures(LOGITS, LOGITS + noise * np.array([1.0] + [0.25] * 31)[:, None], "int8")
+    uneven = np.array([1.0, *np.geomspace(0.12, 0.5, 31)])  # the worst is only the end of a long tail
+    assert not failures(LOGITS, LOGITS + noise * uneven[:, None], "int8")
+
+
+@pytest.mark.parametrize("kind", ["tensor", "embedding"])
+@pytest.mark.parametrize("noise", [0.04, 0.15, 0.3])
+def test_one_ignored_attention_mask_stands_out_of_the_int8_noise_on_every_sample(noise, kind):
+    """Sized as on MiniLM, where the noise differs by about 12% between sentences and such a fault is near 1."""
+    random = np.random.default_rng(0)
+    embeddings = random.normal(size=(32, 384)) + random.normal(size=(8, 384)).repeat(4, 0) + 2
+    got = embeddings + random.normal(size=(32, 384)) * 1.37 * noise * random.lognormal(0, 0.12, (32, 1))
+    assert not failures(embeddings, got, "int8", kind=kind)
+    got[30] += random.normal(size=384) * 1.37 * 0.9
+    assert failures(embeddings, got, "int8", kind=kind) == ["max_outlier_error"]
 
 
 def test_nothing_is_flattened_and_nan_never_passes():

@@ -43,7 +43,7 @@ def test_a_mask_changes_no_verdict_about_the_other_values(random, precision, sen
 
 
 def faulty_set(random, fault, precision, count):
-    """A function that draws sound samples, `count` samples of which some have the fault, and their kind."""
+    """A function that draws correct samples, `count` samples of which some have the fault, and their kind."""
 
     def draw(count):
         if fault == "lost scores":
@@ -75,11 +75,13 @@ def faulty_set(random, fault, precision, count):
 )
 @fewer
 @given(randoms, precisions, st.integers(16, 32), st.integers(2, 250))
-def test_adding_sound_samples_never_turns_a_failure_into_a_pass(fault, random, precision, count, added):
+def test_adding_correct_samples_never_turns_a_failure_into_a_pass(fault, random, precision, count, added):
     draw, expected, got, kind = faulty_set(random, fault, precision, count)
     assert failures(expected, got, precision, kind=kind)
-    (more, sound), order = draw(added), random.permutation(count + added)
-    assert failures(np.concatenate([expected, more])[order], np.concatenate([got, sound])[order], precision, kind=kind)
+    (more, correct), order = draw(added), random.permutation(count + added)
+    assert failures(
+        np.concatenate([expected, more])[order], np.concatenate([got, correct])[order], precision, kind=kind
+    )
 
 
 @given(randoms, st.floats(10, 1000))
@@ -115,7 +117,7 @@ def test_noise_that_repeats_with_its_input_is_no_fault_and_hides_none(random, pr
 
 
 def detector(random, rows, precision):
-    """The best rows of the reference and of a sound build: four corners, a score and a class."""
+    """The best rows of the reference and of a correct build: four corners, a score and a class."""
     corners, logits = random.uniform(0, 600, (12, 800, 2)), random.normal(-3, 1.5, (12, 800))
     boxes, classes = (
         np.dstack([corners, corners + random.uniform(40, 90, corners.shape)]),

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import paritygate
 from paritygate.pipeline.gate.limits import merged_limits
 from paritygate.pipeline.gate.reference import Reference, saved_reference
 from paritygate.pipeline.gate.runs import judge_run
@@ -154,6 +155,31 @@ def test_nms_with_another_threshold_fails():
     assert "30 rows added at ties in NMS" in judged(*sides).problems[0]
 
 
+def one_output(samples):
+    return {"y": [FORMS["one output"](one)["boxes"] for one in samples]}
+
+
+CAUSES = {
+    "The score threshold differs": lambda one: rows(one, one["scores"] > 0.5),
+    "The limit on rows differs": lambda one: rows(one, slice(10)),
+    "Only their order differs": EVERYWHERE["the order is reversed"],
+    "No other threshold": FAULTS["the best row is lost"],
+}
+
+
+@pytest.mark.parametrize("said", CAUSES)
+def test_a_failure_in_a_list_gets_its_cause(said):
+    (cause,) = paritygate.compare(one_output(REFERENCE), one_output(changed(CAUSES[said], range(32))), "fp16").causes
+    assert cause.kind == "selection" and said in cause.message
+
+
+def test_another_iou_threshold_is_named_and_scaled_boxes_are_not_blamed_on_nms():
+    sides = (one_output(changed(change, range(30))) for change in TIES["an IoU at the threshold"][::-1])
+    assert "NMS's threshold differs" in paritygate.compare(*sides, "fp16").causes[0].message
+    doubled = changed(lambda one: one | {"boxes": one["boxes"] * 2}, range(32))
+    assert paritygate.compare(one_output(REFERENCE), one_output(doubled), "fp16").causes[0].kind == "output_scale"
+
+
 def test_the_lowest_score_is_not_taken_for_the_threshold_where_that_is_stated():
     expected = [rows(one, one["scores"] > 0.3) for one in REFERENCE]
     lowest = min(score for one in expected for score in one["scores"])
@@ -215,9 +241,10 @@ def test_one_flat_photo_may_have_more_of_them(count, passes):
 
 
 @pytest.mark.parametrize(
-    ("picks_rows", "score", "passes"), [(True, 0.3, True), (True, 0.7, False), (False, 0.3, False)]
+    ("picks_rows", "score", "passes"),
+    [(True, 0.3, True), (True, 0.7, False), (None, 0.3, False), (None, 0.2, True), (False, 0.2, False)],
 )
-def test_a_query_that_a_top_k_has_picked_may_just_pass_the_threshold(picks_rows, score, passes):
+def test_a_query_that_a_top_k_has_picked_may_be_another_unless_the_graph_has_no_such_top_k(picks_rows, score, passes):
     gained = iter([True] + [False] * 23)
 
     def replace(rows, random):

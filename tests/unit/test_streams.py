@@ -55,14 +55,14 @@ def test_a_state_that_no_application_reads_is_plotted_but_blocks_nothing():
 
 
 def ragged(change):
-    outputs = [{"sound": RANDOM.normal(size=(1, 40 + 7 * number)).astype("f")} for number in range(12)]
-    reference = Reference(outputs, range(12), list("abcdefghijkl"), {"sound": Output(kind="sequence", axis=0)})
-    got = [{"sound": change(number, one["sound"])} for number, one in enumerate(outputs)]
+    outputs = [{"audio": RANDOM.normal(size=(1, 40 + 7 * number)).astype("f")} for number in range(12)]
+    reference = Reference(outputs, range(12), list("abcdefghijkl"), {"audio": Output(kind="sequence", axis=0)})
+    got = [{"audio": change(number, one["audio"])} for number, one in enumerate(outputs)]
     return judge_run([reference], got, range(12), merged_limits("fp16"))
 
 
 def test_outputs_of_varying_length_are_compared_sample_by_sample():
-    assert ragged(lambda _, sound: sound * 1.001).passed
-    assert not ragged(lambda _, sound: sound[:, ::-1]).passed
-    assert not ragged(lambda number, sound: np.concatenate([sound[:, :-9], sound[:, -9:] * (number != 11)], 1)).passed
-    assert "another length" in ragged(lambda _, sound: sound[:, :-1]).problems[0]
+    assert ragged(lambda _, audio: audio * 1.001).passed
+    assert not ragged(lambda _, audio: audio[:, ::-1]).passed
+    assert not ragged(lambda number, audio: np.concatenate([audio[:, :-9], audio[:, -9:] * (number != 11)], 1)).passed
+    assert "another length" in ragged(lambda _, audio: audio[:, :-1]).problems[0]

@@ -25,4 +25,5 @@ ROUNDS = [
     ["train_mode"],
     ["accumulated_rounding"],
     ["wrong_operator"],
+    ["selected_rows"],  # last: a wrong layer or lost precision also makes rows come and go
 ]

@@ -1,17 +1,20 @@
 """Whether the decisions that an application takes from an output survive."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
 
 from paritygate.pipeline._support.arrays import Array
+from paritygate.pipeline.gate.allowances import forgive
+from paritygate.pipeline.gate.allowances.base import LostIds
 from paritygate.pipeline.gate.checks.base import Check, Figure, Unchecked
 from paritygate.pipeline.gate.decisions.base import Decision
 from paritygate.pipeline.gate.pair import Pair
 from paritygate.pipeline.gate.statistics import CHANCE, NOISE_TAIL
 from paritygate.pipeline.gate.subject import Subject
 
-# A score has been moved by more than noise if it moves this many times the RMS, and the largest, of the sound moves.
+# A score has moved by more than noise if it moves this many times the RMS, and the largest, of the kept ones' moves.
 BEYOND_USUAL, BEYOND_LARGEST = 8.0, 2.0
 MOVES_KEPT = 64  # of one sample's changed decisions
 
@@ -26,33 +29,42 @@ class Agreement(_OfDecisions):
     """The share of all decisions that survive. A change at a near-tie does not count."""
 
     name = "min_agreement"
-    _total = _changed = _ties = 0
+
+    def __init__(self, subject: Subject, decision: Decision | None) -> None:
+        super().__init__(subject, decision)
+        self._total = self._changed = 0
+        self._by_sample = Counter[str]()  # what was forgiven in each sample on its own
 
     def add(self, pair: Pair) -> None:
         assert self.decision
         choices = self.decision.choices(pair)
         self._total += len(choices.changed)
         self._changed += int(choices.changed.sum())
-        self._ties += int(np.sum(choices.changed & choices.tied))
+        self._by_sample += choices.forgiven
+
+    @property
+    def forgiven(self) -> Counter[str]:
+        """The changed decisions that do not count, by allowance."""
+        return self._by_sample + self._forgiven_in_the_set(self._changed - self._by_sample.total())
 
     @property
     def exact(self) -> float | None:
-        """The same with no allowance for ties."""
+        """The agreement with nothing forgiven."""
         return 1 - self._changed / self._total if self._total else None
 
     def result(self) -> Figure | Unchecked:
         assert self.decision
         if not self._total:
             return Unchecked(f"{self.decision.nothing_to_decide()}, so no decision was compared.")
-        # A class number does not show its tie, and one is likely in a set of any size.
-        hides_ties = self.subject.discrete and not self.subject.is_text
-        spare = int(hides_ties and self.limit < 1 and self.subject.limits["tie_margin"] > 0)
-        if not self.limit or self._total <= spare:
+        if not self.limit or self._forgiven_in_the_set(self._total).total() == self._total:
             return Unchecked(f"could have lost all its {self.decision.unit} here, so min_agreement was not checked.")
-        lost = self._changed - self._ties
-        lost = lost if lost > spare else 0
+        lost = self._changed - self.forgiven.total()
         ties = f", and {self._changed - lost} at a tie" if self._changed > lost else ""
         return Figure(1 - lost / self._total, f"{lost} of {self._total} {self.decision.unit} changed{ties}")
+
+    def _forgiven_in_the_set(self, lost: int) -> Counter[str]:
+        are_ids = self.subject.discrete and not self.subject.is_text
+        return forgive(LostIds(np.broadcast_to(are_ids, lost), self.subject.limits)).counts
 
 
 @dataclass(frozen=True)
@@ -76,13 +88,13 @@ class SampleAgreement(_OfDecisions):
     def add(self, pair: Pair) -> None:
         assert self.decision
         choices = self.decision.choices(pair)
-        lost = choices.changed & ~choices.tied
-        moves, sound = np.sort(choices.moved[lost]), choices.moved[~lost].astype(np.float64)
+        lost = choices.lost
+        moves, kept = np.sort(choices.moved[lost]), choices.moved[~lost].astype(np.float64)
         thinned = moves[:: len(moves) // MOVES_KEPT + 1].copy()
         self._samples.append(_Sample(pair.label, len(lost), len(moves), thinned))
-        self._kept += len(sound)
-        self._squared_moves += float(sound @ sound)
-        self._largest_move = max(self._largest_move, float(sound.max(initial=0)))
+        self._kept += len(kept)
+        self._squared_moves += float(kept @ kept)
+        self._largest_move = max(self._largest_move, float(kept.max(initial=0)))
 
     def result(self) -> Figure | None:
         assert self.decision

@@ -10,6 +10,8 @@ from paritygate.pipeline.gate.statistics import NOISE_TAIL, undiluted
 from paritygate.pipeline.gate.subject import Subject
 
 QUIETEST = 1e-3  # of the yardstick: no sample is held to a finer one
+TAIL_POWER = 3  # of the 90th percentile over the median: log-normal noise passes that in one sample of 16,000
+FEWEST_FOR_A_TAIL = 8  # samples; fewer do not show how even their noise is
 
 
 class _BySample(Check):
@@ -37,7 +39,7 @@ class _BySample(Check):
 
 
 class Error(_BySample):
-    """The error of the whole set, or of its samples that are not clearly sound if that is larger."""
+    """The error of the whole set, or of its samples that are not clearly correct if that is larger."""
 
     name = "max_error"
 
@@ -79,6 +81,12 @@ class OutlierError(_BySample):
 
 
 def _beyond_tail(errors: Array) -> float:
+    """The part of the worst sample's error that the other samples' noise does not explain."""
     *others, worst = np.sort(errors)
-    tail = min(NOISE_TAIL * np.median(errors), 2 * np.quantile(others or [worst], 0.9))
-    return max(worst - tail, 0.0)
+    median, high = np.median(errors), np.quantile(others or [worst], 0.9)
+    beyond = max(worst - min(NOISE_TAIL * median, 2 * high), 0.0)
+    if len(errors) < FEWEST_FOR_A_TAIL or not median:
+        return beyond
+    # Noise that is much the same in every sample has a short tail, and adds to a fault only as squares do.
+    tail = median * (high / median) ** TAIL_POWER
+    return max(beyond, np.sqrt(max(worst**2 - tail**2, 0)))

@@ -10,10 +10,10 @@ from paritygate.pipeline.gate.decisions.base import Decision
 from paritygate.pipeline.gate.noise import noise_at
 from paritygate.pipeline.gate.pair import Pair
 from paritygate.pipeline.gate.profile import SPREAD_FLOOR
-from paritygate.pipeline.gate.statistics import CLEARLY_SOUND, SMALLEST_GROUP, recurring
+from paritygate.pipeline.gate.statistics import CLEARLY_CORRECT, SMALLEST_GROUP, recurring
 from paritygate.pipeline.gate.subject import Subject
 
-# In multiples of the noise of like values. In sound builds some places have four times the noise of the rest, but
+# In multiples of the noise of like values. In correct builds some places have four times the noise of the rest, but
 # none errs in one direction by as much.
 ONE_WAY, ANY_WAY = 2.5, 6.0
 # Like inputs, such as blank pages or a letterbox's padding, get the same noise every time. Its largest values then
@@ -28,7 +28,7 @@ class SystematicError(Check):
     """The typical error, beyond noise, of the worst element that is off in most samples. 0 if there is none.
 
     An element is off if it passes the noise by more than the limit. A large error counts among the samples in which
-    the element is not clearly sound, so that adding sound samples does not hide it.
+    the element is not clearly correct, so that adding correct samples does not hide it.
     """
 
     name = "max_systematic_error"
@@ -36,9 +36,9 @@ class SystematicError(Check):
 
     def __init__(self, subject: Subject, decision: Decision | None) -> None:
         super().__init__(subject, decision)
-        size = self.profile.mean.size  # untouched zeros take no memory, and a sound build touches few
+        size = self.profile.mean.size  # untouched zeros take no memory, and a correct build touches few
         self._counts = np.zeros((len(_WAYS), size), np.int32)
-        self._stirred, self._unseen = np.zeros(size, np.int32), np.zeros(size, np.int32)
+        self._beyond_noise, self._unseen = np.zeros(size, np.int32), np.zeros(size, np.int32)
         self._excess = np.zeros((2, size))  # summed over the samples that are off one way, and any way
         self._noise = np.zeros((2, size))  # the same; zeros after a ReLU have none, and take their sample's
         self._watched = np.random.default_rng(0).choice(size, min(size, _WATCHED_PLACES), replace=False)
@@ -62,11 +62,11 @@ class SystematicError(Check):
         self._samples += 1
         if pair.compared is not None:
             self._unseen += ~pair.compared.ravel()
-        at = np.flatnonzero(np.abs(pair.error).ravel() > CLEARLY_SOUND * self.limit * self._units)
+        at = np.flatnonzero(np.abs(pair.error).ravel() > CLEARLY_CORRECT * self.limit * self._units)
         if not len(at):
             return
         error, noise = pair.error.ravel()[at] / self._units[at], noise_at(pair, at) / self._units[at]
-        self._stirred[at] += np.abs(error) > ONE_WAY * noise
+        self._beyond_noise[at] += np.abs(error) > ONE_WAY * noise
         excess = np.abs(error) - np.array([[ONE_WAY], [ANY_WAY]]) * noise
         off = excess > self.limit
         outward = error * pair.deviation.ravel()[at]
@@ -77,12 +77,12 @@ class SystematicError(Check):
 
     def result(self) -> Figure:
         worst = Figure(0.0)
-        if not self._stirred.any():
+        if not self._beyond_noise.any():
             return worst
         seen = self._samples - self._unseen
         for way, counts in zip(_WAYS, self._counts, strict=True):
             any_way = way == _WAYS[-1]
-            found = recurring(counts, self._stirred, SMALLEST_GROUP) if any_way else recurring(counts, seen)
+            found = recurring(counts, self._beyond_noise, SMALLEST_GROUP) if any_way else recurring(counts, seen)
             if len(at := np.flatnonzero(found)):
                 further = WHERE_NOISE_REPEATS * self._repetition(found) * self._noise[int(any_way), at]
                 times = counts[at] if any_way else self._counts[:2, at].sum(0)

@@ -1,9 +1,12 @@
 """What the kinds of decision share."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from dataclasses import dataclass
 
 from paritygate.pipeline._support.arrays import Array
+from paritygate.pipeline.gate.allowances import forgive
+from paritygate.pipeline.gate.allowances.base import ChangedDecisions
 from paritygate.pipeline.gate.pair import Pair
 from paritygate.pipeline.gate.subject import Subject
 
@@ -13,12 +16,14 @@ class Choices:
     """One sample's decisions, as flat arrays of one length."""
 
     changed: Array
-    tied: Array  # the reference was so near a tie that a change does not count
+    lost: Array  # changed, and not forgiven
     moved: Array  # how far the score behind the decision moved, in the units of `Decision.tie`
+    forgiven: Counter[str]
 
     @classmethod
-    def among(cls, counted: Array, changed: Array, tied: Array, moved: Array) -> "Choices":
-        return cls(changed[counted], tied[counted], moved[counted])
+    def of(cls, changed: Array, near_tie: Array, moved: Array) -> "Choices":
+        changes = forgive(ChangedDecisions(changed, near_tie))
+        return cls(changed, changes.left, moved, changes.counts)
 
 
 class Decision(ABC):
@@ -46,7 +51,7 @@ class Decision(ABC):
         return self.margin
 
     def changed_values(self, pair: Pair) -> Array:
-        return pair.expected != pair.got
+        return pair.changed
 
     def class_at(self, axis: int, index: int) -> str | None:
         """The name of the class whose scores lie at that index of that axis, if it has one."""
@@ -58,7 +63,7 @@ class Decision(ABC):
 
     def answers(self, pair: Pair) -> tuple[str, str]:
         """What the reference and the candidate say, for a person to read."""
-        expected, got = (self.answer(side) if side.size else "nothing" for side in pair.unrepeated())
+        expected, got = (self.answer(side) if side.size else "nothing" for side in pair.originals)
         return expected, got
 
     def answer(self, sample: Array) -> str:
@@ -66,4 +71,6 @@ class Decision(ABC):
 
 
 def describe_values(sample: Array) -> str:
+    if not sample.size:
+        return "nothing"
     return f"{sample.min():.4g} to {sample.max():.4g}, mean {sample.mean(dtype=float):.4g}"

@@ -6,11 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from paritygate.pipeline._support.arrays import Array, rms
+from paritygate.pipeline.gate.axes import class_axis, mask_axis
 from paritygate.pipeline.gate.decisions.base import Choices, Decision
-from paritygate.pipeline.gate.misfit import chosen_axis
 from paritygate.pipeline.gate.pair import LARGEST, Pair
-from paritygate.pipeline.gate.wording import class_name
-from paritygate.schemas.params import Output
+from paritygate.pipeline.gate.texts import class_name
 
 SMALLEST_PROBABILITY = 1e-6
 
@@ -64,6 +63,10 @@ class Classes(Decision):
         np.put_along_axis(others, best[..., None], -np.inf, -1)
         rival = np.where(best != picked, picked, others.argmax(-1))
         lead, new_lead = (_at(scores, best) - _at(scores, rival) for scores in (expected, got))
+        if pair.compared is not None:  # a score that is left out changes no decision
+            compared = np.atleast_2d(np.moveaxis(pair.compared, self.axis, -1))
+            counts = _at(compared, best) * _at(compared, rival) > 0
+            picked, new_lead = np.where(counts, picked, best), np.where(counts, new_lead, lead)
         return best, picked, lead <= self.tie, np.abs(lead - new_lead)
 
     def compare(self, pair: Pair) -> Choices:
@@ -71,7 +74,8 @@ class Classes(Decision):
         votes = self._lead_and_votes[1]
         # Background pixels would outvote every decision that matters.
         background = votes.argmax() if self.has_background and votes.max() > votes.sum() / 2 else -1
-        return Choices.among((best != background) | (picked != background), best != picked, tied, moved)
+        counted = (best != background) | (picked != background)
+        return Choices.of((best != picked)[counted], tied[counted], moved[counted])
 
     def answer(self, sample: Array) -> str:
         scores = np.moveaxis(sample, self.axis, -1).reshape(-1, sample.shape[self.axis])
@@ -92,15 +96,6 @@ class Mask(Classes):
     @property
     def is_yes_or_no(self) -> bool:
         return self.settings.threshold is not None or super().is_yes_or_no
-
-
-def class_axis(name: str, settings: Output, shape: tuple[int, ...]) -> int:
-    """The stated axis, or else the last that offers a choice, as in [1, 1000, 1, 1]."""
-    return chosen_axis(name, shape, settings.axis, max((at for at, one in enumerate(shape) if one > 1), default=-1))
-
-
-def mask_axis(name: str, settings: Output, shape: tuple[int, ...]) -> int:
-    return chosen_axis(name, shape, settings.axis, 1 if len(shape) > 3 else 0)
 
 
 def describe_classes(numbers: Array, names: Sequence[str]) -> str:

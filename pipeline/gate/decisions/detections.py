@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from paritygate.pipeline._support.arrays import Array, Arrays
+from paritygate.pipeline._support.arrays import Arrays
+from paritygate.pipeline.gate.boxes import iou
 from paritygate.pipeline.gate.decisions.base import Choices, Decision
 from paritygate.pipeline.gate.pair import Pair
 from paritygate.pipeline.gate.subject import Subject
@@ -19,12 +20,17 @@ class Detections(Decision):
         self._layout = subject.detections
 
     def compare(self, pair: Pair) -> Choices:
-        layout = self._layout
-        scores, got_scores = map(layout.confidences, pair.siblings)
+        layout, sides = self._layout, (pair.sample.expected, pair.sample.got)
+        scores, got_scores = map(layout.confidences, sides)
         should, does = scores > layout.threshold, got_scores > layout.threshold
-        displaced = should & does & (_overlap(*map(layout.corners, pair.siblings)) < MIN_OVERLAP)[:, None]
+        displaced = (
+            should & does & (iou(layout.corners(sides[0]), layout.corners(sides[1]), 1.0) < MIN_OVERLAP)[:, None]
+        )
+        counted = should | does
+        if (compared := pair.sample.compared.get(layout.scores.output)) is not None:
+            counted &= layout.scores.table(compared).any(1, keepdims=True)
         tied = (np.abs(scores - layout.threshold) <= self.tie) & ~displaced
-        return Choices.among(should | does, (should != does) | displaced, tied, np.abs(got_scores - scores))
+        return Choices.of(((should != does) | displaced)[counted], tied[counted], np.abs(got_scores - scores)[counted])
 
     def class_at(self, axis: int, index: int) -> str | None:
         scores, names = self._layout.scores, self.subject.names
@@ -35,15 +41,10 @@ class Detections(Decision):
         return f"has no detection above its `threshold` of {self._layout.threshold:g} on any sample"
 
     def answers(self, pair: Pair) -> tuple[str, str]:
-        return self._describe(pair.siblings[0]), self._describe(pair.siblings[1])
+        return self._describe(pair.sample.originals[0]), self._describe(pair.sample.originals[1])
 
     def _describe(self, outputs: Arrays) -> str:
+        if not outputs[self._layout.scores.output].size:
+            return "0 detections"
         scores = self._layout.confidences(outputs)
         return f"{np.sum(scores > self._layout.threshold)} detections, best score {scores.max():.3g}"
-
-
-def _overlap(first: tuple[Array, Array], second: tuple[Array, Array]) -> Array:
-    (first_low, first_high), (second_low, second_high) = first, second
-    shared = np.maximum(np.minimum(first_high, second_high) - np.maximum(first_low, second_low), 0).prod(1)
-    union = (first_high - first_low).prod(1) + (second_high - second_low).prod(1) - shared
-    return np.divide(shared, union, out=np.ones_like(shared), where=union > 0)

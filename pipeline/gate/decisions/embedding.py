@@ -30,7 +30,7 @@ class Embedding(Decision):
     def compare(self, pair: Pair) -> Choices:
         outcome = self._outcomes.get(pair.index)
         changed, tied = np.array([outcome] if outcome else [], bool).reshape(-1, 2).T
-        return Choices(changed, tied, np.zeros(len(changed)))
+        return Choices.of(changed, tied, np.zeros(len(changed)))
 
     def nothing_to_decide(self) -> str:
         return "has fewer than three samples to find a nearest neighbour among"

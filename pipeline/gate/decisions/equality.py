@@ -1,9 +1,4 @@
-"""Class numbers, token ids and booleans, which are decisions already.
-
-They do not show which of them were near a tie, so a sample may change in a share `tie_margin` of them. In a build the
-scores behind them may be known, and then only those near a tie may change. Changes that follow a pattern are left to
-`max_systematic_error`, which forgives none.
-"""
+"""Class numbers, token ids and booleans, which are decisions already."""
 
 from collections import Counter
 from functools import cached_property
@@ -11,13 +6,15 @@ from functools import cached_property
 import numpy as np
 
 from paritygate.pipeline._support.arrays import Array
+from paritygate.pipeline.gate.allowances import forgive
+from paritygate.pipeline.gate.allowances.base import ChangedIds
 from paritygate.pipeline.gate.decisions.base import Choices, Decision
 from paritygate.pipeline.gate.decisions.classes import describe_classes
-from paritygate.pipeline.gate.decisions.lines import MAX_SHOWN, as_lines, changed_lines, describe_line
+from paritygate.pipeline.gate.decisions.lines import MAX_SHOWN, describe_line
 from paritygate.pipeline.gate.pair import Pair
+from paritygate.pipeline.gate.texts import as_lines, changed_lines
 
 SHORTEST_RANKING = 5
-RANK_TIE = 2
 
 
 class Equality(Decision):
@@ -38,37 +35,25 @@ class Equality(Decision):
         return background, (votes.total() - votes[background]) / len(self.subject.pairs), ranked
 
     def changed_values(self, pair: Pair) -> Array:
-        changed = as_lines(pair.expected != pair.got)
-        if self.settings.blank is not None:
-            changed &= changed_lines(as_lines(pair.expected), as_lines(pair.got), self.settings.blank)[:, None]
-        return changed.reshape(pair.expected.shape)
+        """With a blank, only those in lines whose decoded text has changed."""
+        if self.settings.blank is None or self.subject.name in pair.sample.changed_ids:
+            return pair.changed
+        misread = changed_lines(as_lines(pair.expected), as_lines(pair.got), self.settings.blank)
+        return (as_lines(pair.changed) & misread[:, None]).reshape(pair.expected.shape)
 
     def compare(self, pair: Pair) -> Choices:
         background, usual_count, ranked = self._survey
-        changed, counted = self.changed_values(pair), (pair.expected != background) | (pair.got != background)
+        changed, counted = self.changed_values(pair), (pair.expected != background) | pair.changed
         if pair.compared is not None:
             counted &= pair.compared
-        tied = _rank_ties(pair.expected, pair.got) if ranked else np.zeros_like(changed)
-        # However small its foreground, a large sample may have a tie or two.
-        allowed = max(self.margin * max(int(counted.sum()), usual_count), min(self.margin * changed.size, 2))
-        tied |= np.count_nonzero(changed & ~tied) <= allowed
-        if pair.leads is not None:
-            tied &= pair.leads <= self.margin
-        return Choices.among(counted, changed, tied, np.zeros(changed.shape, np.float32))
+        may_tie = np.array(True) if pair.leads is None else pair.leads <= self.margin
+        foreground = max(int(counted.sum()), usual_count)
+        changes = forgive(ChangedIds(changed, pair.expected, pair.got, may_tie, ranked, foreground, self.margin))
+        lost = changes.left[counted]
+        return Choices(changed[counted], lost, np.zeros(len(lost), np.float32), changes.counts)
 
     def answer(self, sample: Array) -> str:
         names = self.subject.names
         if self.settings.kind == "sequence" or (sample.size <= MAX_SHOWN and not names):
             return describe_line(sample.ravel(), self.settings.blank, names)
         return describe_classes(sample, names)
-
-
-def _rank_ties(expected: Array, got: Array) -> Array:
-    """In a list of the k best, ties move entries by a place or two, and exchange the last ones for newcomers."""
-    tied = []
-    for ranks, new in zip(as_lines(expected), as_lines(got), strict=True):
-        places = {entry: place for place, entry in enumerate(ranks.tolist())}
-        moves = np.array([places.get(entry, len(ranks)) for entry in new.tolist()]) - np.arange(len(new))
-        is_whole = np.isin(ranks[:-RANK_TIE], new).all() and len(np.unique(new)) == len(new)
-        tied.append((np.abs(moves) <= RANK_TIE) & is_whole)
-    return np.reshape(tied, expected.shape)

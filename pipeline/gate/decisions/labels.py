@@ -28,7 +28,7 @@ class Labels(Decision):
         should, does = pair.expected > self.threshold, pair.got > self.threshold
         counted = should | does if pair.compared is None else (should | does) & pair.compared
         tied = np.abs(pair.expected[counted] - self.threshold) <= self.tie
-        return Choices((should != does)[counted], tied, np.abs(pair.error[counted]))
+        return Choices.of((should != does)[counted], tied, np.abs(pair.error[counted]))
 
     def nothing_to_decide(self) -> str:
         return f"has no score above its `threshold` of {self.threshold:g} on any sample"

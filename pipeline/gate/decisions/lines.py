@@ -1,16 +1,15 @@
 """A sequence, decoded and compared whole: one wrong character makes a wrong line."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from paritygate.pipeline._support.arrays import Array
+from paritygate.pipeline.gate.axes import misfit
 from paritygate.pipeline.gate.decisions.base import Choices
 from paritygate.pipeline.gate.decisions.classes import Classes
-from paritygate.pipeline.gate.misfit import misfit
 from paritygate.pipeline.gate.pair import Pair
-from paritygate.pipeline.gate.wording import spelled
+from paritygate.pipeline.gate.texts import as_lines, changed_lines, decoded, spelled
 
 MAX_SHOWN = 24
 
@@ -21,34 +20,17 @@ class Lines(Classes):
     def compare(self, pair: Pair) -> Choices:
         if (self.settings.blank or 0) >= self.profile.mean.shape[self.axis]:
             raise misfit(self.subject.name, self.profile.mean.shape, f"has no class {self.settings.blank} for `blank`")
-        if pair.own_timing is not None:  # a changed line keeps all its noise, so the others must too
-            pair = replace(pair, got=pair.own_timing)
         best, picked, tied, moved = map(as_lines, self.picks(pair))
         changed = changed_lines(best, picked, self.settings.blank)
         # With every tie decided as the reference did, the line may come out right.
         lost = changed & changed_lines(best, np.where(tied, best, picked), self.settings.blank)
         flips = np.where(lost[:, None], (best != picked) & ~tied, True)
-        return Choices(changed, ~lost, np.where(flips, moved, 0).max(1))
+        return Choices.of(changed, ~lost, np.where(flips, moved, 0).max(1))
 
     def answer(self, sample: Array) -> str:
         return describe_line(
             as_lines(np.atleast_1d(sample.argmax(self.axis)))[0], self.settings.blank, self.subject.names
         )
-
-
-def as_lines(steps: Array) -> Array:
-    """Lines × steps. The steps run along the last axis that is longer than one."""
-    return steps.reshape(-1, next((length for length in reversed(steps.shape) if length > 1), 1))
-
-
-def decoded(line: Array, blank: int | None) -> Array:
-    """With a blank, as CTC reads it: repeats are merged, and then blanks dropped."""
-    return line if blank is None else line[np.append(True, line[1:] != line[:-1]) & (line != blank)]
-
-
-def changed_lines(expected: Array, got: Array, blank: int | None) -> Array:
-    pairs = zip(expected, got, strict=True)
-    return np.array([not np.array_equal(decoded(one, blank), decoded(other, blank)) for one, other in pairs])
 
 
 def describe_line(line: Array, blank: int | None, alphabet: Sequence[str]) -> str:

@@ -18,7 +18,7 @@ class Text(Decision):
 
         expected, got = (as_text(side).split("\n") for side in (pair.expected, pair.got))
         changed = np.arange(max(len(expected), len(got))) < distance(expected, got)
-        return Choices(changed, np.zeros_like(changed), np.zeros(len(changed)))
+        return Choices.of(changed, np.zeros_like(changed), np.zeros(len(changed)))
 
     def answer(self, sample: Array) -> str:
         text = as_text(sample).replace("\n", " / ")

@@ -28,7 +28,7 @@ class Unit:
     label: str
     row: int = 0
     rows: int = 1
-    size: tuple[int, int] | None = None  # the width and height of the input, if it is a picture
+    size: tuple[int, int] | None = None  # the width and height of the input, if it is an image
     frame: tuple[float, float, float, float] = (0, 0, 1, 1)  # the photo's left, top, width and height, in shares of it
 
     def part(self, array: Array) -> Array:

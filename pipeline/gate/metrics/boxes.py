@@ -1,11 +1,12 @@
 """The detections that an application makes of a detector's outputs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from paritygate.pipeline._support.arrays import Array, Arrays, evenly
+from paritygate.pipeline.gate.boxes import Boxes, iou
 from paritygate.pipeline.gate.reference import Reference
 from paritygate.pipeline.gate.rows.layout import Columns
 
@@ -15,19 +16,6 @@ _CANDIDATES = 3000
 _DUPLICATES = 0.4  # of the confident rows; a model that suppresses them itself has far fewer
 _SHARES_BELOW = 2  # boxes that never reach this are shares of the input, and not pixels
 _SAMPLES_READ = 8
-
-
-@dataclass(frozen=True)
-class Boxes:
-    """Detections, best first, or labelled boxes."""
-
-    corners: Array  # left, top, right, bottom, as shares of the photo
-    classes: Array
-    scores: Array
-    crowd: Array | None = None
-
-    def only(self, kept: Array | slice) -> "Boxes":
-        return Boxes(self.corners[kept], self.classes[kept], self.scores[kept])
 
 
 class BoxReader:
@@ -53,7 +41,7 @@ class BoxReader:
         """`size` is the input's width and height, and `frame` the photo's place in it."""
         found = self._candidates(outputs)
         found = found.only(_unsuppressed(found) if self._suppresses else _best_of_each_class(found))
-        if size:  # with no picture there is no edge to cut a box off at
+        if size:  # with no image there is no edge to cut a box off at
             shares = found.corners / (1 if self._in_shares else np.tile(size, 2))
             found = Boxes(
                 ((shares - np.tile(frame[:2], 2)) / np.tile(frame[2:], 2)).clip(0, 1), found.classes, found.scores
@@ -61,7 +49,7 @@ class BoxReader:
         return found.only(np.flatnonzero((found.corners[:, 2:] > found.corners[:, :2]).all(1)))
 
     def _candidates(self, outputs: Arrays) -> Boxes:
-        scores, corners = self.layout.confidences(outputs), np.hstack(self.layout.corners(outputs))
+        scores, corners = self.layout.confidences(outputs), self.layout.corners(outputs)
         if self._has_objectness:
             scores = scores[:, :1] * scores[:, 1:]
         elif self.layout.background is not None and len(scores):  # under a softmax a row is one detection
@@ -106,13 +94,11 @@ def _best_of_each_class(found: Boxes) -> Array:
 
 def _unsuppressed(found: Boxes) -> Array:
     """The places that greedy non-maximum suppression within each class keeps."""
-    low, high = found.corners[:, :2], found.corners[:, 2:]
-    areas, kept = (high - low).prod(1), list[int]()
+    kept = list[int]()
     for number in np.unique(found.classes):
         left, most = np.flatnonzero(found.classes == number), len(kept) + MAX_DETECTIONS
         while len(left) and len(kept) < most:
             best, left = left[0], left[1:]
             kept.append(best)
-            shared = np.maximum(np.minimum(high[best], high[left]) - np.maximum(low[best], low[left]), 0).prod(1)
-            left = left[~(shared > NMS_OVERLAP * (areas[best] + areas[left] - shared))]
+            left = left[~(iou(found.corners[best], found.corners[left]) > NMS_OVERLAP)]
     return np.sort(np.array(kept, int))

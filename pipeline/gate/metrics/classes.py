@@ -10,11 +10,12 @@ import numpy as np
 
 from paritygate.pipeline._support.arrays import Array, Arrays
 from paritygate.pipeline._support.errors import UserError, some
-from paritygate.pipeline.gate.decisions.classes import class_axis, describe_classes
+from paritygate.pipeline.gate.axes import class_axis
+from paritygate.pipeline.gate.decisions.classes import describe_classes
 from paritygate.pipeline.gate.decisions.labels import threshold_of
 from paritygate.pipeline.gate.metrics.base import Scores, Task, Unit, share, summed
 from paritygate.pipeline.gate.metrics.naming import ClassNumbers
-from paritygate.pipeline.gate.wording import class_name
+from paritygate.pipeline.gate.texts import class_name
 from paritygate.schemas.records import Label
 from paritygate.schemas.verdict import Answer
 

@@ -11,10 +11,11 @@ import numpy as np
 
 from paritygate.pipeline._support.arrays import Array, Arrays, evenly
 from paritygate.pipeline._support.errors import UserError
+from paritygate.pipeline.gate.boxes import Boxes
 from paritygate.pipeline.gate.metrics.base import Scores, Task, Unit
-from paritygate.pipeline.gate.metrics.boxes import MAX_DETECTIONS, Boxes, BoxReader
+from paritygate.pipeline.gate.metrics.boxes import MAX_DETECTIONS, BoxReader
 from paritygate.pipeline.gate.metrics.naming import ClassNumbers
-from paritygate.pipeline.gate.wording import class_name
+from paritygate.pipeline.gate.texts import class_name
 from paritygate.schemas.records import Label
 from paritygate.schemas.verdict import Answer, Box
 

@@ -12,11 +12,11 @@ import numpy as np
 
 from paritygate.pipeline._support.arrays import Array, Arrays, evenly
 from paritygate.pipeline._support.errors import UserError
-from paritygate.pipeline.gate.decisions.classes import mask_axis
+from paritygate.pipeline.gate.axes import mask_axis
 from paritygate.pipeline.gate.decisions.labels import threshold_of
 from paritygate.pipeline.gate.metrics.base import Marks, Scores, Task, Unit, share, summed
 from paritygate.pipeline.gate.metrics.naming import ClassNumbers
-from paritygate.pipeline.gate.wording import class_name
+from paritygate.pipeline.gate.texts import class_name
 from paritygate.schemas.records import Label
 from paritygate.schemas.verdict import Answer
 

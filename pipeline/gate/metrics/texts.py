@@ -9,12 +9,10 @@ import numpy as np
 
 from paritygate.pipeline._support.arrays import Arrays
 from paritygate.pipeline._support.errors import UserError
-from paritygate.pipeline.gate.decisions.classes import class_axis
-from paritygate.pipeline.gate.decisions.lines import as_lines, decoded
+from paritygate.pipeline.gate.axes import class_axis
 from paritygate.pipeline.gate.metrics.base import Scores, Task, Unit, share, summed
 from paritygate.pipeline.gate.metrics.naming import whole_number
-from paritygate.pipeline.gate.texts import as_text, is_text
-from paritygate.pipeline.gate.wording import spelled
+from paritygate.pipeline.gate.texts import as_lines, as_text, decoded, is_text, spelled
 from paritygate.schemas.records import Label
 from paritygate.schemas.verdict import Answer
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from paritygate.pipeline._support.arrays import Array, Arrays, evenly
-from paritygate.pipeline.gate.misfit import chosen_axis, misfit
+from paritygate.pipeline.gate.axes import chosen_axis, misfit
+from paritygate.pipeline.gate.boxes import as_corners
 from paritygate.pipeline.gate.profile import Profile
 from paritygate.schemas.params import Output
 
@@ -51,12 +52,8 @@ class DetectionLayout:
             scores /= scores.sum(1, keepdims=True)
         return scores if self.background is None else np.delete(scores, self.background, 1)
 
-    def corners(self, outputs: Arrays) -> tuple[Array, Array]:
-        """Each box's least and greatest corner."""
-        one, other = np.split(self.boxes.of(outputs), 2, axis=1)
-        if not self.xyxy:
-            one, other = one - other / 2, one + other / 2
-        return np.minimum(one, other), np.maximum(one, other)
+    def corners(self, outputs: Arrays) -> Array:
+        return as_corners(self.boxes.of(outputs), self.xyxy)
 
     def are_offsets(self, profile: Profile) -> bool:
         """Whether the boxes of this profile are offsets from priors, which a negative width or height gives away."""

@@ -6,32 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from paritygate.pipeline._support.arrays import Array
+from paritygate.pipeline.gate.boxes import Boxes, as_corners
 from paritygate.schemas.params import Output
 
 _FEWEST_STEPS = 8  # from one row to the next, for a column that only falls to be no coincidence
-
-
-@dataclass(frozen=True)
-class Found:
-    """One sample's list, with an entry for each row."""
-
-    corners: Array
-    scores: Array
-    classes: Array
-
-    def __len__(self) -> int:
-        return len(self.scores)
-
-    def overlaps(self, other: "Found") -> Array:
-        """The IoU of each of these rows with each of the other's."""
-        mine, theirs = self.corners[:, None], other.corners[None]
-        sides = np.minimum(mine[..., 2:], theirs[..., 2:]) - np.maximum(mine[..., :2], theirs[..., :2])
-        shared = np.maximum(sides, 0).prod(-1)
-        union = sum((one[..., 2:] - one[..., :2]).prod(-1) for one in (mine, theirs)) - shared
-        return np.divide(shared, union, out=np.zeros_like(shared), where=union > 0)
-
-    def same_class(self, other: "Found") -> Array:
-        return self.classes[:, None] == other.classes
 
 
 @dataclass(frozen=True)
@@ -45,14 +23,11 @@ class ListColumns:
     is_sorted: bool  # by its score
     is_evident: bool  # the values alone show that these rows are boxes, and not frames or tokens
 
-    def read(self, rows: Array) -> Found:
-        one, other = np.split(rows[:, self.boxes], 2, axis=1)
-        if not self.xyxy:
-            one, other = one - other / 2, one + other / 2
-        return Found(
-            np.concatenate([np.minimum(one, other), np.maximum(one, other)], 1),
-            rows[:, self.scores].max(1) if self.scores else np.zeros(len(rows)),
-            np.zeros(len(rows)) if self.classes is None else np.round(rows[:, self.classes]),
+    def read(self, rows: Array) -> Boxes:
+        return Boxes(
+            corners=as_corners(rows[:, self.boxes], self.xyxy),
+            classes=np.zeros(len(rows)) if self.classes is None else np.round(rows[:, self.classes]),
+            scores=rows[:, self.scores].max(1) if self.scores else np.zeros(len(rows)),
         )
 
 

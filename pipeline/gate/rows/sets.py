@@ -13,6 +13,7 @@ from paritygate.schemas.params import Output
 FEWEST_ROWS = 3
 MAX_VALUES_IN_A_RANKED_ROW = 256
 ANCHORED_ABOVE = 0.9  # of a box value's variance, explained by its row: the rows are a grid of anchors
+PADDING = (0, -1)  # the score of the rows that fill up a table which a threshold has cut
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ class RowSet:
     ranking: Ranking | None
     detections: DetectionLayout | None
     ids: dict[str, list[int]]  # by output, the columns that hold class numbers or indices
-    are_picked: bool = False  # by a top-k inside the network
+    are_picked: bool | None = None  # by a top-k inside the network; None if that is not known
 
     def scores(self, outputs: Arrays) -> Array:
         """Batch × rows: what decides whether a row makes the cut."""
@@ -75,9 +76,18 @@ class RowSet:
         """Batch × rows: whether a row is a detection above the threshold. Plain false for other rows."""
         return self._best_scores(outputs) > self.detections.threshold if self.detections else np.zeros((), bool)
 
+    def unpadded(self, outputs: Arrays) -> Arrays:
+        """The members' rows without those of padding, for a batch of one."""
+        kept = ~np.isin(self.scores(outputs)[0], PADDING)
+        return {one.output: one.table(outputs[one.output])[0, kept] for one in self.members}
+
     def _best_scores(self, outputs: Arrays) -> Array:
         assert self.detections
         return self.detections.confidences(outputs).max(1).reshape(self.members[0].batch, -1)
+
+
+def is_padding(scores: Array) -> Array:
+    return np.isin(scores, PADDING) & (scores.max() > 0)
 
 
 def find_sets(
@@ -170,7 +180,7 @@ def _ranking(member: Member, profiles: Mapping[str, Profile], samples: Sequence[
         table = member.table(sample[member.output])
         falls &= (table[:, 1:] <= table[:, :-1]).all((0, 1))
         rises &= (table[:, 1:] >= table[:, :-1]).all((0, 1))
-    # Many sorted columns are a slope in a picture, and not a ranking.
+    # Many sorted columns are a slope in an image, and not a ranking.
     columns = np.flatnonzero(falls != rises)
     return Ranking(member, int(columns[0]), 1 if falls[columns[0]] else -1) if 0 < len(columns) <= 2 else None
 

@@ -1,5 +1,6 @@
-"""Pairing a candidate's rows with the reference's."""
+"""Pairing a candidate's rows with the reference's, in tables of a fixed length."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,9 +9,11 @@ from itertools import pairwise
 import numpy as np
 
 from paritygate.pipeline._support.arrays import Array, Arrays, evenly, rms
+from paritygate.pipeline.gate.allowances import forgive
+from paritygate.pipeline.gate.allowances.base import MovedRows, ReplacedRows
+from paritygate.pipeline.gate.pair import Aligned
 from paritygate.pipeline.gate.profile import SPREAD_FLOOR, Profile
-from paritygate.pipeline.gate.rows.cut_off import cut_off_ties
-from paritygate.pipeline.gate.rows.sets import RowSet
+from paritygate.pipeline.gate.rows.sets import RowSet, is_padding
 
 MAX_COLUMNS = 64  # of one output; more tell rows apart no better
 MAX_ROWS = 3000  # the solver's time is cubic; with more rows out of place they are compared where they stand
@@ -26,7 +29,8 @@ class Match:
     different: Array  # the two rows are not the same thing
     scores: Array
     got_scores: Array
-    tied: Array  # one row only just made the reference's cut, and the other the candidate's
+    tied: Array  # they are different, and that is forgiven
+    forgiven: Counter[str]
 
 
 class Matcher:
@@ -38,14 +42,17 @@ class Matcher:
         self._rows, self._profiles, self._samples = rows, profiles, samples
         self._apart, self._margin = limits["max_error"], limits["tie_margin"]
 
-    def match(self, reference: Sequence[Arrays], candidate: Sequence[Arrays]) -> list[Match]:
-        matches = [self._match(expected, got) for expected, got in zip(reference, candidate, strict=True)]
+    def match(self, samples: Sequence[Aligned]) -> list[Match]:
+        matches = [self._match(sample.expected, sample.got) for sample in samples]
         if self._margin and any(match.different.any() for match in matches):
             parts = zip(*((match.scores, match.got_scores, match.different) for match in matches), strict=True)
             scores, got_scores, different = map(np.concatenate, parts)
-            ties = cut_off_ties(scores, got_scores, different, self._rows, self._margin)
-            for match, own in zip(matches, np.split(ties, len(matches)), strict=True):
-                match.tied = own
+            noise = _noise_near_the_cut_off(scores, got_scores, ~different & ~is_padding(scores))
+            replaced = forgive(ReplacedRows(different, scores, got_scores, noise, self._rows, self._margin))
+            for rule, tied in replaced.by_rule.items():
+                for match, own in zip(matches, np.split(tied, len(matches)), strict=True):
+                    match.tied |= own
+                    match.forgiven[rule] = int(own.sum())
         return matches
 
     @cached_property
@@ -75,15 +82,17 @@ class Matcher:
     def _match(self, expected: Arrays, got: Arrays) -> Match:
         scores, got_scores = (np.nan_to_num(self._rows.scores(outputs)) for outputs in (expected, got))
         order, distances, other_class = self._pairs(expected, got)
-        # Rows that are not detections may move only as far as their scores allow, which leaves them sorted.
         drift = rms(np.take_along_axis(got_scores, order, 1) - scores)
-        unsorted = not self._rows.detections and rms(got_scores - scores) > 2 * drift
-        # Among many rows each finds one that is much like it, even in another photo. That earns no credit.
+        moved = order != np.arange(order.shape[1])
+        reordered = forgive(MovedRows(moved, not self._rows.detections, rms(got_scores - scores), 2 * drift))
+        # Among many rows each finds one that is much like it, even in another image. That earns no credit.
         closeness = _closeness(distances, other_class)
-        if unsorted or (closeness > self._apart / 100 and closeness > BY_CHANCE * self._chance):
+        in_place = reordered.left.any() or (closeness > self._apart / 100 and closeness > BY_CHANCE * self._chance)
+        if in_place:
             order, distances, other_class = self._pairs(expected, got, in_place=True)
         different = (distances > self._apart) | other_class
-        return Match(order, different, scores, np.take_along_axis(got_scores, order, 1), np.zeros_like(different))
+        got_scores, forgiven = np.take_along_axis(got_scores, order, 1), Counter() if in_place else reordered.counts
+        return Match(order, different, scores, got_scores, np.zeros_like(different), forgiven)
 
     @cached_property
     def _chance(self) -> float:
@@ -118,5 +127,14 @@ class Matcher:
 
 
 def _closeness(distances: Array, other_class: Array) -> float:
-    """Of the better pairs, since a sound int8 build may replace most of the faint rows."""
+    """Of the better pairs, since a correct int8 build may replace most of the faint rows."""
     return float(np.quantile(distances + OTHER_CLASS**2 * other_class, 0.25))
+
+
+def _noise_near_the_cut_off(scores: Array, got: Array, same: Array) -> Array:
+    """For each table, the RMS change in the lowest third of its scores, or in that of all tables if that is larger."""
+    low = same & (scores <= np.quantile(scores, 1 / 3, axis=1, keepdims=True))
+    counted = low if low.any() else same
+    squares = np.where(counted, got - scores, 0) ** 2
+    own, pooled = squares.sum(1) / np.maximum(counted.sum(1), 1), squares.sum() / max(counted.sum(), 1)
+    return np.sqrt(np.maximum(own, pooled))[:, None]
