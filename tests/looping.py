@@ -92,6 +92,29 @@ class Tracked(Speller):
         self.tracker = Tracker()
 
 
+class Cancelling(nn.Module):
+    """Its last layer cancels a large common term, beside which int8 has no steps left for the signal."""
+
+    def __init__(self):
+        super().__init__()
+        self.wide = nn.Sequential(nn.Linear(16, 128), nn.Tanh(), nn.Linear(128, 128), nn.Tanh(), nn.Linear(128, 16))
+        self.last = nn.Linear(16, 8, bias=False)
+        self.last.weight.data -= self.last.weight.data.mean(1, keepdim=True)
+
+    def forward(self, memory):
+        return self.last(self.wide(memory * 4) + 40 * memory[:, :1])
+
+
+class Chained(Speller):
+    def __init__(self):
+        super().__init__()
+        self.head = Cancelling()
+
+
+def chain(values, encoder, head):
+    return head(encoder(values))
+
+
 class Tied(nn.Module):
     """Two classes whose scores differ by less than fp16 keeps of their weights."""
 

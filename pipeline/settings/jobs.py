@@ -84,7 +84,6 @@ def model_jobs(params: Params, name: str) -> ModelJobs:
         settings = model.parts[part] or Part()
         own.export.forward, own.export.submodule = settings.forward, None if settings.checkpoint else part
         planned.export.parts[part] = own.export
-        planned.gate_export.parts[part], planned.gate_simplify.parts[part] = own.gate_export, own.gate_simplify
         for key in targets:
             planned.convert[key].parts[part] = own.convert[part_name(key, part)]
             planned.gate_target[key].parts[part] = own.gate_target[part_name(key, part)]
@@ -99,8 +98,9 @@ def gate_job(params: Params, name: str, key: str, own: Limits | None = None) -> 
         stated.outputs = {output: one for output, one in stated.outputs.items() if output in model.outputs}
     limits = merged_limits(key, stated)
     kinds, labels = _kinds(model), _labels(name, model)
+    parts = {part: gate_job(part_params(params, name, part), part_name(name, part), key) for part in model.parts}
     return jobs.GateJob(
-        model=name, tools=_tools("onnxruntime"), kinds=kinds, labels=labels, limits=limits, stated=stated
+        model=name, tools=_tools("onnxruntime"), kinds=kinds, labels=labels, limits=limits, stated=stated, parts=parts
     )
 
 
@@ -194,7 +194,7 @@ def _gate_target(params: Params, name: str) -> jobs.TargetGateJob:
     float_key = "float_build" if backend.float_precision == "fp32" else backend.float_precision
     stated = gate_job(params, target.model, ARM_KEY).stated
     return jobs.TargetGateJob(
-        **dict(gate) | {"tools": _tools() | backend.tool_versions(params.tools)},
+        **dict(gate) | {"tools": _tools() | backend.tool_versions(params.tools), "parts": {}},
         target=name,
         float_limits=gate_job(params, target.model, float_key).limits,
         arm_limits=arm_limits(target.precision, gate.limits, stated) if _on_a_phone(target) else None,

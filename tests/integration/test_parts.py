@@ -1,5 +1,6 @@
 """Models in parts, through the real converters and runtimes."""
 
+import json
 import re
 import sys
 
@@ -15,8 +16,8 @@ from tests.project import targets
 DECIDING = {"outputs": {"logits": {"kind": "classes"}, "next": {}}}
 
 
-def in_parts(project, network, join, parts, chosen, **settings):
-    np.save(project / "values.npy", np.random.default_rng(0).normal(size=(8, 8)))
+def in_parts(project, network, join, parts, chosen, samples=8, **settings):
+    np.save(project / "values.npy", np.random.default_rng(0).normal(size=(samples, 8)))
     return project.create_looping(
         network, chosen, {"values": [1, 8]}, "values.npy", parts=parts, join=f"model.py:{join}", **settings
     )
@@ -48,6 +49,13 @@ def test_parts_are_gated_alone_and_joined_and_released_together(project):
     )
     assert "mnn.parts.decoder" in project.cli("diff", release, release, "--json").ok().out
 
+    def audited(name, file):
+        return json.loads(project.cli("audit", name, release / file, "--precision", "fp16", "--json").out)
+
+    fitted = audited("net", "mnn/decoder/model.mnn")
+    assert fitted["passed"] and list(fitted["parts"]) == ["decoder"] and fitted["runs"][0]["metrics"]
+    assert not audited("net.parts.encoder", "mnn/decoder/model.mnn")["passed"]
+
     before = project.released()
     with project.params() as params:
         params["targets"]["ncnn"]["parts"] = {"decoder": {"gate": {"max_error": 1e-9}}}
@@ -67,6 +75,18 @@ def test_a_failure_of_the_whole_names_the_part_and_a_fix_that_works(project):
     with project.params() as params:
         params["targets"]["ncnn"]["parts"] = {"tracker": {"precision": "fp32"}}
     assert project.export().target("ncnn").passed
+
+
+def test_tune_mends_the_part_that_fails(project):
+    in_parts(
+        project, "Chained", "chain", {"encoder": None, "head": None}, targets("ncnn", precision="int8"), samples=64
+    )
+    assert project.repro().code and "`paritygate tune ncnn`" in project.verdict("ncnn").causes[0].fix
+    project.cli("tune", "ncnn").ok()
+    with project.params() as params:
+        (name, tuned), *others = params["targets"]["ncnn"]["parts"].items()
+    assert (name, tuned["quantize"]["keep_float"], others) == ("head", ["/last/MatMul"], [])
+    project.repro().ok()
 
 
 def test_a_near_tie_in_decoding_is_no_fault_once_the_output_has_a_kind(project):
