@@ -97,12 +97,12 @@ class Cancelling(nn.Module):
 
     def __init__(self):
         super().__init__()
-        self.wide = nn.Sequential(nn.Linear(16, 128), nn.Tanh(), nn.Linear(128, 128), nn.Tanh(), nn.Linear(128, 16))
-        self.last = nn.Linear(16, 8, bias=False)
+        self.wide = nn.Sequential(nn.Linear(16, 128), nn.Tanh(), nn.Linear(128, 128), nn.Tanh())
+        self.last = nn.Linear(128, 16, bias=False)  # too large a share for the quantiser to leave in float unasked
         self.last.weight.data -= self.last.weight.data.mean(1, keepdim=True)
 
     def forward(self, memory):
-        return self.last(self.wide(memory * 4) + 40 * memory[:, :1])
+        return self.last(self.wide(memory * 4) + 100 * memory[:, :1])
 
 
 class Chained(Speller):

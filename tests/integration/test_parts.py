@@ -49,12 +49,11 @@ def test_parts_are_gated_alone_and_joined_and_released_together(project):
     )
     assert "mnn.parts.decoder" in project.cli("diff", release, release, "--json").ok().out
 
-    def audited(name, file):
-        return json.loads(project.cli("audit", name, release / file, "--precision", "fp16", "--json").out)
-
-    fitted = audited("net", "mnn/decoder/model.mnn")
-    assert fitted["passed"] and list(fitted["parts"]) == ["decoder"] and fitted["runs"][0]["metrics"]
-    assert not audited("net.parts.encoder", "mnn/decoder/model.mnn")["passed"]
+    audit = release / "mnn/decoder/model.mnn", "--precision", "fp16", "--json"
+    fitted = json.loads(project.cli("audit", "net", *audit).ok().out)
+    assert list(fitted["parts"]) == ["decoder"] and fitted["runs"][0]["metrics"][0]["name"] == "characters right"
+    refused = project.cli("audit", "net.parts.encoder", *audit)
+    assert refused.code == 2 and "inputs" in refused.err
 
     before = project.released()
     with project.params() as params:
