@@ -102,7 +102,7 @@ class Cancelling(nn.Module):
         self.last.weight.data -= self.last.weight.data.mean(1, keepdim=True)
 
     def forward(self, memory):
-        return self.last(self.wide(memory * 4) + 100 * memory[:, :1])
+        return self.last(self.wide(memory * 4) + 200 * memory[:, :1])
 
 
 class Chained(Speller):
