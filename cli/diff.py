@@ -22,7 +22,7 @@ def command(
     from paritygate.pipeline._support.validation import validated
     from paritygate.pipeline.release.difference import diff_releases
     from paritygate.pipeline.report.difference import describe_difference
-    from paritygate.schemas.difference import Allowances
+    from paritygate.schemas.difference import DiffLimits
 
     limits = {
         "max_metric_drop": max_metric_drop,
@@ -30,7 +30,7 @@ def command(
         "max_size_growth": max_size_growth,
     }
     allowed = validated(
-        "", Allowances, limits | {"max_latency_growth": max_latency_growth, "allow_breaking": allow_breaking}
+        "", DiffLimits, limits | {"max_latency_growth": max_latency_growth, "allow_breaking": allow_breaking}
     )
     result = diff_releases(old, new, allowed, device)
     print(as_json_text(result) if json else describe_difference(result, markdown))

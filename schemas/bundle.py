@@ -43,7 +43,7 @@ class Bundle(Schema):
     model: str = ""
     backend: str
     precision: str
-    runtime: Runtime | None = None  # None in a release from before it was stated
+    runtime: Runtime | None = None  # None in the first releases; the migrated manifest then has it
     files: list[str]
     inputs: list[Port]
     outputs: list[Port]
@@ -72,7 +72,7 @@ class JoinCode(Schema):
     roots: list[str]  # within the folder join/
 
 
-class WholeBundle(Schema):
+class PartsBundle(Schema):
     """The model.json of a target in parts. Each part's folder has a `Bundle` of its own."""
 
     version: Literal[1] = 1

@@ -8,7 +8,7 @@ from paritygate.schemas._base import Schema
 from paritygate.schemas.verdict import Cause
 
 
-class Allowances(Schema):
+class DiffLimits(Schema):
     """How much worse a release may be than the one before. Each growth is a share of the earlier figure."""
 
     max_metric_drop: float = Field(0.01, ge=0)

@@ -61,7 +61,7 @@ class CalibrateJob(SourceJob):
     tokenizer: str | None = None
     columns: list[str | int] | None = None
     encoder: str | None = None  # a sentence-transformers folder, whose settings for text apply
-    features: str | None = None  # a Hugging Face folder with a feature extractor for sounds
+    features: str | None = None  # a Hugging Face folder with a feature extractor for audio
     trust_remote_code: bool = False
 
     @property

@@ -40,7 +40,7 @@ class Port(Schema):
         None, description="What the tokenizer gives it."
     )
     prompt: str | None = Field(None, description="What is put in front of the text before it is tokenized.")
-    sample_rate: int | None = Field(None, description="It takes one channel of sound, from -1 to 1, at this rate.")
+    sample_rate: int | None = Field(None, description="It takes one channel of audio, from -1 to 1, at this rate.")
     noise: Literal["normal", "uniform"] | None = Field(None, description="It takes fresh draws: N(0, 1), or 0 to 1.")
 
 

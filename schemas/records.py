@@ -38,7 +38,7 @@ class Member(Schema):
     """One of the user's samples within a batch."""
 
     label: str
-    photo: tuple[int, int] | None = None  # the width and height of its first picture, before the resize
+    photo: tuple[int, int] | None = None  # the width and height of its first image, before the resize
 
 
 class SampleEntry(Schema):

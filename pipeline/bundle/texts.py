@@ -7,7 +7,7 @@ from pathlib import Path
 from paritygate.pipeline._support.templates import Templates
 from paritygate.pipeline.backends import BACKENDS, backend_named
 from paritygate.pipeline.backends.base import Backend
-from paritygate.schemas.bundle import Bundle, WholeBundle
+from paritygate.schemas.bundle import Bundle, PartsBundle
 
 _HERE = Path(__file__).parent
 
@@ -33,7 +33,7 @@ def readme_text(target: str, bundle: Bundle, backend: Backend, platform: str | N
     return _TEMPLATES.render("README.md.j2", **values, has_python=has_python, prefixes=_prefixes(target, bundle))
 
 
-def whole_readme_text(target: str, bundle: WholeBundle) -> str:
+def parts_readme_text(target: str, bundle: PartsBundle) -> str:
     return _TEMPLATES.render("whole.md.j2", target=target, bundle=bundle)
 
 

@@ -12,7 +12,7 @@ from paritygate.pipeline._support.errors import UserError
 from paritygate.pipeline.evaluate.drivers.base import Driver
 from paritygate.pipeline.evaluate.drivers.single_calls import SingleCalls
 from paritygate.pipeline.evaluate.drivers.streams import StreamLoop
-from paritygate.pipeline.gate.limits import for_the_whole
+from paritygate.pipeline.gate.limits import end_to_end_limits
 from paritygate.pipeline.gate.reference import Reference
 from paritygate.pipeline.gate.streams import streams_alone
 from paritygate.schemas.bundle import Bundle, MadeUpVectors, StoredArray, Vector
@@ -110,7 +110,7 @@ def vector_limits(bundle: Bundle, limits: Limits, on_arm: bool) -> Limits:
     """
     if bundle.made_up:
         return (on_arm and bundle.made_up.arm_limits) or bundle.made_up.limits
-    return for_the_whole(limits) if bundle.state else limits
+    return end_to_end_limits(limits) if bundle.state else limits
 
 
 def vector_kinds(bundle: Bundle, kinds: Mapping[str, Output]) -> Mapping[str, Output]:

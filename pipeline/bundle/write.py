@@ -9,7 +9,7 @@ from paritygate.pipeline.backends import backend_named
 from paritygate.pipeline.bundle import texts
 from paritygate.pipeline.bundle.vectors import VECTORS, Examples, write_vector
 from paritygate.pipeline.runtime.shipping import code_files
-from paritygate.schemas.bundle import Bundle, WholeBundle
+from paritygate.schemas.bundle import Bundle, PartsBundle
 from paritygate.schemas.jobs import ConvertJob
 from paritygate.schemas.params import Size
 from paritygate.schemas.ports import Interface
@@ -55,17 +55,17 @@ def write_bundle(
     return bundle
 
 
-def write_whole_bundle(target: str, bundle: WholeBundle, files: Path, assets: Sequence[Path], folder: Path) -> None:
+def write_parts_bundle(target: str, bundle: PartsBundle, files: Path, assets: Sequence[Path], folder: Path) -> None:
     """Writes what goes around the parts' folders. `files` is the folder with the `join` function's files."""
     if files.exists():
         shutil.copytree(files, folder / files.name, copy_function=shutil.copyfile)
     for file in assets:
         shutil.copyfile(file, folder / file.name)
     _write_program(bundle, folder)
-    write_text(folder / "README.md", texts.whole_readme_text(target, bundle))
+    write_text(folder / "README.md", texts.parts_readme_text(target, bundle))
 
 
-def _write_program(bundle: Bundle | WholeBundle, folder: Path) -> None:
+def _write_program(bundle: Bundle | PartsBundle, folder: Path) -> None:
     write_json(folder / SPEC, bundle)
     for name, source in code_files(bundle.model_dump()).items():
         write_text(folder / name, source.read_text(encoding="utf-8"))

@@ -21,7 +21,7 @@ from paritygate.pipeline.convert.warming import warm_backends, warm_onnx_tools
 from paritygate.pipeline.data.samples import Samples
 from paritygate.pipeline.model.checkpoints.forms import form_of
 from paritygate.pipeline.model.exported import LEADS, ONNX, RECORD, TRACED, Exported
-from paritygate.pipeline.model.parts.recording import record_whole
+from paritygate.pipeline.model.parts.recording import record_join
 from paritygate.pipeline.model.reference import difference, open_source, open_torch, record_reference
 from paritygate.pipeline.places.session import Session
 from paritygate.schemas.jobs import ExportJob
@@ -46,7 +46,7 @@ def export_model(
     warm_onnx_tools()
     model, reads = Exported(job, samples, folder.absolute()), list[Reads | None]()
     if job.join:
-        record, of_join = record_whole(model, workspace)
+        record, of_join = record_join(model, workspace)
         write_json(folder / RECORD, record)
         reads.append(of_join)
     for name in announced(job.networks):

@@ -13,7 +13,7 @@ from paritygate.pipeline.convert.converted import Converted
 from paritygate.pipeline.convert.routes import FloatBuild, RouteSearch
 from paritygate.pipeline.evaluate.engine import Evaluation, evaluate
 from paritygate.pipeline.evaluate.model import single_calls
-from paritygate.pipeline.evaluate.passes import Pass
+from paritygate.pipeline.evaluate.trials import Trial
 from paritygate.pipeline.gate.arm_limits import arm_limits
 from paritygate.pipeline.gate.limits import merged_limits
 from paritygate.pipeline.model.exported import Graphs
@@ -39,12 +39,12 @@ class _Candidate:
     is_crowded: bool = False  # the screen saw a value near overflow
 
     @property
-    def on_screen(self) -> Pass:
-        return self.evaluation.passes[0]
+    def on_screen(self) -> Trial:
+        return self.evaluation.trials[0]
 
     @property
-    def on_arm(self) -> list[Pass]:
-        return self.evaluation.passes[1:]
+    def on_arm(self) -> list[Trial]:
+        return self.evaluation.trials[1:]
 
 
 class Fp16Repair:
@@ -86,7 +86,7 @@ class Fp16Repair:
             self._go_back_to(fallback)
             self._emulate()
         # The gate tries a screen that has crashed again. A crash on Arm stands, since it may not show twice.
-        kept = [one for one in self._current.evaluation.passes if one.outputs or not one.is_estimate]
+        kept = [one for one in self._current.evaluation.trials if one.outputs or not one.is_estimate]
         self._current.conversion.recordings += [self._result.keep(one.recording, one.file) for one in kept]
         return self._current.conversion
 

@@ -97,7 +97,7 @@ def _limit_use(job: ConvertJob, graphs: Graphs, build: Build, folder: Path, sour
     session = open_build(backend_named(job.backend), build, folder, job.arithmetic, source.workspace)
     network = Network(lambda: nullcontext(session) if build.session else session)  # a simulator's must stay open
     trial = single_calls(network, model, model.references_among(own, job.kinds))
-    return limit_use_of(evaluate(trial, indices, [Host()], merged_limits("int8"), source.workspace).passes[0].run)
+    return limit_use_of(evaluate(trial, indices, [Host()], merged_limits("int8"), source.workspace).trials[0].run)
 
 
 def size_warnings(job: ConvertJob, graphs: Graphs, folder: Path, float_folder: Path) -> Iterator[str]:

@@ -211,7 +211,7 @@ class RouteSearch:
         with open_build(self._backend, build, folder, precision, self._workspace) as session:
             model = single_calls(Network(lambda: nullcontext(session)), self._graphs.model, self._references)
             # The defaults, not the user's limits: changing a threshold must not mean converting again.
-            (ran,) = evaluate(model, indices, [Host()], merged_limits(precision), source.workspace).passes
+            (ran,) = evaluate(model, indices, [Host()], merged_limits(precision), source.workspace).trials
             run, recording, outputs = ran.run, ran.recording, ran.file
             assert outputs
             if is_the_gates_run and run.passed:

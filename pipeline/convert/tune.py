@@ -23,7 +23,7 @@ from paritygate.pipeline.evaluate.engine import evaluate
 from paritygate.pipeline.evaluate.model import Model, end_to_end_driver
 from paritygate.pipeline.evaluate.network import Network, graph_network
 from paritygate.pipeline.evaluate.scoring.scorers import make_scorer
-from paritygate.pipeline.gate.limits import for_the_whole
+from paritygate.pipeline.gate.limits import end_to_end_limits
 from paritygate.pipeline.gate.runs import judge_run
 from paritygate.pipeline.model.exported import Graphs
 from paritygate.pipeline.places.host import Host
@@ -57,8 +57,8 @@ def tune_target(
     def end_to_end(name: str, network: Network) -> Run | None:
         if not driver:
             return None
-        whole, limits = Model(networks | {name: network}, driver), for_the_whole(gate.limits, gate.stated)
-        return evaluate(whole, end_to_end_samples(model, built), [Host()], limits, workspace).passes[0].run
+        whole, limits = Model(networks | {name: network}, driver), end_to_end_limits(gate.limits, gate.stated)
+        return evaluate(whole, end_to_end_samples(model, built), [Host()], limits, workspace).trials[0].run
 
     waiting = sorted(built.networks, key=lambda name: built.part(name).precision == "int8")
     while waiting:
@@ -147,7 +147,7 @@ class _RealBuilds:
                 def judged(driver: Driver, indices: list[int]) -> Run:
                     return (
                         evaluate(Model({ALONE: network}, driver), indices, [Host()], self._limits, workspace)
-                        .passes[0]
+                        .trials[0]
                         .run
                     )
 

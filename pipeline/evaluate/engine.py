@@ -19,8 +19,9 @@ from paritygate.pipeline.evaluate.budget import WORTH_A_PROCESS
 from paritygate.pipeline.evaluate.drivers.base import Answers
 from paritygate.pipeline.evaluate.drivers.single_calls import SingleCalls
 from paritygate.pipeline.evaluate.model import Model
-from paritygate.pipeline.evaluate.passes import Pass, Ruling, ruling_on
 from paritygate.pipeline.evaluate.planning import describe_plan, plan_for
+from paritygate.pipeline.evaluate.trials import Ruling, Trial, ruling_on
+from paritygate.pipeline.gate.allowances import JOIN_TIE
 from paritygate.pipeline.gate.arm_limits import for_the_hardest
 from paritygate.pipeline.gate.costs import hold_to_limits, version_warnings
 from paritygate.pipeline.model.parts.joiner import JoinFailed
@@ -62,7 +63,7 @@ def evaluate(
 
 @dataclass
 class Evaluation:
-    """The passes of one model so far, in the order in which they ran."""
+    """The trials of one model so far, in the order in which they ran."""
 
     model: Model
     indices: list[int]
@@ -70,16 +71,16 @@ class Evaluation:
     arm_limits: Limits
     workspace: Workspace
     recorded: Recorded = ()
-    passes: list[Pass] = field(default_factory=list)
+    trials: list[Trial] = field(default_factory=list)
     _rulings: dict[int, Ruling] = field(default_factory=dict)  # by the position of a failed estimate
     _causes: list[Cause] = field(default_factory=list)
     _warnings: list[str] = field(default_factory=list)
     _notes: list[str] = field(default_factory=list)
 
     @property
-    def deciding(self) -> list[Pass]:
-        """The passes that count, with any estimate last."""
-        kept = [one for at, one in enumerate(self.passes) if self._rulings.get(at, Ruling.STANDS) is Ruling.STANDS]
+    def deciding(self) -> list[Trial]:
+        """The trials that count, with any estimate last."""
+        kept = [one for at, one in enumerate(self.trials) if self._rulings.get(at, Ruling.STANDS) is Ruling.STANDS]
         return sorted(kept, key=lambda one: one.is_estimate)
 
     @property
@@ -87,20 +88,20 @@ class Evaluation:
         return all(one.run.passed for one in self.deciding)
 
     @property
-    def wrong(self) -> Pass | None:
-        """The first pass that counts and has wrong outputs."""
+    def wrong(self) -> Trial | None:
+        """The first trial that counts and has wrong outputs."""
         return next((one for one in self.deciding if one.is_wrong), None)
 
     def run_in(self, place: Place) -> None:
-        """Adds that place's passes."""
+        """Adds that place's trials."""
         if known := [one for one in self.recorded if one[0].place == place.name]:
-            self.passes += [self._judged(place, recording, Answers(outputs)) for recording, outputs in known]
-        elif plan := plan_for(place, self.model, self.indices, self.passes):
-            self.passes += [self._run(place, recording) for recording in plan]
+            self.trials += [self._judged(place, recording, Answers(outputs)) for recording, outputs in known]
+        elif plan := plan_for(place, self.model, self.indices, self.trials):
+            self.trials += [self._run(place, recording) for recording in plan]
         else:
             self._note_too_large(place, "The whole", "only single calls ran there")
-        failed = ((at, one) for at, one in enumerate(self.passes) if one.is_estimate and not one.run.passed)
-        self._rulings = {at: ruling_on(one, self.passes) for at, one in failed}
+        failed = ((at, one) for at, one in enumerate(self.trials) if one.is_estimate and not one.run.passed)
+        self._rulings = {at: ruling_on(one, self.trials) for at, one in failed}
 
     def add_to(self, verdict: Verdict) -> None:
         """Gives the verdict the runs that count, the causes that need no diagnosis, and the warnings and notes."""
@@ -114,7 +115,7 @@ class Evaluation:
         verdict.warnings += self._warnings + [_OVERRULED] * (Ruling.CONTRADICTED in self._rulings.values())
         verdict.notes += self._notes + [_OVERRULED] * (Ruling.OVERRULED in self._rulings.values())
 
-    def _run(self, place: Place, recording: Recording) -> Pass:
+    def _run(self, place: Place, recording: Recording) -> Trial:
         file = Path(tempfile.mkdtemp(dir=self.workspace.scratch), "outputs")
         run_there, title = self._run_samples if recording.layers is None else self._run_layers, self._which(recording)
         try:
@@ -161,12 +162,15 @@ class Evaluation:
         limits = self.arm_limits if recording.in_fp16 else self.limits
         return for_the_hardest(limits, len(recording.samples), len(self.indices))
 
-    def _judged(self, place: Place, recording: Recording, answers: Answers) -> Pass:
+    def _judged(self, place: Place, recording: Recording, answers: Answers) -> Trial:
         if recording.crash:
             return self._broken_off(place, recording, "it did not run to the end")
         driver, limits = self.model.driver, self._limits_for(recording)
         run = driver.judge(answers.settled or answers.outputs, recording.samples, limits)
         run.name, run.scope, run.ran_on, run.options = recording.name, driver.scope, recording.ran_on, recording.options
+        for figures in run.outputs:
+            if count := answers.ties[figures.name, figures.size]:
+                figures.forgiven[JOIN_TIE] = count
         if recording.share == 1 and not run.problems:  # on what the model really answers, ties and all
             driver.score(run, *self._whole_set(answers.outputs, recording.samples), limits)
         if answers.measured:
@@ -178,16 +182,16 @@ class Evaluation:
             self._note_too_large(place, "A whole sample", instead)
         elif place.budget < math.inf:
             self._notes.append(f"On {place.describe()}, run.py ran {self._which(recording)}.")
-        return Pass(place, driver, recording, answers, limits, run)
+        return Trial(place, driver, recording, answers, limits, run)
 
-    def _broken_off(self, place: Place, recording: Recording, problem: str) -> Pass:
+    def _broken_off(self, place: Place, recording: Recording, problem: str) -> Trial:
         driver = self.model.driver
         run = Run(name=recording.name, scope=driver.scope, passed=False, ran_on=recording.ran_on, problems=[problem])
-        return Pass(place, driver, recording, Answers([]), self.limits, run)
+        return Trial(place, driver, recording, Answers([]), self.limits, run)
 
     def _whole_set(self, outputs: Sequence[Arrays], indices: Sequence[int]) -> tuple[Sequence[Arrays], Sequence[int]]:
-        """The hardest few samples have no metric of their own, so they take their places in the first pass."""
-        if not self.passes or len(indices) >= len((first := self.passes[0]).indices) or first.run.problems:
+        """The hardest few samples have no metric of their own, so they take their places in the first trial."""
+        if not self.trials or len(indices) >= len((first := self.trials[0]).indices) or first.run.problems:
             return outputs, indices
         own = {index: at for at, index in enumerate(indices)}
 

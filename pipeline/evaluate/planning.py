@@ -7,14 +7,14 @@ from functools import partial
 from paritygate.pipeline.evaluate.budget import WHEN_IN_DOUBT, within_budget
 from paritygate.pipeline.evaluate.drivers.single_calls import SingleCalls
 from paritygate.pipeline.evaluate.model import Model
-from paritygate.pipeline.evaluate.passes import Pass
+from paritygate.pipeline.evaluate.trials import Trial
 from paritygate.pipeline.places.base import Place
 from paritygate.pipeline.places.host import Host
 from paritygate.schemas.records import Recording
 
 
-def plan_for(place: Place, model: Model, indices: list[int], earlier: Sequence[Pass]) -> list[Recording]:
-    """The runs to make there, with no results yet. The `earlier` passes show which samples are the hardest.
+def plan_for(place: Place, model: Model, indices: list[int], earlier: Sequence[Trial]) -> list[Recording]:
+    """The runs to make there, with no results yet. The `earlier` trials show which samples are the hardest.
 
     Of a sample that is too much work, the riskiest layers run. A stream or a `join` that is too much does not run.
     """

@@ -109,6 +109,6 @@ def loosest(*levels: Limits) -> Limits:
     return Limits.model_validate({**of(""), "outputs": outputs})
 
 
-def for_the_whole(limits: Limits, stated: Limits | None = None) -> Limits:
+def end_to_end_limits(limits: Limits, stated: Limits | None = None) -> Limits:
     """For a stream or for joined parts. float32's rounding adds up there too, so it is allowed a float build's."""
     return stated_limits(loosest(limits, merged_limits("float_build")), stated)

@@ -97,7 +97,7 @@ def _best_fit(gate: Gate, file: Path) -> str:
     for name, own in gate.networks.items() if len(gate.networks) > 1 else ():
         with suppress(ParitygateError):
             model, first = own.single_calls(_adopted(own, file)), own.model.samples.gated()[0]
-            errors[name] = evaluate(model, [first], [Host()], own.job.limits, own.workspace).passes[0].errors[first]
+            errors[name] = evaluate(model, [first], [Host()], own.job.limits, own.workspace).trials[0].errors[first]
     if len(gate.networks) > 1 and min(errors.values(), default=math.inf) == math.inf:
         names = [f"{gate.job.model}.parts.{name}" for name in gate.networks]
         raise UserError(f"{file} fits no part of the model. To see why, audit it as one of {some(names)}.")

@@ -8,7 +8,7 @@ from paritygate.pipeline.convert.target import require_convertible
 from paritygate.pipeline.data.samples import Samples
 from paritygate.pipeline.gate.reference import first_refusal
 from paritygate.pipeline.model.exported import RECORD, Exported
-from paritygate.pipeline.model.parts.recording import record_whole
+from paritygate.pipeline.model.parts.recording import record_join
 from paritygate.pipeline.model.reference import open_source, record_reference
 from paritygate.pipeline.settings.jobs import ModelJobs
 from paritygate.schemas.records import ExportRecord
@@ -34,7 +34,7 @@ def _problem(jobs: ModelJobs, samples: Samples, indices: list[int], workspace: W
     index = samples.index.model_copy(update={"entries": list(select(samples.index.entries, indices))})
     model = Exported(jobs.export, Samples.write(folder / "samples", select(samples.stored, indices), index), folder)
     if jobs.export.parts:
-        record = record_whole(model, workspace)[0]
+        record = record_join(model, workspace)[0]
         for job in jobs.convert.values():
             require_convertible(job, model)
     else:

@@ -7,15 +7,15 @@ from paritygate.pipeline.evaluate.drivers.base import Driver
 from paritygate.pipeline.evaluate.engine import Evaluation, evaluate
 from paritygate.pipeline.evaluate.model import Model, end_to_end_driver
 from paritygate.pipeline.evaluate.network import Network
-from paritygate.pipeline.evaluate.passes import Pass
+from paritygate.pipeline.evaluate.trials import Trial
 from paritygate.pipeline.gate.arm_limits import arm_limits
-from paritygate.pipeline.gate.limits import for_the_whole
+from paritygate.pipeline.gate.limits import end_to_end_limits
 from paritygate.pipeline.judge.gate import Gate
 from paritygate.pipeline.places.base import Place
 from paritygate.pipeline.places.host import Host
 from paritygate.schemas.limits import Limits
 
-Fix = Callable[[Evaluation, Pass, Sequence[str]], str]  # from a failure and the networks at fault to its cure
+Fix = Callable[[Evaluation, Trial, Sequence[str]], str]  # from a failure and the networks at fault to its cure
 
 
 def judge_end_to_end(
@@ -36,7 +36,7 @@ def judge_end_to_end(
     model, job, workspace = gate.model, gate.job, gate.workspace.inside("end-to-end")
     if not (driver := end_to_end_driver(model, job, gate.references, gate.scorer, exact, workspace)):
         return None
-    limits, samples = for_the_whole(job.limits, job.stated), indices or model.whole.gated()
+    limits, samples = end_to_end_limits(job.limits, job.stated), indices or model.whole.gated()
     evaluation = evaluate(
         Model(networks, driver), samples, places or [Host()], limits, workspace, arm or arm_limits("fp16", limits)
     )
@@ -45,8 +45,7 @@ def judge_end_to_end(
 
         def experiment(other: Driver, converted: Collection[str], few: Sequence[int]) -> dict[int, float]:
             mixed = Model({**exact, **{name: networks[name] for name in converted}}, other)
-            passes = evaluate(mixed, few, [failed.place], failed.limits, workspace).passes
-            return passes[0].errors
+            return evaluate(mixed, few, [failed.place], failed.limits, workspace).trials[0].errors
 
         with working("Looking for the cause"):
             cause, blamed = driver.blame(failed.run, failed.errors, experiment)

@@ -12,9 +12,9 @@ from paritygate.pipeline.convert.built import Built, converted_aside, places_for
 from paritygate.pipeline.evaluate.drivers.streams import StreamLoop
 from paritygate.pipeline.evaluate.engine import Evaluation, evaluate
 from paritygate.pipeline.evaluate.model import Model
-from paritygate.pipeline.evaluate.passes import Pass
+from paritygate.pipeline.evaluate.trials import Trial
 from paritygate.pipeline.gate.arm_limits import arm_limits
-from paritygate.pipeline.gate.limits import for_the_whole, merged_limits
+from paritygate.pipeline.gate.limits import end_to_end_limits, merged_limits
 from paritygate.pipeline.gate.runs import worst_error
 from paritygate.pipeline.places.host import Host
 from paritygate.schemas.jobs import TargetGateJob
@@ -24,7 +24,7 @@ Change = dict[str, Any]  # keys of a target
 
 
 def more_exact_setting(
-    networks: Mapping[str, Built], job: TargetGateJob, evaluation: Evaluation, failed: Pass, blamed: Sequence[str]
+    networks: Mapping[str, Built], job: TargetGateJob, evaluation: Evaluation, failed: Trial, blamed: Sequence[str]
 ) -> str:
     """The first change to the blamed networks, or else to all, with which the whole passes here and on the screen."""
     own, tried = networks[blamed[0]].converted.job, []
@@ -88,9 +88,9 @@ def _error_if_right(failed: Evaluation, before: Mapping[str, Built], builds: Map
         max((one.converted.job.precision for one in side.values()), key=get_args(Precision).index)
         for side in (before, builds)
     )
-    limits = failed.limits if precision == was else for_the_whole(merged_limits(precision))
+    limits = failed.limits if precision == was else end_to_end_limits(merged_limits(precision))
     on_arm = failed.arm_limits if precision == was else arm_limits(precision)
     model = Model({name: one.network() for name, one in builds.items()}, failed.model.driver)
     places = [place for place in places_for(builds.values()) if place.budget == math.inf]
     evaluation = evaluate(model, failed.indices, places, limits, failed.workspace, on_arm)
-    return max(worst_error(one.run) for one in evaluation.passes) if evaluation.passed else None
+    return max(worst_error(one.run) for one in evaluation.trials) if evaluation.passed else None

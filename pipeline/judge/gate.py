@@ -14,8 +14,8 @@ from paritygate.pipeline.evaluate.drivers.single_calls import SingleCalls
 from paritygate.pipeline.evaluate.engine import Evaluation, evaluate
 from paritygate.pipeline.evaluate.model import Model, single_calls
 from paritygate.pipeline.evaluate.network import Network
-from paritygate.pipeline.evaluate.passes import Pass
 from paritygate.pipeline.evaluate.scoring.scorers import make_scorer
+from paritygate.pipeline.evaluate.trials import Trial
 from paritygate.pipeline.gate.judge import distance, rounded
 from paritygate.pipeline.gate.metrics.scoring import Scorer
 from paritygate.pipeline.gate.reference import first_refusal
@@ -104,7 +104,7 @@ class Gate:
             diagnose(self.verdict, self.references, *about, lambda: lab)
 
     def explain_metrics(self, evaluation: Evaluation) -> None:
-        """Adds the causes of the first pass with a metric that is past a limit."""
+        """Adds the causes of the first trial with a metric that is past a limit."""
 
         def search(metric: Metric) -> Found | None:
             if not isinstance(evaluation.model.driver, SingleCalls):
@@ -117,11 +117,11 @@ class Gate:
         causes = (list(metric_causes(one.run, self.verdict.precision, is_wrong, search)) for one in evaluation.deciding)
         self.verdict.causes += next(filter(None, causes), [])
 
-    def keep_outputs(self, ran: Pass, path: Path) -> None:
+    def keep_outputs(self, ran: Trial, path: Path) -> None:
         """Saves the outputs of a few samples, for the next stage's `error_from_previous`."""
         write_samples(path, (ran.outputs[ran.indices.index(index)] for index in self._kept_samples()))
 
-    def measure_from_previous(self, ran: Pass, path: Path) -> None:
+    def measure_from_previous(self, ran: Trial, path: Path) -> None:
         """Sets the verdict's distance to the outputs that the stage before has kept."""
         if ran.run.problems:
             return

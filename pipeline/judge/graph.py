@@ -73,9 +73,9 @@ def _judge_single_calls(gate: Gate, graph: Graph, before: Graph | None, keep: Pa
     graph.gate.mkdir(parents=True, exist_ok=True)
     plain = graph_network(model, graph.onnx, gate.workspace)
     evaluation = gate.evaluate(Network(scanning) if is_export else plain, indices)
-    gate.keep_outputs(evaluation.passes[0], graph.kept_outputs)
+    gate.keep_outputs(evaluation.trials[0], graph.kept_outputs)
     if before:
-        gate.measure_from_previous(evaluation.passes[0], before.kept_outputs)
+        gate.measure_from_previous(evaluation.trials[0], before.kept_outputs)
     gate.verdict.warnings += state_hints(model) if is_export else ()
     gate.explain(
         replace(evaluation, model=gate.single_calls(plain)),

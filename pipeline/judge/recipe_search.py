@@ -1,4 +1,4 @@
-"""Where the reference itself scores badly: trying the usual other ways to prepare a picture."""
+"""Where the reference itself scores badly: trying the usual other ways to prepare an image."""
 
 import json
 import math
@@ -140,6 +140,6 @@ class _Search:
             if resized:
                 height, width, channels = sample[port.name].shape[1:]
                 files, resize = self.model.samples.index.entries[at].files[port.name], port.pixels.resize.model_dump()
-                pictures = (np.asarray(read_image(Path(file), channels == 1)) for file in files)
-                sample[port.name] = np.stack([fit_pixels(one, width, height, resize) for one in pictures])
+                images = (np.asarray(read_image(Path(file), channels == 1)) for file in files)
+                sample[port.name] = np.stack([fit_pixels(one, width, height, resize) for one in images])
             yield sample | {port.name: to_tensor(sample[port.name], port.model_dump())}

@@ -10,7 +10,7 @@ from paritygate.pipeline._support.errors import UserError
 from paritygate.pipeline.convert.built import Built
 from paritygate.pipeline.data.preprocessing import steps
 from paritygate.pipeline.evaluate.network import graph_network
-from paritygate.pipeline.evaluate.passes import Pass
+from paritygate.pipeline.evaluate.trials import Trial
 from paritygate.pipeline.gate.judge import distance, judge, rounded
 from paritygate.pipeline.gate.limits import limits_of, merged_limits
 from paritygate.pipeline.gate.reference import Reference
@@ -25,8 +25,8 @@ UNRELATED = 1.0  # the error of a sample whose outputs cannot be lined up: that 
 MOST_ERROR = 10.0  # more comes only from a mask's huge constant, and says nothing further
 
 
-def measure_effects(gate: Gate, built: Built, gated: Pass) -> list[ImageEffect]:
-    """How the outputs of a pass on the host change with OpenCV's decoder, and with the runtime's resize.
+def measure_effects(gate: Gate, built: Built, gated: Trial) -> list[ImageEffect]:
+    """How the outputs of a trial on the host change with OpenCV's decoder, and with the runtime's resize.
 
     A simulator's build would have to be made again, so the ONNX graph stands in for it.
     """
@@ -105,7 +105,7 @@ def effect_warnings(effects: list[ImageEffect]) -> list[str]:
     return [
         f"An application that uses {effect.step} gets an error of {effect.error:.2g}"
         + ("" if effect.agreement in (None, 1) else f", and keeps {effect.agreement:.0%} of the decisions")
-        + ". Prepare pictures as run.py does, or train with the application's way. "
+        + ". Prepare images as run.py does, or train with the application's way. "
         "max_resize_error makes this a limit."
         for effect in effects
         if effect.limit is None and effect.error > noise
@@ -117,7 +117,7 @@ def _reread(model: Exported, index: int, decode: steps.Decode, scale: steps.Scal
     for port in model.samples.index.inputs:
         if port.pixels and port.name in files:
             height, width, channels = sample[port.name].shape[1:]
-            pictures = (decode(Path(file), channels == 1) for file in files[port.name])
+            images = (decode(Path(file), channels == 1) for file in files[port.name])
             resize = port.pixels.resize.model_dump()
-            sample[port.name] = np.stack([fit_pixels(one, width, height, resize, scale) for one in pictures])
+            sample[port.name] = np.stack([fit_pixels(one, width, height, resize, scale) for one in images])
     return sample

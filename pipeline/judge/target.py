@@ -14,9 +14,9 @@ from paritygate.pipeline.convert.converted import Converted, emulator_required
 from paritygate.pipeline.evaluate.engine import Evaluation, Recorded, evaluate
 from paritygate.pipeline.evaluate.model import single_calls
 from paritygate.pipeline.evaluate.network import Network
-from paritygate.pipeline.evaluate.passes import Pass
+from paritygate.pipeline.evaluate.trials import Trial
 from paritygate.pipeline.judge.bundling.network import write_and_try_bundle
-from paritygate.pipeline.judge.bundling.parts import write_and_try_whole
+from paritygate.pipeline.judge.bundling.parts import write_and_try_parts_bundle
 from paritygate.pipeline.judge.end_to_end import judge_end_to_end
 from paritygate.pipeline.judge.end_to_end_fixes import more_exact_setting
 from paritygate.pipeline.judge.gate import Gate, gate_with_parts
@@ -85,7 +85,7 @@ def judge_target(
             streams = whole if own is gate else None
             write_and_try_bundle(own, job.part(name), builds[name].converted, streams or calls[name], bundle / name)
     if gate.parts and gate.is_clear and whole:
-        gate.verdict.causes += write_and_try_whole(graphs.model, converted, whole.passes[0], bundle, workspace)
+        gate.verdict.causes += write_and_try_parts_bundle(graphs.model, converted, whole.trials[0], bundle, workspace)
     if (verdict := gate.finish()).passed:
         for one in builds.values():
             one.converted.large_outputs.unlink(missing_ok=True)
@@ -99,8 +99,8 @@ def _judge_single_calls(gate: Gate, job: TargetGateJob, built: Built, equipment:
     model = gate.single_calls(built.network())
     evaluation = evaluate(model, done.gate_samples, places, job.limits, gate.workspace, job.arm_limits, recorded)
     evaluation.add_to(verdict)
-    verdict.runs[1:1] = [one.run for one in in_float.passes]
-    gate.measure_from_previous(on_host := evaluation.passes[0], built.graphs.of_route(done.route).kept_outputs)
+    verdict.runs[1:1] = [one.run for one in in_float.trials]
+    gate.measure_from_previous(on_host := evaluation.trials[0], built.graphs.of_route(done.route).kept_outputs)
     verdict.notes[:0] = [*done.notes, *_notes(job, converted, on_host)]
     verdict.warnings += done.warnings + [
         f"The repair {name} is left out, so only the gate guards against the fault that it avoids: {reason}."
@@ -128,7 +128,7 @@ def _judge_float_build(gate: Gate, job: TargetGateJob, built: Built, recorded: R
     return evaluate(model, indices, places, job.float_limits, gate.workspace, recorded=recorded)
 
 
-def _notes(job: TargetGateJob, converted: Converted, on_host: Pass) -> Iterator[str]:
+def _notes(job: TargetGateJob, converted: Converted, on_host: Trial) -> Iterator[str]:
     """What has not run as it ships."""
     if converted.is_fp16_on_arm and converted.job.emulate == "never" and not job.devices:
         yield "Its fp16 arithmetic was only screened, since `tools.emulate` is false."

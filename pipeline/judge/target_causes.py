@@ -13,7 +13,7 @@ from paritygate.pipeline.diagnosis.lab import Fp16Trials, RepairTrials
 from paritygate.pipeline.diagnosis.wording import fp32_arithmetic_fix
 from paritygate.pipeline.evaluate.engine import Evaluation
 from paritygate.pipeline.evaluate.network import Network
-from paritygate.pipeline.evaluate.passes import Pass
+from paritygate.pipeline.evaluate.trials import Trial
 from paritygate.pipeline.gate.runs import worst_error
 from paritygate.pipeline.judge.gate import Gate
 from paritygate.pipeline.passes.node_names import module_of
@@ -28,7 +28,7 @@ _ON_THE_CPU = "This NPU has no fp32. Rescale that part in the model, or run the 
 def explain_target(
     gate: Gate, built: Built, evaluation: Evaluation, in_float: Evaluation, equipment: dict[str, Any]
 ) -> None:
-    """Adds the causes of the evaluation's wrong pass, if it has one. `in_float` is that of the float build."""
+    """Adds the causes of the evaluation's wrong trial, if it has one. `in_float` is that of the float build."""
     if not (failed := evaluation.wrong):
         return
     converted, verdict, on_host = built.converted, gate.verdict, isinstance(failed.place, Host)
@@ -44,7 +44,7 @@ def explain_target(
         built.graphs.of_route(done.route).onnx,
         precision,
         derived=done.interface if built.app and not is_float_build else None,
-        float_error=worst_error(in_float.passes[0].run) if in_float.passes and on_host and not is_float_build else None,
+        float_error=worst_error(in_float.trials[0].run) if in_float.trials and on_host and not is_float_build else None,
         repairs=_repair_trials(built, precision, not is_float_build) if on_host else None,
         fp16=_fp16_trials(built, evaluation.model.networks[ALONE], failed, precision),
         another_way=untried_fixes(built.graphs.model, converted.job),
@@ -85,8 +85,8 @@ def _repair_trials(built: Built, precision: str, as_app: bool) -> RepairTrials |
     return RepairTrials(names, disprove, partial(built.rebuild, precision, as_app) if done.right_in_float else None)
 
 
-def _fp16_trials(built: Built, network: Network, failed: Pass, precision: str) -> Fp16Trials | None:
-    """None where the pass neither stored nor computed in fp16."""
+def _fp16_trials(built: Built, network: Network, failed: Trial, precision: str) -> Fp16Trials | None:
+    """None where the trial neither stored nor computed in fp16."""
     job, backend, done = built.converted.job, built.converted.backend, built.converted.record
 
     def graph() -> Path:

@@ -14,7 +14,7 @@ from paritygate.pipeline.project.stored import read_verdict, stored_graphs, stor
 from paritygate.pipeline.release.assemble import write_release
 from paritygate.pipeline.release.difference import diff_releases
 from paritygate.pipeline.release.inputs import Inputs
-from paritygate.schemas.difference import Allowances, ReleaseDifference
+from paritygate.schemas.difference import DiffLimits, ReleaseDifference
 from paritygate.schemas.manifest import Manifest
 
 
@@ -35,6 +35,6 @@ def release_model(model: str, scratch: Path) -> tuple[Manifest, ReleaseDifferenc
     manifest = write_release(inputs, stored_graphs(model), *gates, targets, scratch / "release")
     difference = None
     with suppress(UserError):  # there is no earlier one, or it is damaged
-        difference = diff_releases(paths.release, scratch / "release", Allowances())
+        difference = diff_releases(paths.release, scratch / "release", DiffLimits())
     replace_release(scratch / "release", paths.release)
     return manifest, difference

@@ -89,7 +89,7 @@ def _manifest(
             simplify_gate=public.verdict(gates[1]),
         ),
         targets={
-            one.job.target: _whole_target(one, settings, record.interface, parts, public)
+            one.job.target: _target_in_parts(one, settings, record.interface, parts, public)
             if parts
             else _add_target(one, settings, place, folder, public)
             for place, one in targets.items()
@@ -150,7 +150,7 @@ def _add_target(target: Judged, settings: dict[str, Any], name: str, folder: Pat
     )
 
 
-def _whole_target(
+def _target_in_parts(
     target: Judged, settings: dict[str, Any], interface: Interface, parts: Mapping[str, Manifest], public: Publisher
 ) -> ReleasedTarget:
     """How each part was built stands in that part's own manifest."""

@@ -6,7 +6,7 @@ from pathlib import Path
 from paritygate.pipeline._support.errors import UserError
 from paritygate.pipeline.release.changes import changes_between
 from paritygate.pipeline.release.contents import read_manifest
-from paritygate.schemas.difference import Allowances, Change, Figure, ReleaseDifference
+from paritygate.schemas.difference import Change, DiffLimits, Figure, ReleaseDifference
 from paritygate.schemas.manifest import Manifest
 from paritygate.schemas.verdict import Cause, Metric, Verdict
 
@@ -15,7 +15,7 @@ NEGLIGIBLE_BYTES = 1024
 _ROUNDING = 1e-9
 
 
-def diff_releases(old: Path, new: Path, allowed: Allowances, device: str | None = None) -> ReleaseDifference:
+def diff_releases(old: Path, new: Path, allowed: DiffLimits, device: str | None = None) -> ReleaseDifference:
     """With `device`, both releases' test vectors are timed there, one after the other."""
     before, after = read_manifest(old), read_manifest(new)
     changes, sides = list(changes_between(before, after)), (_models(before), _models(after))
@@ -73,15 +73,15 @@ def _timings(folder: Path, device: str) -> dict[str, float]:
     return timings
 
 
-def _held(figure: Figure, allowance: str, allowed: Allowances, floor: float = 0.0) -> Figure:
-    """It is past its allowance if it has grown by that share, and by more than `floor`."""
+def _held(figure: Figure, limit: str, allowed: DiffLimits, floor: float = 0.0) -> Figure:
+    """It is past its limit if it has grown by that share, and by more than `floor`."""
     if figure.old is not None and figure.new is not None:
-        is_past = figure.new - figure.old > max(getattr(allowed, allowance) * figure.old, floor)
-        figure.limit = allowance if is_past else None
+        is_past = figure.new - figure.old > max(getattr(allowed, limit) * figure.old, floor)
+        figure.limit = limit if is_past else None
     return figure
 
 
-def _errors(old: Verdict, new: Verdict, allowed: Allowances) -> Iterator[Figure]:
+def _errors(old: Verdict, new: Verdict, allowed: DiffLimits) -> Iterator[Figure]:
     yield _held(Figure(name="error", old=old.error, new=new.error), "max_error_growth", allowed, NEGLIGIBLE_ERROR)
     before, after = (
         {
@@ -96,7 +96,7 @@ def _errors(old: Verdict, new: Verdict, allowed: Allowances) -> Iterator[Figure]
         yield _held(figure, "max_error_growth", allowed, NEGLIGIBLE_ERROR)
 
 
-def _metrics(old: list[Metric], new: list[Metric], allowed: Allowances) -> Iterator[Figure]:
+def _metrics(old: list[Metric], new: list[Metric], allowed: DiffLimits) -> Iterator[Figure]:
     before, after = ({(one.output, one.size, one.name, one.against): one for one in side} for side in (old, new))
     for key in before | after:
         (output, size, name, against), was, now = key, before.get(key), after.get(key)
@@ -110,7 +110,7 @@ def _metrics(old: list[Metric], new: list[Metric], allowed: Allowances) -> Itera
         yield figure
 
 
-def _regressions(targets: dict[str, list[Figure]], allowed: Allowances) -> Iterator[Cause]:
+def _regressions(targets: dict[str, list[Figure]], allowed: DiffLimits) -> Iterator[Cause]:
     for name, figures in targets.items():
         for one in figures:
             if one.limit:

@@ -20,7 +20,7 @@ from paritygate.pipeline.diagnosis.run import diagnose
 from paritygate.pipeline.evaluate.engine import evaluate
 from paritygate.pipeline.evaluate.model import Model
 from paritygate.pipeline.evaluate.network import Network
-from paritygate.pipeline.evaluate.passes import Pass
+from paritygate.pipeline.evaluate.trials import Trial
 from paritygate.pipeline.gate.streams import course_of
 from paritygate.pipeline.gate.verdicts import sum_up
 from paritygate.pipeline.places.cpu import Cpu
@@ -111,7 +111,7 @@ class _Target:
             evaluation = evaluate(model, vectors.indices, [there], limits, self.workspace, on_arm, recorded)
         except Unavailable as error:
             return TargetResult(status="not run", reason=error.reason)
-        (ran,) = evaluation.passes
+        (ran,) = evaluation.trials
         ran.run.name = Role.TEST_VECTORS.value
         evaluation.add_to(verdict := Verdict(passed=False, subject=self.name, precision=target.precision))
         if ran.is_wrong:
@@ -138,7 +138,7 @@ class _Target:
             layers=lambda sample: Layers(backend, shipped, sample, self.workspace),
         )
 
-    def _explain(self, verdict: Verdict, failed: Pass, bundle: Bundle, vectors: Vectors, ran: Network | None) -> None:
+    def _explain(self, verdict: Verdict, failed: Trial, bundle: Bundle, vectors: Vectors, ran: Network | None) -> None:
         """Adds the causes of wrong outputs. `ran` is the network that gave them, if that was here."""
         graph, file = self.manifest.onnx, self.folder / self.manifest.onnx.file
         if cause := padding_cause(vectors.expected, failed.outputs) or (

@@ -55,12 +55,12 @@ def _model(model: Model) -> Iterator[str]:
             yield f"outputs.{name}.columns: names the columns of a table of `labels`, and there is none. Remove it."
     dynamic = _dynamic(model)
     example = "{" + ", ".join(f"{name}: 224" for name in sorted(dynamic)) + "}"
-    has_pictures = any(
+    has_images = any(
         isinstance(one.preprocess, Preprocess) and dynamic.intersection(one.shape) for one in model.inputs.values()
     )
     yield from _state(model)
     yield from _parts(model)
-    if dynamic and not model.sizes and (has_pictures or model.state):
+    if dynamic and not model.sizes and (has_images or model.state):
         yield f"sizes: the shapes have dynamic dimensions, so list the sizes to gate, as in sizes: [{example}]."
     for position, size in enumerate(model.sizes or [{}]):
         if size.keys() != dynamic:
@@ -138,7 +138,7 @@ def _built(target: Target, sizes: list[Size]) -> Iterator[str]:
 def _input(settings: Input) -> Iterator[str]:
     recipe = settings.preprocess
     if settings.sample_rate and isinstance(recipe, Preprocess):
-        yield "sample_rate: a recipe is for pictures. Remove one of the two, or use preprocess: path.py:function."
+        yield "sample_rate: a recipe is for images. Remove one of the two, or use preprocess: path.py:function."
     if len(settings.shape) != 4 and (settings.layout or isinstance(recipe, Preprocess)):
         yield "shape: an image has four axes, as in [1, 3, 224, 224]. Or use preprocess: path.py:function."
     elif isinstance(recipe, Preprocess):

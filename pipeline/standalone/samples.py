@@ -103,7 +103,7 @@ def _inputs_of_files(path: Path, parameters: Parameters, state: Collection[str])
         raise UserError(f"{path} does not exist. Give the path of the samples.")
     if not (found := array_inputs(path, state)):
         raise UserError(
-            f"{path} holds no arrays. For pictures, say how they are prepared, as in inputs={{'image': {{'shape': "
+            f"{path} holds no arrays. For images, say how they are prepared, as in inputs={{'image': {{'shape': "
             "[1, 3, 224, 224], 'preprocess': {'mean': [0.485, 0.456, 0.406], 'std': [0.229, 0.224, 0.225]}}}."
         )
     names = list(parameters.names[:1]) if list(found) == ["input"] and parameters.names else list(found)

@@ -9,7 +9,7 @@ from ruamel.yaml import YAML
 
 from paritygate.pipeline.release.difference import diff_releases
 from paritygate.pipeline.report.difference import describe_difference
-from paritygate.schemas.difference import Allowances
+from paritygate.schemas.difference import DiffLimits
 from tests.project import ENVIRONMENT, ROOT
 
 RELEASE = "artifacts/net/release"
@@ -58,10 +58,10 @@ def test_what_is_worse_and_what_breaks_an_application(released, tmp_path, path, 
         edited(released, tmp_path / "old", **LABELLED),
         edited(released, tmp_path / "new", **LABELLED | {path: value}),
     )
-    result = diff_releases(old, new, Allowances())
+    result = diff_releases(old, new, DiffLimits())
     assert {cause.kind for cause in result.causes} == {kind} - {None, "same"}
     assert ("→" in describe_difference(result)) == (kind != "same")
-    assert diff_releases(old, new, Allowances(max_metric_drop=1, max_error_growth=1000, allow_breaking=True)).passed
+    assert diff_releases(old, new, DiffLimits(max_metric_drop=1, max_error_growth=1000, allow_breaking=True)).passed
 
 
 def test_the_command_needs_no_project(released, project):

@@ -97,6 +97,7 @@ def test_a_near_tie_in_decoding_is_no_fault_once_the_output_has_a_kind(project):
     assert verdict.passed
     assert verdict.metric < 1
     assert "near-tie" in " ".join(verdict.notes)
+    assert verdict.runs[0].outputs[0].forgiven["join_tie"] > 0
 
 
 def test_a_part_may_be_an_onnx_file_and_take_several_shapes(project):

@@ -11,7 +11,7 @@ import paritygate
 from paritygate.pipeline._support.errors import GateError, Unavailable, UserError
 from paritygate.pipeline.places.ssh_session import describe_cpu
 from paritygate.pipeline.release.difference import diff_releases
-from paritygate.schemas.difference import Allowances
+from paritygate.schemas.difference import DiffLimits
 from tests.integration.test_parts import DECIDING, in_parts
 from tests.integration.test_streams import tracker
 from tests.phone import arm_python
@@ -68,7 +68,7 @@ def test_every_sample_runs_there_and_its_timings_stay_out_of_the_release(built, 
 def test_diff_times_both_releases_there(released, board, monkeypatch):
     monkeypatch.setenv("PARITYGATE_SSH_PYTHON", sys.executable)
     release = released / "artifacts/net/release"
-    result = diff_releases(release, release, Allowances(max_latency_growth=1e6), "ssh:board")
+    result = diff_releases(release, release, DiffLimits(max_latency_growth=1e6), "ssh:board")
     (latency,) = (figure for figure in result.targets["mnn"] if figure.name == "latency")
     assert result.passed and latency.old > 0 and latency.new > 0
 

@@ -2,6 +2,7 @@
 
 import statistics
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -26,7 +27,7 @@ class Answers:
 
     outputs: Sequence[Arrays]
     settled: Sequence[Arrays] | None = None
-    ties: int = 0  # the samples on which it does
+    ties: Counter[tuple[str, str | None]] = field(default_factory=Counter)  # those samples, by output and size
     measured: Measured | None = None
     notes: list[str] = field(default_factory=list)
 

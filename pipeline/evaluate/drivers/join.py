@@ -60,8 +60,10 @@ class Join(EndToEnd):
             answers = Answers(outputs, measured=_measured(sessions.values(), np.diff(clock).tolist()))
             if self._deciding and not self.judge(outputs, indices, limits).passed:
                 answers.settled, tied = self._without_ties(joiner, sessions, outputs, indices, limits, file)
-                said = f"In the {recording.name} run, a part decides a near-tie the other way on {some(tied, 3)}."
-                answers.notes, answers.ties = [f"{said} That is no fault."] * bool(tied), len(tied)
+                answers.ties.update((name, self._size_of(index)) for index in tied for name in tied[index])
+                named = some([self.model.whole.labels[index] for index in tied], 3)
+                said = f"In the {recording.name} run, a part decides a near-tie the other way on {named}."
+                answers.notes = [f"{said} That is no fault."] * bool(tied)
         return answers
 
     def judge(self, outputs: Sequence[Arrays], indices: Sequence[int], limits: Limits) -> Run:
@@ -110,6 +112,9 @@ class Join(EndToEnd):
     def _texts(self) -> TextOutputs:
         return TextOutputs.of_ports(self.model.whole, self.model.record.interface.outputs, self.model.record.texts)
 
+    def _size_of(self, index: int) -> str | None:
+        return next(one.size for one in self.references if index in one.indices)
+
     def _without_ties(
         self,
         joiner: Joiner,
@@ -118,9 +123,9 @@ class Join(EndToEnd):
         indices: Sequence[int],
         limits: Limits,
         file: Path,
-    ) -> tuple[Sequence[Arrays], list[str]]:
-        """The answers if each near-tie had fallen as in the reference, and the samples on which that helps."""
-        errors, tied = self.errors(outputs, indices, limits), list[str]()
+    ) -> tuple[Sequence[Arrays], dict[int, list[str]]]:
+        """The answers if each near-tie had fallen as in the reference, and by sample the outputs that this mends."""
+        errors, tied = self.errors(outputs, indices, limits), dict[int, list[str]]()
         with ExitStack() as resources:
             exact = {name: resources.enter_context(self.exact[name].on_host()) for name in self._deciding}
 
@@ -136,7 +141,7 @@ class Join(EndToEnd):
                 other = self._run_one(joiner, sessions, index, settle) if errors[index] else own
                 if self.errors([other], [index], limits)[index] >= errors[index]:
                     return own
-                tied.append(self.model.whole.labels[index])
+                tied[index] = [name for name, one in other.items() if not np.array_equal(one, own.get(name, []))]
                 return other
 
             settled = map(better, counted(indices, "Looking for near-ties"), outputs)

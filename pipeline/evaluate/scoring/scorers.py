@@ -1,4 +1,4 @@
-"""From a model's outputs and labels to what scores its passes."""
+"""From a model's outputs and labels to what scores its runs."""
 
 from collections.abc import Sequence
 
@@ -49,7 +49,7 @@ def make_scorer(
 
 
 def units_of(index: SampleIndex) -> dict[int, list[Unit]]:
-    """The user's samples within each gated batch, with each photo's place in the first input that is a picture."""
+    """The user's samples within each gated batch, with each photo's place in the first input that is an image."""
     port = next(iter(sorted((one for one in index.inputs if one.layout), key=lambda one: not one.pixels)), None)
     units = {}
     for at, entry in enumerate(index.entries):

@@ -20,7 +20,7 @@ from paritygate.pipeline.convert.made_up import (
 from paritygate.pipeline.data.ports import is_dynamic
 from paritygate.pipeline.evaluate.engine import Evaluation
 from paritygate.pipeline.gate.arm_limits import arm_limits
-from paritygate.pipeline.gate.limits import for_the_whole, limits_of
+from paritygate.pipeline.gate.limits import end_to_end_limits, limits_of
 from paritygate.pipeline.gate.reference import Reference
 from paritygate.pipeline.model.exported import Exported
 from paritygate.schemas.bundle import MadeUpVectors
@@ -85,7 +85,7 @@ def _ways(
     def limits(of_real_samples: Limits, noise: Run | None, gated: Sequence[Run]) -> Limits:
         # The weights' rounding is in the expected outputs already, so int8's own limits would be needlessly wide.
         base = arm_limits("fp16") if noise and converted.job.precision not in ("fp32", "fp16") else of_real_samples
-        return made_up_limits(for_the_whole(base) if state else base, noise, gated)
+        return made_up_limits(end_to_end_limits(base) if state else base, noise, gated)
 
     # After NMS a detector that sees nothing shows no fault, and one that sees little has rows that come and go.
     skips_tail = bool(interface.tail) and not state and (_has_lists(interface) or _is_constant(own))

@@ -15,7 +15,7 @@ from paritygate.pipeline.bundle.vectors import Examples, Vectors, vector_kinds, 
 from paritygate.pipeline.bundle.write import write_bundle
 from paritygate.pipeline.convert.converted import Converted
 from paritygate.pipeline.evaluate.engine import Evaluation
-from paritygate.pipeline.evaluate.passes import Pass
+from paritygate.pipeline.evaluate.trials import Trial
 from paritygate.pipeline.gate.reference import Reference
 from paritygate.pipeline.gate.runs import judge_run
 from paritygate.pipeline.judge.bundling.made_up_vectors import made_up_vectors
@@ -43,7 +43,7 @@ _NOT_AS_GATED = Cause(
 def write_and_try_bundle(gate: Gate, job: TargetGateJob, converted: Converted, gated: Evaluation, folder: Path) -> None:
     """Writes one network's bundle into `folder`, and adds run.py's run to the gate's verdict.
 
-    `gated` holds the passes of its single calls, or for a model with `state`, of its streams.
+    `gated` holds the trials of its single calls, or for a model with `state`, of its streams.
     """
     built, model, done, shipped = converted.job, gate.model, converted.record, Examples([])
     names = public_class_names(gate.labels.class_names, job.kinds, job.test_vectors)
@@ -54,7 +54,7 @@ def write_and_try_bundle(gate: Gate, job: TargetGateJob, converted: Converted, g
         shipped, warnings = made_up_vectors(job, converted, model, gated)
     tried = shipped
     if not shipped.vectors:
-        tried, can_be_judged = _real_vectors(gate, gated.passes[0])
+        tried, can_be_judged = _real_vectors(gate, gated.trials[0])
         if job.test_vectors is True:
             shipped, warnings = (tried, []) if can_be_judged else (shipped, [_TOO_ALIKE])
     workspace = gate.workspace.inside("bundle")
@@ -79,7 +79,7 @@ def _run_its_program(
     return stored.judge(vector_kinds(bundle, job.kinds), outputs, limits)
 
 
-def _real_vectors(gate: Gate, gated: Pass) -> tuple[Examples, bool]:
+def _real_vectors(gate: Gate, gated: Trial) -> tuple[Examples, bool]:
     """A few of the user's samples, and whether they pass on their own. If not, they expect the target's outputs."""
     if (model := gate.model).job.state:
         streams, can_be_judged = choose_streams(gate.job, model, gated)
@@ -90,7 +90,7 @@ def _real_vectors(gate: Gate, gated: Pass) -> tuple[Examples, bool]:
     return Examples(vectors), all(indices for _, indices in picks)
 
 
-def _choose(reference: Reference, gated: Pass) -> list[int] | None:
+def _choose(reference: Reference, gated: Trial) -> list[int] | None:
     """A few samples that pass on their own. Not all do, since so few give a coarser yardstick."""
     for draw in _draws(reference.positions_in(gated.indices)):
         indices = [gated.indices[position] for position in draw]
@@ -100,7 +100,7 @@ def _choose(reference: Reference, gated: Pass) -> list[int] | None:
     return None
 
 
-def _as_gated(reference: Reference, gated: Pass) -> Reference:
+def _as_gated(reference: Reference, gated: Trial) -> Reference:
     """A few samples with the target's own outputs as their reference, which run.py must repeat."""
     position_of = {index: position for position, index in enumerate(gated.indices)}
     outputs = Lazy(range(len(reference.outputs)), lambda index: gated.outputs[position_of[index]])

@@ -10,26 +10,26 @@ from paritygate.pipeline._support.errors import ToolError
 from paritygate.pipeline._support.files import link, read_json
 from paritygate.pipeline._support.process.spawn import run_program
 from paritygate.pipeline._support.process.workspace import Workspace
-from paritygate.pipeline.bundle.write import write_whole_bundle
+from paritygate.pipeline.bundle.write import write_parts_bundle
 from paritygate.pipeline.convert.converted import Converted
-from paritygate.pipeline.evaluate.passes import Pass
+from paritygate.pipeline.evaluate.trials import Trial
 from paritygate.pipeline.model.exported import JOIN, Exported
 from paritygate.pipeline.model.parts.join_files import JOIN_CODE
 from paritygate.pipeline.model.parts.joiner import TextOutputs
 from paritygate.pipeline.model.reference import difference
 from paritygate.pipeline.places.cpu import host_is_arm
-from paritygate.schemas.bundle import JoinCode, WholeBundle
+from paritygate.schemas.bundle import JoinCode, PartsBundle
 from paritygate.schemas.verdict import Cause
 
 _SAME = 1e-3
 
 
-def write_and_try_whole(
-    model: Exported, converted: Converted, gated: Pass, folder: Path, workspace: Workspace
+def write_and_try_parts_bundle(
+    model: Exported, converted: Converted, gated: Trial, folder: Path, workspace: Workspace
 ) -> list[Cause]:
     """`folder` holds the parts' bundles already. Returns a cause if run.py does not repeat the gate's answer."""
     job, record = model.job, model.record
-    bundle = WholeBundle(
+    bundle = PartsBundle(
         **read_json(model.folder / JOIN_CODE, JoinCode).model_dump(),
         parts={part: model.part(part).record.interface for part in job.parts},
         inputs=record.interface.inputs,
@@ -37,7 +37,7 @@ def write_and_try_whole(
         texts=record.texts,
         sizes=model.whole.sizes(),
     )
-    write_whole_bundle(converted.job.target, bundle, model.folder / JOIN, model.given.assets, folder)
+    write_parts_bundle(converted.job.target, bundle, model.folder / JOIN, model.given.assets, folder)
     if not converted.backend.runs_on_cpu:
         return []
     if not (problem := _problem(model, converted, gated, folder, workspace.inside("bundle"))):
@@ -49,7 +49,7 @@ def write_and_try_whole(
     return [Cause(kind="join", message=f"The parts are right, but the run.py that joins them {problem}.", fix=fix)]
 
 
-def _problem(model: Exported, converted: Converted, gated: Pass, folder: Path, workspace: Workspace) -> str | None:
+def _problem(model: Exported, converted: Converted, gated: Trial, folder: Path, workspace: Workspace) -> str | None:
     scratch, record = workspace.scratch, model.record
     shutil.copytree(folder, scratch, dirs_exist_ok=True)
     for part in model.job.parts:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from paritygate.pipeline._support.arrays import Arrays, evenly
 from paritygate.pipeline.bundle.vectors import Example
-from paritygate.pipeline.evaluate.passes import Pass
+from paritygate.pipeline.evaluate.trials import Trial
 from paritygate.pipeline.gate.streams import streams_alone
 from paritygate.pipeline.model.exported import Exported
 from paritygate.schemas.jobs import GateJob
@@ -13,7 +13,7 @@ STREAMS, DRAWS = 2, 4  # for each size
 MOST_STEPS, FEWEST_STEPS, MOST_BYTES = 1000, 8, 2**21  # of each
 
 
-def choose_streams(job: GateJob, model: Exported, gated: Pass) -> tuple[list[Example], bool]:
+def choose_streams(job: GateJob, model: Exported, gated: Trial) -> tuple[list[Example], bool]:
     """The beginnings of a few streams, and whether they pass on their own. If not, they expect the target's outputs."""
     streams, vectors, can_be_judged = model.whole, list[Example](), True
     for size in streams.index.sizes:

@@ -50,13 +50,13 @@ class Photos:
 
     def levels_of(self, tensor: Array, label: object) -> Array:
         height, width, channels = self.shape
-        picture = tensor[0] if tensor.ndim == 4 and len(tensor) == 1 else tensor
-        if picture.shape in ((channels, height, width), (height, width)):
-            picture = picture.reshape(channels, height, width).transpose(1, 2, 0)
-        if picture.shape != self.shape or not np.isfinite(picture).all():
+        image = tensor[0] if tensor.ndim == 4 and len(tensor) == 1 else tensor
+        if image.shape in ((channels, height, width), (height, width)):
+            image = image.reshape(channels, height, width).transpose(1, 2, 0)
+        if image.shape != self.shape or not np.isfinite(image).all():
             raise UserError(f"{label} gives {list(tensor.shape)}. It must give one finite image of {list(self.shape)}.")
         plain = tensor.dtype == np.uint8
-        return (picture if plain else picture / self.recipe.norm + self.recipe.mean).astype(np.float32)
+        return (image if plain else image / self.recipe.norm + self.recipe.mean).astype(np.float32)
 
 
 @dataclass(frozen=True)

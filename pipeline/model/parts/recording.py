@@ -29,7 +29,7 @@ from paritygate.schemas.records import ExportRecord
 MOST_CALLS = 100_000  # on one sample
 
 
-def record_whole(model: Exported, workspace: Workspace) -> tuple[ExportRecord, Reads]:
+def record_join(model: Exported, workspace: Workspace) -> tuple[ExportRecord, Reads]:
     """Writes the answers, each part's samples, and the function's own files into the model's folder."""
     job, samples, listed = model.job, model.whole, listed_files(model.job)
     with ExitStack() as resources:
@@ -39,19 +39,19 @@ def record_whole(model: Exported, workspace: Workspace) -> tuple[ExportRecord, R
         answers = [
             parts.answers(joiner, index) for index in counted(range(len(samples.stored)), "Running the reference")
         ]
-        spelling = _spelling(model, answers)
-        reference = write_samples(model.folder / REFERENCE, map(spelling.arrays, answers))
+        texts = _text_outputs(model, answers)
+        reference = write_samples(model.folder / REFERENCE, map(texts.arrays, answers))
         for name, calls in parts.calls.items():
             calls.store(model.folder / PARTS / name / WHOLE)
         counts, again = list(parts.counts), evenly(range(len(reference)), 2)
-        changes = [difference(reference[index], spelling.arrays(parts.answers(joiner, index))) for index in again]
+        changes = [difference(reference[index], texts.arrays(parts.answers(joiner, index))) for index in again]
         reads = joiner.child.remote.reads()
     keep_its_files(job, reads, listed, model.folder)
     record = ExportRecord(
         form="parts",
         interface=Interface(inputs=samples.index.inputs, outputs=output_ports(reference)),
         unrepeatable=next(filter(None, changes), None),
-        texts=list(spelling.lengths),
+        texts=list(texts.lengths),
         calls=counts,
     )
     return record, listed.joined(reads)
@@ -103,7 +103,7 @@ class _Parts:
         return self._sessions[name]
 
 
-def _spelling(model: Exported, answers: Sequence[NamedAnswers]) -> TextOutputs:
+def _text_outputs(model: Exported, answers: Sequence[NamedAnswers]) -> TextOutputs:
     """Text is what comes as a string, and a row of whole numbers that is a `sequence` or whose length varies."""
     job, lengths, plain = model.job, dict[str, int](), TextOutputs(model.whole, {})
     for index, own in enumerate(answers):

@@ -18,7 +18,7 @@ from paritygate.schemas.verdict import Run
 
 
 @dataclass
-class Pass:
+class Trial:
     """`run` is what a verdict shows of it. The rest is what a diagnosis, a repair or a later gate needs."""
 
     place: Place
@@ -39,7 +39,7 @@ class Pass:
 
     @property
     def is_wrong(self) -> bool:
-        """Whether it gave wrong outputs. A pass also fails by crashing, by its metric, or by being too slow."""
+        """Whether it gave wrong outputs. A trial also fails by crashing, by its metric, or by being too slow."""
         return not self.recording.crash and has_wrong_outputs(self.run)
 
     @property
@@ -71,9 +71,9 @@ class Ruling(Enum):
     CONTRADICTED = auto()  # a phone's CPU is right on some of them, and has not run the others
 
 
-def ruling_on(estimate: Pass, passes: Sequence[Pass]) -> Ruling:
+def ruling_on(estimate: Trial, trials: Sequence[Trial]) -> Ruling:
     """The screen decides only where no phone's CPU has run, and only if such a CPU does not contradict it."""
-    phones = [one for one in passes if one.recording.in_fp16 and one.place.authority is Authority.PHONE]
+    phones = [one for one in trials if one.recording.in_fp16 and one.place.authority is Authority.PHONE]
     whole = [one for one in phones if one.recording.layers is None and one.recording.share == 1]
     ran = {index for one in whole for index in one.indices}
     if not estimate.outputs:
