@@ -1,4 +1,6 @@
-"""The docs name all that is public, and their table of repairs is the generated one."""
+"""The docs name all that is public, their links work, and their table of repairs is the generated one."""
+
+import re
 
 import paritygate
 from paritygate.cli.app import COMMANDS
@@ -23,3 +25,18 @@ def test_the_docs_name_every_python_name():
 
 def test_the_table_of_repairs_is_current():
     assert PAGE.read_text() == page_with_table(), "run `make docs`"
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    broken = []
+    for page in [*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")]:
+        for path, anchor in re.findall(r"]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {path}#{anchor}")
+    assert broken == []
