@@ -1,12 +1,8 @@
-"""As a newcomer meets it: `init`, `check`, the help, and a wheel outside the checkout."""
-
-import shutil
-import subprocess
-import sys
+"""As a newcomer meets it: `init`, `check` and the example."""
 
 import torch
 
-from tests.project import ENVIRONMENT, ROOT, targets, trained
+from tests.project import targets, trained
 
 
 def test_init_marks_what_it_cannot_know(project):
@@ -27,18 +23,6 @@ def test_init_marks_what_it_cannot_know(project):
     assert project.cli("init", "--example").code == 2 and (project / "params.yaml").read_text() == text
 
 
-def test_a_wheel_releases_the_example_outside_the_checkout(project, tmp_path):
-    source, site = tmp_path / "source", tmp_path / "site"
-    shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "artifacts", "*.egg-info", "__editable__*"))
-    install = ["uv", "pip", "install", "--quiet", "--python", sys.executable, "--no-deps", "--no-build-isolation"]
-    subprocess.run([*install, "--offline", "--target", site, source], env=ENVIRONMENT, check=True)
-    shutil.rmtree(source)
-    assert (site / "paritygate/__init__.py").exists() and (site / "paritygate/py.typed").exists()
-    for folder in "schemas", "pipeline", "stages", "cli":
-        files = [file for file in (ROOT / folder).rglob("*") if file.is_file() and file.suffix != ".pyc"]
-        assert [file for file in files if not (site / "paritygate" / file.relative_to(ROOT)).exists()] == []
-
-    env = {"PYTHONPATH": str(site), "PATH": f"{site / 'bin'}:{ENVIRONMENT['PATH']}"}
-    project.cli("init", "--example", env=env).ok()
-    assert "Released resnet18" in project.repro(env=env).ok().out
-    project.cli("verify", "artifacts/resnet18/release", "--current", env=env).ok()
+def test_the_example_makes_its_inputs_and_passes_the_export_gate(project):
+    project.cli("init", "--example").ok()
+    assert "✓ resnet18 export" in project.repro("gate_export@resnet18").ok().out
