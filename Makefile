@@ -7,7 +7,7 @@ RKNN_VERSION := 2.5.0
 SOURCES := $(shell find package schemas pipeline stages cli -type f -not -path '*/__pycache__/*' | sort)
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
-.PHONY: setup release test quick lint docs zoo pins FORCE
+.PHONY: setup release test quick lint docs screenshot zoo pins FORCE
 
 setup: $(VENV)/.linked
 
@@ -28,6 +28,9 @@ lint: setup
 
 docs: setup
 	python -m tests.repairs_table
+
+screenshot: setup
+	python -m benchmarks.screenshot
 
 .venv-uv/bin/uv:
 	python3 -m venv .venv-uv || { echo "Install Python's venv module (Debian: python3-venv) or uv, then run again."; exit 1; }
