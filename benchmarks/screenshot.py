@@ -14,7 +14,7 @@ from tests import faults
 from tests.project import ROOT, Project
 
 IMAGE = ROOT / "docs/report.png"
-WIDTH, HEIGHT = 1000, 1000
+WIDTH, HEIGHT = 1000, 812  # down to the chart of the layers
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--host-resolver-rules=MAP * ~NOTFOUND"]
 
 
