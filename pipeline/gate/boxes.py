@@ -40,7 +40,10 @@ def as_corners(boxes: Array, xyxy: bool) -> Array:
 
 def iou(first: Array, second: Array, if_empty: float = 0.0) -> Array:
     """Intersection over union of corners, broadcast. Two boxes with no area give `if_empty`."""
-    sides = np.minimum(first[..., 2:], second[..., 2:]) - np.maximum(first[..., :2], second[..., :2])
-    shared = np.maximum(sides, 0).prod(-1)
-    union = sum((one[..., 2:] - one[..., :2]).prod(-1) for one in (first, second)) - shared
+    width, height = (
+        np.maximum(np.minimum(first[..., at + 2], second[..., at + 2]) - np.maximum(first[..., at], second[..., at]), 0)
+        for at in (0, 1)
+    )
+    shared = width * height
+    union = sum((one[..., 2] - one[..., 0]) * (one[..., 3] - one[..., 1]) for one in (first, second)) - shared
     return np.divide(shared, union, out=np.full_like(shared, if_empty), where=union > 0)

@@ -53,7 +53,7 @@ def test_parts_are_gated_alone_and_joined_and_released_together(project):
     fitted = json.loads(project.cli("audit", "net", *audit).ok().out)
     assert list(fitted["parts"]) == ["decoder"] and fitted["runs"][0]["metrics"][0]["name"] == "characters right"
     refused = project.cli("audit", "net.parts.encoder", *audit)
-    assert refused.code == 2 and "inputs" in refused.err
+    assert refused.code == 2 and "takes token, memory, but the model takes x" in refused.err
 
     before = project.released()
     with project.params() as params:

@@ -12,7 +12,7 @@ from paritygate.pipeline.gate.rows.layout import Columns
 
 # As Ultralytics validates, and COCO counts: its cap is for each class.
 LEAST_SCORE, NMS_OVERLAP, MAX_DETECTIONS = 0.001, 0.7, 100
-_CANDIDATES = 3000
+_CANDIDATES, _BLOCK = 3000, 128
 _DUPLICATES = 0.4  # of the confident rows; a model that suppresses them itself has far fewer
 _SHARES_BELOW = 2  # boxes that never reach this are shares of the input, and not pixels
 _SAMPLES_READ = 8
@@ -94,11 +94,16 @@ def _best_of_each_class(found: Boxes) -> Array:
 
 def _unsuppressed(found: Boxes) -> Array:
     """The places that greedy non-maximum suppression within each class keeps."""
-    kept = list[int]()
+    kept, corners = list[int](), found.corners
     for number in np.unique(found.classes):
-        left, most = np.flatnonzero(found.classes == number), len(kept) + MAX_DETECTIONS
-        while len(left) and len(kept) < most:
-            best, left = left[0], left[1:]
-            kept.append(best)
-            left = left[~(iou(found.corners[best], found.corners[left]) > NMS_OVERLAP)]
+        left, own = np.flatnonzero(found.classes == number), list[int]()
+        while len(left) and len(own) < MAX_DETECTIONS:  # in blocks, which is many times faster than box by box
+            left = left[~(iou(corners[own, None], corners[left]) > NMS_OVERLAP).any(0)]
+            block, left = left[:_BLOCK], left[_BLOCK:]
+            suppresses = np.triu(iou(corners[block, None], corners[block]) > NMS_OVERLAP, 1)
+            stays = np.ones(len(block), bool)
+            for at in np.flatnonzero(suppresses.any(1)):
+                stays &= ~(suppresses[at] & stays[at])
+            own += block[stays].tolist()
+        kept += own[:MAX_DETECTIONS]
     return np.sort(np.array(kept, int))

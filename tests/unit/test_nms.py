@@ -1,0 +1,21 @@
+"""The metric's non-maximum suppression, against torchvision's."""
+
+import numpy as np
+import pytest
+import torch
+from torchvision.ops import nms
+
+from paritygate.pipeline.gate.boxes import Boxes
+from paritygate.pipeline.gate.metrics.boxes import MAX_DETECTIONS, NMS_OVERLAP, _unsuppressed
+
+
+@pytest.mark.parametrize(("count", "spread"), [(0, 1), (40, 10), (1500, 25), (1500, 300)])
+def test_it_keeps_the_best_of_each_class(count, spread):
+    random = np.random.default_rng(0)
+    low, classes = random.uniform(0, spread, (count, 2)), random.integers(0, 3, count)
+    corners, scores = np.hstack([low, low + random.uniform(30, 50, (count, 2))]), np.linspace(1, 0, count)
+    expected = []
+    for own in (np.flatnonzero(classes == number) for number in range(3)):
+        kept = nms(torch.tensor(corners[own]), torch.tensor(scores[own]), NMS_OVERLAP).numpy()
+        expected += own[kept[:MAX_DETECTIONS]].tolist()
+    assert _unsuppressed(Boxes(corners, classes, scores)).tolist() == sorted(expected)
