@@ -12,6 +12,8 @@ Results = dict[str, dict[str, Cell]]
 HEAD = "| ncnn | MNN | RKNN |\n|---|---|---|---|"
 PAGE = """# Operators
 
+To see whether an operator converts, search this page for its name, such as `grid_sample` or `TopK`.
+
 `python -m benchmarks.operators` writes this page. It puts {count} cases from three suites that others wrote through
 paritygate, and through each vendor's converter alone. ncnn and MNN are in fp32, and RKNN in fp16 on the simulator.
 

@@ -26,7 +26,7 @@ def for_the_hardest(limits: Limits, count: int, total: int) -> Limits:
 
     A limit on one sample stays. One on the whole set grows by what the other samples could make up for, though never
     past the limit on one sample, nor so far that a dead output would pass. Where the others could make up for every
-    decision, there is no `min_agreement`, and `min_sample_agreement` alone judges the decisions.
+    decision, `min_agreement` is 0, and `min_sample_agreement` alone judges the decisions.
     """
 
     def widened(own: dict[str, float]) -> dict[str, float]:
@@ -39,5 +39,4 @@ def for_the_hardest(limits: Limits, count: int, total: int) -> Limits:
     if count >= total:
         return limits
     outputs = {name: own.model_copy(update=widened(limits_of(limits, name))) for name, own in limits.outputs.items()}
-    general = widened(limits_of(limits, ""))
-    return limits.model_copy(update={**general, "min_agreement": general["min_agreement"] or None, "outputs": outputs})
+    return limits.model_copy(update={**widened(limits_of(limits, "")), "outputs": outputs})

@@ -52,8 +52,10 @@ class Agreement(_OfDecisions):
         """The agreement with nothing forgiven."""
         return 1 - self._changed / self._total if self._total else None
 
-    def result(self) -> Figure | Unchecked:
+    def result(self) -> Figure | Unchecked | None:
         assert self.decision
+        if self.name not in self.subject.limits:  # as for made-up test vectors, whose decisions are mostly near-ties
+            return None
         if not self._total:
             return Unchecked(f"{self.decision.nothing_to_decide()}, so no decision was compared.")
         if not self.limit or self._forgiven_in_the_set(self._total).total() == self._total:
