@@ -64,3 +64,11 @@ def test_the_worst_the_loudest_the_quietest_and_each_size_come_first():
 def test_the_budget_holds_at_least_one_sample():
     assert within_budget([1, 0], dict.fromkeys(range(2), 3 * BUDGET), BUDGET) == [1]
     assert within_budget([2, 1, 0], dict.fromkeys(range(3), 0.4 * BUDGET), BUDGET) == [2, 1]
+
+
+@pytest.mark.parametrize(("limit", "warns"), [(None, False), (0.0, True)])
+def test_only_an_agreement_that_was_waived_is_called_unchecked(limit, warns):
+    samples = [{"y": one} for one in np.random.default_rng(0).normal(size=(4, 1, 10))]
+    reference = saved_reference(samples, {"y": Output(kind="classes")})
+    limits = merged_limits("fp16").model_copy(update={"min_agreement": limit})
+    assert bool(judge_run([reference], samples, reference.indices, limits).outputs[0].unchecked) == warns
