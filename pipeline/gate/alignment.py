@@ -21,6 +21,7 @@ from paritygate.schemas.limits import Limits
 from paritygate.schemas.params import Output
 
 FLOAT32_ROUNDING = 1e-6
+KEPT_VALUES = 1 << 20  # lined-up samples are kept up to this many values, since several passes ask for each
 
 
 class Alignment:
@@ -45,6 +46,8 @@ class Alignment:
             for one in (reference.lists, *reference.padded_lists)
         )
         self.problems += [problem for _, problems in padded for problem in problems]
+        self._kept: dict[int, Aligned] = {}
+        self._room = KEPT_VALUES // max(sum(profile.mean.size for profile in reference.profiles.values()), 1)
         paired = reference.lists.axes if isinstance(reference.lists, Lists) else ()
         self._matches = [
             (rows, Matcher(rows, reference.profiles, self._limits[first], reference.samples).match(self._samples))
@@ -54,6 +57,8 @@ class Alignment:
 
     def sample(self, position: int) -> Aligned:
         """All outputs of one sample, lined up."""
+        if position in self._kept:
+            return self._kept[position]
         sample = self._samples[position]
         for rows, matches in self._matches:
             match = matches[position]
@@ -69,6 +74,8 @@ class Alignment:
         for name, profile in self._reference.profiles.items():
             if profile.sentinels:
                 self._leave_sentinels_out(sample, name, profile)
+        if len(self._kept) < self._room:
+            self._kept[position] = sample
         return sample
 
     def _leave_sentinels_out(self, sample: Aligned, name: str, profile: Profile) -> None:
@@ -139,7 +146,7 @@ class Alignment:
             if only_confident:
                 confident = rows.confident(sample.expected)[..., None]
                 changes = forgive(ChangedClasses(compared & (expected != got), confident))
-                sample.forgiven[title] += changes.counts
+                sample.forgiven[title] |= changes.counts
                 compared &= confident | changes.left
             return Pair(index, self._reference.labels[index], subject, sample, expected, got, compared)
 

@@ -24,8 +24,8 @@ class Group:
         return f"indices {self.indices.min()} to {self.indices.max()} of axis {self.axis}"
 
 
-def groups_along(profile: Profile, axis: int, one_scale: bool = False) -> list[Group]:
-    """The indices along `axis`, grouped by magnitude, largest first. With `one_scale` they form one group."""
+def groups_along(profile: Profile, axis: int) -> list[Group]:
+    """The indices along `axis`, grouped by magnitude, largest first."""
     others = other_axes(profile.mean, axis)
     counts = profile.counts.sum(others)
     variance, power = (profile.average(values, others) for values in (profile.variance, profile.power))
@@ -36,7 +36,7 @@ def groups_along(profile: Profile, axis: int, one_scale: bool = False) -> list[G
 
     if not len(seen := np.flatnonzero(counts)):
         return []
-    return [group(seen)] if one_scale else list(map(group, _by_magnitude(profile, others, seen, power * counts)))
+    return list(map(group, _by_magnitude(profile, others, seen, power * counts)))
 
 
 def _by_magnitude(profile: Profile, others: tuple[int, ...], seen: Array, energy: Array) -> list[Array]:

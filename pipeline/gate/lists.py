@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -23,7 +24,7 @@ MOST_COLUMNS = 64  # with a pose or a mask's weights; wider rows are frames or t
 # Two rows of one class are the same thing at this IoU, or, however small their boxes, this near in the columns' spread.
 _SAME_OVERLAP, _SAME_DISTANCE = 0.5, 0.1
 _LEAST_SWAP = 0.01  # in the same unit: boxes that are nearer count as one box with noise
-WAYS = "lost", "added"  # of a row that only the reference has, and only the candidate
+_WAYS = "lost", "added"  # of a row that only the reference has, and only the candidate
 _TIES = {threshold_tie.RULE.name: "at the score's cut-off", nms_tie.RULE.name: "at ties in NMS"}
 
 
@@ -82,14 +83,12 @@ class Lists(Sequences):
     ) -> tuple[Sequence[Aligned], list[str]]:
         """Each sample with its rows in their partners' places, and the problems of the rows that have no partner."""
         samples = [self.pair(one, other) for one, other in zip(expected, got, strict=True)]
-        distances, moves, overlaps = (
-            np.concatenate([getattr(one, key) for one in samples]) for key in ("distances", "moves", "overlaps")
-        )
+        distances = np.concatenate([one.distances for one in samples])
         reach = max(NOISE_TAIL * np.median(distances) if len(distances) else 0, _LEAST_SWAP)
         near = distances <= reach  # the other pairs may be two boxes of one thing, whose scores say nothing
+        moves, overlaps = (np.concatenate([getattr(one, key) for one in samples]) for key in ("moves", "overlaps"))
         noise = self.cuts.noise(moves[near], overlaps[near], limits["tie_margin"], limits["max_error"])
         likely = dict(zip(_TIES, self.cuts.likely_ties([one.sides[0] for one in samples], noise), strict=True))
-        # A row that ties only at the widest that noise reaches is no problem, but still counts in the error.
         ties = [[self._ties(one, side, noise.most, noise) for side in (0, 1)] for one in samples]
         counts = [sum((one[side].counts for one in ties), Counter[str]()) for side in (0, 1)]
         spare = {rule: likely[rule] - max(side[rule] for side in counts) for rule in _TIES}
@@ -97,30 +96,30 @@ class Lists(Sequences):
         problems = [*_unforgiven_rows(samples, ties, labels, self.cuts.has_scores)] + [
             f"has {side[rule]} rows {way} {where}, where rounding explains {likely[rule]}"
             for rule, where in _TIES.items()
-            for way, side in zip(WAYS, counts, strict=True)
+            for way, side in zip(_WAYS, counts, strict=True)
             if side[rule] > likely[rule]
         ]
         problems += ["is not sorted"] * any(one.left.any() for one in orders)
         swaps = [self._swaps(one, reach, noise) for one in samples]
-        if sum(map(np.sum, swaps)) > spare[nms_tie.RULE.name]:
-            swaps = [np.zeros_like(one) for one in swaps]
+        may_swap = sum(map(np.sum, swaps)) <= spare[nms_tie.RULE.name]
 
-        def believed(found: Sequence[Forgiven]) -> Counter[str]:
-            return sum(
-                (Counter({rule: one.counts[rule] for rule in _TIES if spare[rule] >= 0}) for one in found), Counter()
-            )
+        def believed(lost: Forgiven, added: Forgiven) -> Counter[str]:
+            """A rule that would forgive more rows than are likely in the set forgives none."""
+            return Counter({rule: count for rule, count in (lost.counts + added.counts).items() if spare[rule] >= 0})
 
-        summaries = []
-        for one, own, order, swapped in zip(samples, ties, orders, swaps, strict=True):
-            close = believed([self._ties(one, side, noise.usual, noise) for side in (0, 1)] if believed(own) else [])
-            share_wrong = (sum(map(len, one.sides)) - 2 * len(swapped) - close.total()) / max(*map(len, one.sides), 1)
-            partners = np.full(len(one.sides[0]), -1)
-            partners[one.partners[0][~swapped]] = one.partners[1][~swapped]
-            forgiven = believed(own) + order.counts + Counter({nms_tie.RULE.name: int(swapped.sum())})
-            summaries.append((partners, share_wrong, forgiven))
+        @cache
+        def summary(at: int) -> tuple[Array, float, Counter[str]]:
+            rows, swapped = samples[at], swaps[at] & may_swap
+            partners = np.full(len(rows.sides[0]), -1)
+            partners[rows.partners[0][~swapped]] = rows.partners[1][~swapped]
+            # A row that ties only at the widest that noise reaches is no problem, but still counts in the error.
+            close = believed(*(self._ties(rows, side, noise.usual, noise) for side in (0, 1)))
+            wrong = rows.alone(0).sum() + rows.alone(1).sum() - close.total()
+            forgiven = believed(*ties[at]) + orders[at].counts + Counter({nms_tie.RULE.name: int(swapped.sum())})
+            return partners, wrong / max(*map(len, rows.sides), 1), forgiven
 
         def aligned(at: int) -> Aligned:
-            partners, share_wrong, forgiven = summaries[at]
+            partners, share_wrong, forgiven = summary(at)
             sample = self._aligned(expected[at], got[at], dict.fromkeys(self.axes, partners))
             for name in self.axes:
                 sample.unpaired_error[name], sample.forgiven[name] = share_wrong, forgiven.copy()
@@ -182,7 +181,7 @@ class Lists(Sequences):
 def _unforgiven_rows(
     samples: Sequence[PairedRows], ties: list[list[Forgiven]], labels: Sequence[str], has_scores: bool
 ) -> Iterator[str]:
-    for side, way in enumerate(WAYS):
+    for side, way in enumerate(_WAYS):
         rows = [(score, at) for at, one in enumerate(samples) for score in one.sides[side].scores[ties[at][side].left]]
         if rows:
             score, at = max(rows)

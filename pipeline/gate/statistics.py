@@ -6,7 +6,6 @@ from paritygate.pipeline._support.arrays import Array, rms
 
 NOISE_TAIL = 5  # in correct int8 builds the worst sample has up to about this many times the median's error
 CLEARLY_CORRECT = 0.5  # of a limit
-GAP = 2.0  # between two samples' errors, next to each other in rank
 SMALLEST_GROUP = 4  # fewer samples are judged one by one, against a limit of their own
 SPARE_TIES = 3  # rows that may come or go in a set, beyond those that the reference makes likely
 CHANCE = 1e-3  # that noise alone makes any place of an output look like a pattern
@@ -15,16 +14,12 @@ CHANCE = 1e-3  # that noise alone makes any place of an output look like a patte
 def undiluted(errors: Array, limit: float) -> tuple[float, int]:
     """The samples' error with the correct ones left out, and how many samples that leaves.
 
-    The RMS of all would fall with every correct sample that is added, until any fault passed. So this is the largest of
-    that RMS, the RMS of a group that a gap sets apart, and the median of the samples that are not clearly correct.
+    The RMS of all would fall with every correct sample that is added, until any fault passed. So this is the larger of
+    that RMS and the median of the samples that are not clearly correct.
     """
-    ranked = np.sort(errors)[::-1]
-    gaps = np.flatnonzero(ranked[1:-1] > GAP * ranked[2:]) + 2
-    counts = [len(ranked), *np.maximum(gaps[ranked[gaps - 1] > CLEARLY_CORRECT**2 * limit], SMALLEST_GROUP).tolist()]
-    figures = [(rms(ranked[:count]), len(ranked[:count])) for count in counts]
-    if (count := int(np.sum(ranked > CLEARLY_CORRECT * limit))) >= SMALLEST_GROUP:
-        figures.append((float(np.median(ranked[:count])), count))
-    return max(figures)
+    doubtful = errors[errors > CLEARLY_CORRECT * limit]
+    median = float(np.median(doubtful)) if len(doubtful) >= SMALLEST_GROUP else 0.0
+    return max((rms(errors), len(errors)), (median, len(doubtful)))
 
 
 def recurring(counts: Array, trials: Array | int, least: int = 3, usual: bool = False) -> Array:

@@ -15,8 +15,6 @@ from paritygate.schemas.params import Output
 if TYPE_CHECKING:
     from paritygate.pipeline.gate.pair import Pair
 
-_ONE_SCALE_KINDS = {"classes", "embedding", "sequence"}
-
 
 @dataclass(frozen=True)
 class Subject:
@@ -42,8 +40,8 @@ class Subject:
     @cached_property
     def groups(self) -> dict[int, list[Group]]:
         """For each axis longer than one, its slices by magnitude."""
-        one_scale, shape = self.settings.kind in _ONE_SCALE_KINDS, self.profile.mean.shape
-        return {axis: groups_along(self.profile, axis, one_scale) for axis, length in enumerate(shape) if length > 1}
+        shape = self.profile.mean.shape
+        return {axis: groups_along(self.profile, axis) for axis, length in enumerate(shape) if length > 1}
 
     @cached_property
     def quantities(self) -> list[Group]:

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks.made_outputs.making import changed
 from paritygate.pipeline.gate.texts import as_codes
 from paritygate.pipeline.gate.verdicts import verdict_of
 from paritygate.pipeline.judge.compare import compare_files
@@ -64,6 +65,23 @@ def test_large_boxes_cannot_hide_dead_scores():
     detections = np.random.default_rng(0).random((16, 6, 40)) * np.array([640] * 4 + [1, 1])[:, None]
     dead = detections * np.array([1] * 4 + [0, 0])[:, None]
     assert failures(detections, dead, "int8", kind="detections") == ["max_slice_error", "min_agreement"]
+
+
+@pytest.mark.parametrize(
+    ("precision", "count", "gain", "check"),
+    [("int8", 1, 0.4, "max_outlier_error"), ("fp16", 1, 0.7, "max_slice_error"), ("fp16", 8, 0.88, "max_slice_error")],
+)
+def test_large_boxes_cannot_hide_wrong_scores_in_a_few_samples(precision, count, gain, check):
+    detections = np.random.default_rng(0).random((100, 6, 40)) * np.array([640] * 4 + [1, 1])[:, None]
+    got = detections.copy()
+    got[:count, 4:] *= gain
+    assert failures(detections, got, precision) == [check]
+
+
+def test_a_flat_output_must_follow_its_input_in_a_few_samples_too():
+    flat = np.random.default_rng(0).normal(size=(64, 50)) * 0.003 + 1
+    stuck = np.where(np.arange(64)[:, None] < 6, 1, flat)
+    assert not failures(flat, flat.astype(np.float16)) and failures(flat, stuck) == ["max_variation_error"]
 
 
 def test_faint_scores_may_have_a_sigmoids_noise_but_not_be_dead():
@@ -156,6 +174,15 @@ def test_a_sentinel_may_move_only_at_a_tie():
     ]
     assert ((best[0] == -1e9) != (best[1] == -1e9)).any() and not failures(*best)
     assert failures(best[0], np.where(logits == logits.min(), logits, best[0]))
+
+
+def test_the_sky_may_move_by_a_pixel_but_not_appear_elsewhere():
+    random = np.random.default_rng(0)
+    depths, horizons = random.uniform(1, 9, (16, 24, 24)), random.integers(4, 10, 16)
+    expected = np.where(np.arange(24)[:, None] < horizons[:, None, None], 1000, depths)
+    expected[3, horizons[3], 5] = expected[3, 20, 5] = 2
+    assert not failures(expected, changed(expected, (3, horizons[3], 5), 1000))
+    assert failures(expected, changed(expected, (3, 20, 5), 1000))
 
 
 def test_a_kind_takes_an_outputs_other_keys(tmp_path):

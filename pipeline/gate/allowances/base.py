@@ -65,7 +65,7 @@ class ChangedIds(Differences):
     got: Array
     may_tie: Array  # in a build that knows the scores behind them, where those are near a tie; else everywhere
     are_ranked: bool  # each line lists the k best of something
-    foreground: float  # how many are not background, here or in a mean sample if that is more
+    foreground: int  # how many are not background
     margin: float
 
 

@@ -53,7 +53,6 @@ class SliceError(Check):
                 at = group.indices
                 errors = np.sqrt(trimmed[at] / np.maximum(own[at], group.yardstick**2))
                 yield Figure(errors.max(), self._slice(axis, at[errors.argmax()]))
-                yield Figure(np.sqrt(total[at].sum() / max(samples[at].sum(), 1)) / group.yardstick, str(group))
         for group, errors in zip(self.subject.quantities, np.transpose(self._by_quantity), strict=True):
             error, count = undiluted(errors, self.limit)
             yield Figure(error, f"{group}, in the worst {count} of {len(errors)} samples")

@@ -21,8 +21,8 @@ class Equality(Decision):
     unit = "values"
 
     @cached_property
-    def _survey(self) -> tuple[float, float, bool]:
-        """The reference's background or NaN, a mean sample's other values, and whether its lines are rankings."""
+    def _survey(self) -> tuple[float, bool]:
+        """The reference's background or NaN, and whether its lines are rankings."""
         votes, ranked = Counter[float](), self.settings.kind in ("tensor", "classes")
         for pair in self.subject.pairs:
             values = pair.expected if pair.compared is None else pair.expected[pair.compared]
@@ -32,7 +32,7 @@ class Equality(Decision):
         common, count = max(votes.items(), key=lambda vote: vote[1], default=(0, 0))
         # A background or a padding would outvote every decision that matters.
         background = common if votes.total() / 2 < count < votes.total() else np.nan
-        return background, (votes.total() - votes[background]) / len(self.subject.pairs), ranked
+        return background, ranked
 
     def changed_values(self, pair: Pair) -> Array:
         """With a blank, only those in lines whose decoded text has changed."""
@@ -42,13 +42,12 @@ class Equality(Decision):
         return (as_lines(pair.changed) & misread[:, None]).reshape(pair.expected.shape)
 
     def compare(self, pair: Pair) -> Choices:
-        background, usual_count, ranked = self._survey
+        background, ranked = self._survey
         changed, counted = self.changed_values(pair), (pair.expected != background) | pair.changed
         if pair.compared is not None:
             counted &= pair.compared
         may_tie = np.array(True) if pair.leads is None else pair.leads <= self.margin
-        foreground = max(int(counted.sum()), usual_count)
-        changes = forgive(ChangedIds(changed, pair.expected, pair.got, may_tie, ranked, foreground, self.margin))
+        changes = forgive(ChangedIds(changed, pair.expected, pair.got, may_tie, ranked, counted.sum(), self.margin))
         lost = changes.left[counted]
         return Choices(changed[counted], lost, np.zeros(len(lost), np.float32), changes.counts)
 
