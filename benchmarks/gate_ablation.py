@@ -17,9 +17,9 @@ from benchmarks import gate_nms, made_outputs
 from benchmarks.projects import SHARED
 from paritygate.pipeline._support.arrays import Arrays, read_samples
 from paritygate.pipeline._support.files import read_json
+from paritygate.pipeline.data.array_files import by_sample
 from paritygate.pipeline.data.samples import Samples
-from paritygate.pipeline.data.saved import by_sample
-from paritygate.pipeline.gate.allowances import DESCRIPTIONS, JOIN_TIE
+from paritygate.pipeline.gate.allowances import DESCRIPTIONS
 from paritygate.pipeline.gate.limits import merged_limits
 from paritygate.pipeline.gate.reference import Reference, saved_reference
 from paritygate.pipeline.gate.runs import judge_run
@@ -90,7 +90,7 @@ def main(projects: list[Path]) -> None:
                     blocked[rule, source] += not case().passed
     print("Cases blocked without the rule, of those in which it forgives something:\n")
     print("| rule | " + " | ".join(f"{source} ({passed[source]})" for source in sources) + " |")
-    for rule in (rule for rule in DESCRIPTIONS if rule != JOIN_TIE):
+    for rule in (rule for rule in DESCRIPTIONS if any(fired[rule, one] for one in sources)):
         cells = (f"{blocked[rule, one]} of {fired[rule, one]}" if fired[rule, one] else "" for one in sources)
         print(f"| `{rule}` | {' | '.join(cells)} |")
 
