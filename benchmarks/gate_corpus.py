@@ -9,7 +9,7 @@ from collections import Counter
 from pathlib import Path
 
 from benchmarks.projects import SHARED
-from paritygate.pipeline.gate.runs import allowance_used
+from paritygate.pipeline.gate.runs import limit_used
 from paritygate.pipeline.judge.compare import compare_files
 
 
@@ -25,7 +25,7 @@ def main(corpus: Path) -> None:
         if expect == "fail":
             counts["right" if said == case["cause"] else "unknown" if said in ("unknown", "passed") else "other"] += 1
         if checks := [check for output in verdict.runs[0].outputs for check in output.checks]:
-            shares.setdefault((case["precision"], expect), []).append(max(map(allowance_used, checks)))
+            shares.setdefault((case["precision"], expect), []).append(max(map(limit_used, checks)))
         if verdict.passed != (expect == "pass") or said not in ("unknown", "passed", case["cause"]):
             print(f"{case['model']} {case['case']}: should {expect} ({case['cause']}), got {said}")
     print(f"{counts['fail blocked']} of {counts['fail']} faults caught", end=", ")

@@ -63,7 +63,7 @@ def worst_error(run: Run) -> float:
     return float("inf") if run.problems else max(output.error for output in run.outputs)
 
 
-def allowance_used(check: Check) -> float:
+def limit_used(check: Check) -> float:
     """The share of its limit that a check uses: 0 for a perfect figure, and 1 at the limit."""
     value, limit = (1 - check.value, 1 - check.limit) if check.name.startswith("min_") else (check.value, check.limit)
     return max(value, 0) / limit if limit else 0.0 if check.passed else math.inf

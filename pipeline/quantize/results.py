@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from paritygate.pipeline.gate.runs import allowance_used, worst_error
+from paritygate.pipeline.gate.runs import limit_used, worst_error
 from paritygate.schemas.verdict import Run
 
 UNUSABLE = 1e6
@@ -23,14 +23,14 @@ class Result:
 
 def use_by_check_of(run: Run) -> dict[tuple[str, str], float]:
     """The share of each limit that the run uses, by output and check."""
-    return {(one.name, check.name): min(allowance_used(check), UNUSABLE) for one in run.outputs for check in one.checks}
+    return {(one.name, check.name): min(limit_used(check), UNUSABLE) for one in run.outputs for check in one.checks}
 
 
 def use_with_ties_of(run: Run) -> float:
     """The share of the agreement limit that the run would use if near-ties counted too."""
     checks = [(one, check) for one in run.outputs for check in one.checks if check.name == "min_agreement"]
     return max(
-        (allowance_used(check.model_copy(update={"value": one.exact_agreement})) for one, check in checks), default=0
+        (limit_used(check.model_copy(update={"value": one.exact_agreement})) for one, check in checks), default=0
     )
 
 
@@ -38,7 +38,7 @@ def limit_use_of(run: Run) -> float:
     """The largest share of any limit that the run uses. Above 1 it fails."""
     checks = [check for output in run.outputs for check in output.checks]
     checks += [check for metric in run.metrics for check in metric.checks]
-    return UNUSABLE if run.problems else min(max(map(allowance_used, checks)), UNUSABLE)
+    return UNUSABLE if run.problems else min(max(map(limit_used, checks)), UNUSABLE)
 
 
 def describe(result: Result) -> str:

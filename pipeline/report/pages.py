@@ -9,7 +9,7 @@ from typing import Any
 from paritygate.pipeline._support.templates import Templates
 from paritygate.pipeline.data.samples import Samples
 from paritygate.pipeline.gate.allowances import DESCRIPTIONS
-from paritygate.pipeline.gate.runs import allowance_used
+from paritygate.pipeline.gate.runs import limit_used
 from paritygate.pipeline.report import answers, figures, text
 from paritygate.pipeline.report.states import GateState
 
@@ -24,7 +24,7 @@ def render_model(model: str, gates: list[GateState], suffix: str, samples: Calla
     def thumbnail(index: int, row: int, side: int, is_part: bool) -> figures.Thumbnail:
         return figures.thumbnail(opened(), index, row, side) if opened and not is_part else figures.Thumbnail()
 
-    values = {"figures": figures, "answers": answers, "allowance_used": allowance_used, "thumbnail": thumbnail}
+    values = {"figures": figures, "answers": answers, "limit_used": limit_used, "thumbnail": thumbnail}
     values["allowances"] = DESCRIPTIONS
     return _render(
         f"model{suffix}.j2", model=model, gates=[one for gate in gates for one in [*gate.parts, gate]], **values
