@@ -1,4 +1,4 @@
-"""The noise of sound builds on the emulated Arm CPU, from which the `fp16_arithmetic` limits are set.
+"""The noise of correct builds on the emulated Arm CPU, from which the `fp16_arithmetic` limits are set.
 
 It reads what `make zoo` has built, and runs evenly spread samples where the gate runs only the hardest.
 

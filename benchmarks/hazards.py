@@ -34,11 +34,11 @@ def outcome(name: str, backend: str) -> tuple[str, str]:
     repairs = [one for one in target.repairs if one.startswith(("fp16_", "fp32_", "whole_", "native_"))]
     said = ", ".join(repairs) + (f" ({len(target.kept_in_fp32)})" if target.kept_in_fp32 else "")
     if backend == "rknn":
-        return "repaired" if repairs else "sound", said
+        return "repaired" if repairs else "correct", said
     expected = np.stack([model(*one).numpy() for one in samples[SAMPLES:]])
     got = np.stack(on_a_phone(result.release / backend, samples[SAMPLES:]))
     error = np.sqrt(np.mean((got - expected) ** 2)) / max(expected.std(0).mean(), 0.1 * np.abs(expected).mean())
-    return "WRONG" if not error < 0.1 else "repaired" if repairs else "sound", f"{said} error {error:.2g}"
+    return "WRONG" if not error < 0.1 else "repaired" if repairs else "correct", f"{said} error {error:.2g}"
 
 
 def main(backends: str = "ncnn,mnn,rknn", *names: str) -> None:

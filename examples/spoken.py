@@ -26,8 +26,8 @@ SENTENCES = [
 
 
 def spoken(number: int) -> tuple[str, np.ndarray]:
-    """A sentence, and its sound at RATE. The voice changes with each round of the sentences."""
+    """A sentence, and its audio at RATE. The voice changes with each round of the sentences."""
     text, voice = SENTENCES[number % len(SENTENCES)], VOICES[number // len(SENTENCES) % len(VOICES)]
     said = subprocess.run(["espeak-ng", "-v", voice, "-s", "140", "--stdout", text], capture_output=True, check=True)
-    sound, rate = soundfile.read(io.BytesIO(said.stdout), dtype="float32")
-    return text, soxr.resample(sound, rate, RATE)
+    audio, rate = soundfile.read(io.BytesIO(said.stdout), dtype="float32")
+    return text, soxr.resample(audio, rate, RATE)

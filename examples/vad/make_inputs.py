@@ -13,7 +13,7 @@ seeded, speech = np.random.default_rng(0), [spoken(number)[1] for number in rang
 
 
 def recording() -> tuple[np.ndarray, np.ndarray]:
-    """The sound, and whether each frame has a voice."""
+    """The audio, and whether each frame has a voice."""
     pieces = [(np.zeros(seeded.integers(RATE // 2, 3 * RATE)), speech[one]) for one in seeded.permutation(24)]
     clean = np.concatenate([piece for pair in pieces for piece in pair])[: FRAME * FRAMES]
     is_voiced = clean.reshape(-1, FRAME).std(1) > 0.01
@@ -25,8 +25,8 @@ torch.set_num_threads(1)
 model = VoiceDetector()
 optimizer = torch.optim.Adam(model.parameters(), 0.01)
 for _ in range(60):
-    sound, is_voiced = (torch.tensor(np.stack(one, 1)).float() for one in zip(recording(), recording(), strict=True))
-    heard = model.heard(sound.T.reshape(-1, FRAME)).reshape(2, FRAMES, -1).transpose(0, 1)
+    audio, is_voiced = (torch.tensor(np.stack(one, 1)).float() for one in zip(recording(), recording(), strict=True))
+    heard = model.heard(audio.T.reshape(-1, FRAME)).reshape(2, FRAMES, -1).transpose(0, 1)
     loss = torch.nn.functional.binary_cross_entropy_with_logits(model.head(model.lstm(heard)[0])[..., 0], is_voiced)
     optimizer.zero_grad()
     loss.backward()

@@ -6,7 +6,7 @@ models:
     build: model.py:VoiceDetector
     calibration: recordings
     inputs:
-      sound: {shape: [1, 512], sample_rate: 16000}
+      audio: {shape: [1, 512], sample_rate: 16000}
       h: {shape: [1, 1, 32]}
       c: {shape: [1, 1, 32]}
     outputs: {voice: {kind: labels}, next_h: {}, next_c: {}}

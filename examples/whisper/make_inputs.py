@@ -12,6 +12,6 @@ Path("speech").mkdir(exist_ok=True)
 with Path("speech.csv").open("w", encoding="utf-8", newline="") as file:
     csv.writer(file).writerow(["file", "text"])
     for number in range(20):
-        text, sound = spoken(number)
-        soundfile.write(f"speech/{number}.wav", sound, RATE)
+        text, audio = spoken(number)
+        soundfile.write(f"speech/{number}.wav", audio, RATE)
         csv.writer(file).writerow([f"{number}.wav", text])

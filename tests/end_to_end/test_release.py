@@ -195,7 +195,7 @@ def test_no_more_than_the_cap_of_samples_is_released(built, monkeypatch):
 
 def test_every_warning_reaches_the_readme(released):
     files, warnings = released.released(), released.verdict("ncnn").warnings
-    assert any("ncnn's resize" in one and "Prepare pictures as run.py does" in one for one in warnings)
+    assert any("ncnn's resize" in one and "Prepare images as run.py does" in one for one in warnings)
     for readme in files["README.md"], files["ncnn/README.md"]:
         assert all(as_markdown(warning) in readme.decode() for warning in warnings)
 

@@ -103,7 +103,7 @@ def test_berts_wrong_modulo_is_found_at_its_layer(project):
 
 
 @pytest.mark.parametrize("file", ["onnx/model.onnx", "mnn/model.mnn", "ncnn/model.param"])
-def test_audit_passes_sound_files(built, file):
+def test_audit_passes_correct_files(built, file):
     assert audited(built, f"artifacts/net/release/{file}").passed
 
 

@@ -33,7 +33,7 @@ def outputs(project):
 
 @pytest.mark.parametrize("antialias", [True, False])
 @pytest.mark.parametrize("shape", [(60000, 1, 3), (1, 60000, 3)])
-def test_the_middle_of_a_very_long_picture_is_cropped(shape, antialias):
+def test_the_middle_of_a_very_long_image_is_cropped(shape, antialias):
     pixels = np.zeros(60000 * 3, np.uint8)
     pixels[29990 * 3 : 30010 * 3] = 200
     resize = {"mode": "center_crop", "crop_fraction": 0.875, "interpolation": "bilinear", "antialias": antialias}
@@ -43,7 +43,7 @@ def test_the_middle_of_a_very_long_picture_is_cropped(shape, antialias):
 @pytest.mark.parametrize(
     ("suffix", "channels", "dtype", "top", "message"),
     [
-        ("png", 1, np.uint16, 4095, "stored in 16 bits, and no such picture decodes to more than 15"),
+        ("png", 1, np.uint16, 4095, "stored in 16 bits, and no such image decodes to more than 15"),
         ("png", 3, np.uint16, 4095, "stored in 16 bits"),
         ("tif", 1, np.float32, 1, "stored in floats"),
         ("tif", 1, np.float32, 4095, "floats are read as 0 to 255"),
@@ -51,7 +51,7 @@ def test_the_middle_of_a_very_long_picture_is_cropped(shape, antialias):
         ("tif", 1, np.float32, 255, None),
     ],
 )
-def test_deep_pictures_that_would_decode_dark_are_named(project, suffix, channels, dtype, top, message):
+def test_deep_images_that_would_decode_dark_are_named(project, suffix, channels, dtype, top, message):
     project.create("Classifier", {}, calibration="deep")
     (project / "deep").mkdir()
     for number, picture in enumerate(pictures()[:6]):

@@ -70,7 +70,7 @@ def test_drift_in_a_phones_arithmetic_alone_is_found_on_the_emulator(project):
     assert "`arithmetic: fp32`" in verdict.causes[0].fix
 
 
-def test_a_sound_stream_is_released_and_its_bundle_carries_the_loop(project):
+def test_a_correct_stream_is_released_and_its_bundle_carries_the_loop(project):
     int8 = {"int8": targets("mnn", precision="int8")["mnn"]}
     manifest = listener(project, targets("ncnn", "mnn", "rknn") | int8).release()
     assert all("streams" in {run.scope for run in one.gate.runs} for one in manifest.targets.values())

@@ -105,12 +105,12 @@ def tone(rate):
         ("a.wav", 8000, 1, "FLOAT"),
     ],
 )
-def test_a_sound_reads_the_same_at_any_rate_depth_and_width(tmp_path, name, rate, channels, subtype):
+def test_audio_reads_the_same_at_any_rate_depth_and_width(tmp_path, name, rate, channels, subtype):
     soundfile.write(tmp_path / name, np.tile(tone(rate)[:, None], channels), rate, subtype)
     np.testing.assert_allclose(read_audio(tmp_path / name, 16000)[200:-200], tone(16000)[200:-200], atol=2e-3)
 
 
-def test_a_file_that_is_no_sound_and_a_missing_extra_are_named(tmp_path, monkeypatch):
+def test_a_file_that_is_no_audio_and_a_missing_extra_are_named(tmp_path, monkeypatch):
     (tmp_path / "a.wav").write_text("<html>")
     with pytest.raises(UserError, match=r"a\.wav"):
         read_audio(tmp_path / "a.wav", 16000)
