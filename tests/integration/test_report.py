@@ -7,6 +7,7 @@ import subprocess
 from xml.etree import ElementTree
 
 import pytest
+from markdown_it import MarkdownIt
 
 from paritygate.pipeline._support.errors import GateError
 from tests import faults
@@ -46,5 +47,5 @@ def test_a_failing_report_keeps_hostile_names_as_text(project, tmp_path):
     assert "<script" not in page and "<img src=x" not in page and "&lt;script&gt;" in page
     junit = ElementTree.parse(project / "artifacts/junit.xml")
     assert junit.find(".//failure").get("type") == "operator" and len(junit.findall(".//skipped")) == 1
-    summary = (project / "artifacts/summary.md").read_text().splitlines()
-    assert all(line.startswith("    ") for line in summary if "<" in line)
+    summary = MarkdownIt().render((project / "artifacts/summary.md").read_text())
+    assert "<script" not in summary and "<img" not in summary and "&lt;img src=x" in summary
