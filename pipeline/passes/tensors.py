@@ -37,8 +37,8 @@ def lower(model: ir.Model, lowerings: Mapping[str, Lowering]) -> bool:
 class Call:
     """A node that is being lowered: its operands and attributes, and the means to add nodes in its place."""
 
-    def __init__(self, node: ir.Node) -> None:
-        self.node, self.edit = node, Edit(node)
+    def __init__(self, node: ir.Node, edit: Edit | None = None) -> None:
+        self.node, self.edit = node, edit or Edit(node)
 
     def __getitem__(self, position: int) -> "Tensor":
         if (tensor := self.optional(position)) is None:
