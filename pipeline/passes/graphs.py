@@ -47,7 +47,12 @@ def forget_shapes(model: ir.Model) -> None:
 
 def clean(model: ir.Model) -> ir.Model:
     """Drops what an edit left unused, sorts the nodes, and gives new values their names and shapes."""
-    for step in common.RemoveUnusedNodesPass(), common.TopologicalSortPass(), common.NameFixPass():
+    common.RemoveUnusedNodesPass()(model)
+    for node in nodes(model, "LSTM"):  # MNN 3.6's converter crashes on one that lacks an output, even an unused one
+        node.resize_outputs(3)
+        for position, value in enumerate(node.outputs):
+            value.name = value.name or f"{node.name}_unused{position}"
+    for step in common.TopologicalSortPass(), common.NameFixPass():
         step(model)
     return infer_shapes(model)
 

@@ -32,6 +32,7 @@ LOWERINGS = (
 COMMON_LOWERINGS = tuple(name for name in LOWERINGS if name not in ("top_k", "whole_numbers"))
 REPAIRS = (
     "nan_guard",
+    "sequence_lengths",
     *LOWERINGS,
     "opset_19",
     "dynamic_lengths",

@@ -16,4 +16,5 @@ FAULTS = {
     "modulo": "`fmod` gets the divisor's sign.",
     "nan_guard": "It has no `IsNaN`.",
     "round_to_even": "It rounds 2.5 to 3, and PyTorch to 2.",
+    "sequence_lengths": "Its recurrent layers do not heed the lengths.",
 }

@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from paritygate.pipeline.backends.ncnn.screen_worker import Worker as ScreenWorker
     from paritygate.pipeline.backends.ncnn.worker import Worker
 
-_WITHOUT_PNNX = (*LOWERINGS, "nan_guard", "modulo")  # the other repairs are for pnnx's faults
+_WITHOUT_PNNX = (*LOWERINGS, "nan_guard", "modulo", "sequence_lengths")  # the other repairs are for pnnx's faults
 _WITH_A_FUNCTION = ("BinaryOp", "UnaryOp", "Reduction", "Pooling")  # their setting 0 says which
 _PRODUCTS = ("MatMul", "Gemm", "Einsum", "SDPA")
 

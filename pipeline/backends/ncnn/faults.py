@@ -20,6 +20,7 @@ FAULTS = {
     "many_axes": "It holds four axes beside the batch, and Swin's and MobileViT's windows take six.",
     "modulo": "pnnx has no `Mod`.",
     "nan_guard": "It has no `IsNaN`.",
+    "sequence_lengths": "Its recurrent layers do not heed the lengths.",
     "single_axis_reduction": "pnnx makes a reduction over one axis do nothing.",
     "slice_assignment": "It has no `ScatterND`.",
     "small_tables": "pnnx overruns small tables, and crashes.",

@@ -13,6 +13,7 @@ FAULTS = {
     "nan_guard": "It has no `IsNaN`.",
     "opset_19": "It reads no later opset.",
     "padded_max_pool": "Zeros that are padded on in front of a max pool count as minus infinity.",
+    "sequence_lengths": "Its recurrent layers do not heed the lengths.",
     "twin_outputs": "One of the two is lost.",
     "whole_numbers": "It needs them as floats.",
     "wide_layer_norm": "It fails on several axes.",
