@@ -3,6 +3,7 @@
 import copy
 import hashlib
 import inspect
+import io
 import pickle
 import re
 import sys
@@ -21,6 +22,7 @@ from paritygate.pipeline._support.errors import UserError
 from paritygate.pipeline._support.user_code.watching import owner
 from paritygate.pipeline.data.in_memory import Parameters, Reading, as_array
 from paritygate.pipeline.model.checkpoints.load import unwrapped
+from paritygate.pipeline.model.checkpoints.quantized import require_unconverted
 from paritygate.pipeline.model.exporters.batch_axis import readings
 from paritygate.pipeline.model.exporters.flat import Flat, keyword_parameters
 from paritygate.schemas.params import NAME_PATTERN
@@ -40,6 +42,7 @@ class Snapshot:
             raise UserError(
                 f"The model is of type {type(module).__name__}. Give a torch.nn.Module, or a checkpoint's path."
             )
+        require_unconverted(module.state_dict())
         with _copying(), torch.no_grad():
             self._source = self._module = _copy_for_inference(unwrapped(module))
 
@@ -104,6 +107,9 @@ def _copying() -> Iterator[None]:
 
 
 def _copy_for_inference(module: torch.nn.Module) -> torch.nn.Module:
+    if isinstance(module, torch.jit.ScriptModule):  # deepcopy would share its graphs, which may be edited
+        torch.jit.save(module, saved := io.BytesIO())
+        module = torch.jit.load(io.BytesIO(saved.getvalue()), map_location="cpu")
     # Tensors are copied straight to the CPU and without their gradients. deepcopy would refuse a computed one.
     copies: dict[int, Any] = {
         id(one): torch.nn.Parameter(one.detach().cpu().clone(), False) for one in module.parameters()

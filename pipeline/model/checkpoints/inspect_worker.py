@@ -25,13 +25,18 @@ def _shape(lengths: Any) -> list[int | None]:
     return [one if isinstance(one, int) and one > 0 else None if axis else 1 for axis, one in enumerate(lengths)]
 
 
+def _widened(dtype: str) -> str:
+    return "float32" if dtype in ("float16", "bfloat16") else dtype
+
+
 def _onnx(path: Path) -> dict[str, Any]:
     import onnx_ir as ir
 
     external_data_files(path)
     graph = ir.load(path, format="protobuf").graph
     fed = [value for value in graph.inputs if value.const_value is None and value.dtype]
-    inputs = {value.name: (_shape(value.shape or [1, None]), value.dtype.numpy().name) for value in fed if value.dtype}
+    types = {value.name: _widened(value.dtype.numpy().name) for value in fed if value.dtype}
+    inputs = {value.name: (_shape(value.shape or [1, None]), types[value.name]) for value in fed}
     return {"inputs": inputs, "outputs": [value.name for value in graph.outputs]}
 
 
@@ -40,9 +45,8 @@ def _program(path: Path) -> dict[str, Any]:
 
     module: Any = load_program(path, trust_pickle=False)
     tensors = {node.name: node.meta["val"] for node in module.graph.nodes if node.op == "placeholder"}
-    return {
-        "inputs": {name: (_shape(one.shape), str(one.dtype).removeprefix("torch.")) for name, one in tensors.items()}
-    }
+    types = {name: _widened(str(one.dtype).removeprefix("torch.")) for name, one in tensors.items()}
+    return {"inputs": {name: (_shape(one.shape), types[name]) for name, one in tensors.items()}}
 
 
 def _weights(path: Path) -> dict[str, Any]:

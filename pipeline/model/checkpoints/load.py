@@ -13,6 +13,7 @@ from paritygate.pipeline._support.user_code.loading import add_import_roots, bla
 from paritygate.pipeline.model.checkpoints.entries import choose_entry, is_module
 from paritygate.pipeline.model.checkpoints.forms import form_of
 from paritygate.pipeline.model.checkpoints.pretrained import load_pretrained
+from paritygate.pipeline.model.checkpoints.quantized import require_unconverted
 from paritygate.pipeline.model.checkpoints.safe_pickle import Placeholder, load_without_code
 from paritygate.pipeline.model.checkpoints.weights import load_weights
 from paritygate.schemas.jobs import ExportJob
@@ -133,4 +134,5 @@ def unwrapped(module: torch.nn.Module) -> torch.nn.Module:
 
 
 def _for_inference(module: torch.nn.Module) -> torch.nn.Module:
+    require_unconverted(module.state_dict())
     return unwrapped(module).cpu().float().eval()

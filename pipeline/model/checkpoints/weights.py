@@ -9,6 +9,7 @@ from pathlib import Path
 import torch
 
 from paritygate.pipeline._support.errors import UserError, some
+from paritygate.pipeline.model.checkpoints.quantized import fake_quantizers, require_unconverted
 
 Weights = Mapping[str, torch.Tensor]
 _COMPILED = re.compile(r"(^|(?<=\.))_orig_mod\.")
@@ -17,6 +18,7 @@ _COUNTER = "num_batches_tracked"  # BatchNorm's, which has no effect in eval mod
 
 def load_weights(module: torch.nn.Module, weights: Weights, path: Path, prefix: str | None) -> None:
     """Loads the weights into the module. It raises UserError, by name, for any that is missing, extra or misshapen."""
+    require_unconverted(weights)
     expected = module.state_dict()
     stored = {_COMPILED.sub("", name): tensor for name, tensor in weights.items()}
     if prefix:
@@ -66,10 +68,12 @@ def _problems(module: torch.nn.Module, stored: Weights, outside: list[str]) -> l
     ]
     extra = [name for name in stored if name not in expected and name not in derived] + outside
     extra = [name for name in extra if not name.endswith(_COUNTER)]
+    resized = tuple(f"{name}." for name, _ in fake_quantizers(module))  # they take their shapes from the file
     misshapen = [
         f"{name} is {list(tensor.shape)} in the file and {list(expected[name].shape)} in the model"
         for name, tensor in stored.items()
         if name in expected and not torch.nn.parameter.is_lazy(expected[name]) and tensor.shape != expected[name].shape
+        if not name.startswith(resized) or name in dict(module.named_parameters())
     ]
     if missing and not outside and _contents(expected, missing) == _contents(stored, extra):
         missing = extra = []  # `build` loaded this very file under new names, as transformers' from_pretrained does

@@ -50,10 +50,11 @@ def export_onnx(
             traceback.print_exc()
             failures.append(f"{exporter} at opset {opset}: {root_reason(error)}")
             location = location or _location_of(error)
-    raise ToolError(
-        f"no exporter can export the model.{location} {'; '.join(failures)}"
-        "\n  Fix: Write that operation another way in the model's code, or leave it to your application."
-    )
+    fix = "Write that operation another way in the model's code, or leave it to your application."
+    if module.istft.has_unknown_input:
+        location += f" The complex tensor for istft ({module.istft.line}) comes from operations that no exporter has."
+        fix = "Compute its real and imaginary parts as real tensors, and give istft torch.complex(real, imaginary)."
+    raise ToolError(f"no exporter can export the model.{location} {'; '.join(failures)}\n  Fix: {fix}")
 
 
 def _require_known_operators(path: Path, opset: int) -> None:

@@ -9,13 +9,22 @@ from paritygate.pipeline._support.errors import UserError, some
 from paritygate.pipeline.model.checkpoints.forms import external_data_files
 from paritygate.pipeline.model.exporters.naming import require_same_order
 from paritygate.pipeline.model.exporters.tidy import finish_graph
-from paritygate.pipeline.passes.graphs import forget_shapes, load_graph
+from paritygate.pipeline.model.float_form import GIVE_FLOAT, FloatForm
+from paritygate.pipeline.passes.dequantizing import dequantize, integer_operators
+from paritygate.pipeline.passes.graphs import forget_shapes, load_graph, save_graph
+from paritygate.pipeline.passes.widening import widen
 from paritygate.schemas.jobs import ExportJob
-from paritygate.schemas.ports import Port
+from paritygate.schemas.ports import Interface, Port
 
 
-def adopt_onnx(job: ExportJob, inputs: Sequence[Port], destination: Path) -> dict[str, str]:
-    """Writes the checkpoint to `destination` under the user's names. Returns the file's own name for each."""
+def adopt_onnx(
+    job: ExportJob, inputs: Sequence[Port], destination: Path, in_float: Path
+) -> tuple[Interface, FloatForm]:
+    """Writes the checkpoint's float form to `destination` under the user's names.
+
+    Returns its ports under the file's own names, and what the float form changes. If anything, it is also written to
+    `in_float` under those names.
+    """
     path = Path(job.checkpoint)
     if unused := [key for key in ("build", "prepare", "weights_key", "forward") if getattr(job, key)]:
         raise UserError(f"{path} is an ONNX file, to which {some(unused)} cannot apply. Remove that setting.")
@@ -29,6 +38,9 @@ def adopt_onnx(job: ExportJob, inputs: Sequence[Port], destination: Path) -> dic
     graph.inputs.clear()  # old exporters list the weights as inputs too, which stops constant folding
     graph.inputs.extend(fed)
     model.ir_version = max(model.ir_version, 4)
+    types = {value.name: value.dtype.numpy().name for value in fed if value.dtype}
+    if form := _to_float_form(model, path):
+        save_graph(model, in_float)
     values = _pair(path, "inputs", [port.name for port in inputs], fed)
     for port in inputs:
         _check_input(path, port, values[port.name])
@@ -40,7 +52,24 @@ def adopt_onnx(job: ExportJob, inputs: Sequence[Port], destination: Path) -> dic
         value.name = name
     forget_shapes(model)
     finish_graph(model, destination, {port.name: port.shape for port in inputs})
-    return original
+    ports = Interface(
+        inputs=[port.model_copy(update={"runtime_name": original.pop(port.name)}) for port in inputs],
+        outputs=[Port(name=name, runtime_name=own, shape=[], dtype="float32") for name, own in original.items()],
+    )
+    form.ports = ports.model_copy(deep=True)
+    for port in form.ports.inputs:
+        port.dtype = types.get(port.runtime_name, port.dtype)
+    return ports, form
+
+
+def _to_float_form(model: ir.Model, path: Path) -> FloatForm:
+    half, levels = path.name if widen(model) else "", dequantize(model)
+    if left := integer_operators(model):
+        raise UserError(
+            f"{path} is quantised already, and computes with integers in {some(left)}, which no converter reads. "
+            f"{GIVE_FLOAT} A file in the QDQ format, with fixed scales and float outputs, is taken too."
+        )
+    return FloatForm(half=half, is_quantized=levels is not None, levels=min(levels or [0]))
 
 
 def _pair(path: Path, key: str, names: list[str], values: list[ir.Value]) -> dict[str, ir.Value]:
