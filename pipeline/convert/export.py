@@ -21,6 +21,7 @@ from paritygate.pipeline.convert.warming import warm_backends, warm_onnx_tools
 from paritygate.pipeline.data.samples import Samples
 from paritygate.pipeline.model.checkpoints.forms import form_of
 from paritygate.pipeline.model.exported import LEADS, ONNX, RECORD, TRACED, Exported
+from paritygate.pipeline.model.original import record_original
 from paritygate.pipeline.model.parts.recording import record_join
 from paritygate.pipeline.model.reference import difference, open_source, open_torch, record_reference
 from paritygate.pipeline.places.session import Session
@@ -61,6 +62,7 @@ def _export_network(model: Exported, workspace: Workspace, backends: Iterable[st
     form, reads = form_of(Path(job.checkpoint)), None
     with open_source(job, samples, model.folder, workspace) as session:
         interface, unrepeatable = record_reference(session, model)
+        record_original(session, model, workspace)
         warm_backends(backends, workspace.tools)  # only now, since the reference has needed every core
         record = ExportRecord(
             form=form,

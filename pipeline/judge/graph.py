@@ -13,6 +13,7 @@ from paritygate.pipeline.convert.fixes import untried_fixes
 from paritygate.pipeline.evaluate.network import Network, graph_network
 from paritygate.pipeline.judge.end_to_end import judge_end_to_end
 from paritygate.pipeline.judge.gate import Gate, gate_with_parts
+from paritygate.pipeline.judge.original import compare_with_original
 from paritygate.pipeline.judge.state_hints import state_hints
 from paritygate.pipeline.model.exported import Exported, Graph
 from paritygate.pipeline.model.reference import open_reference
@@ -62,6 +63,7 @@ def _judge_single_calls(gate: Gate, graph: Graph, before: Graph | None, keep: Pa
     model, is_export, indices = gate.model, before is None, gate.model.samples.gated()
     if not gate.can_judge():
         return
+    gate.verdict.warnings += compare_with_original(gate) if is_export else ()
 
     @contextmanager
     def scanning() -> Iterator[Session]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from paritygate.pipeline._support.arrays import Arrays, evenly, rms, write_samples
 from paritygate.pipeline._support.errors import UserError, choose_from, some
+from paritygate.pipeline._support.files import write_json
 from paritygate.pipeline._support.process.child import Child
 from paritygate.pipeline._support.process.workspace import MAX_THREADS, Workspace, cores
 from paritygate.pipeline._support.progress import counted, working
@@ -21,6 +22,7 @@ from paritygate.pipeline.gate.sentinels import MASK_BELOW
 from paritygate.pipeline.model.checkpoints.forms import form_of
 from paritygate.pipeline.model.exported import ONNX, REFERENCE, STEPS, STREAMS, Exported
 from paritygate.pipeline.model.exporters.warming import TORCH_WORKER
+from paritygate.pipeline.model.float_form import FLOAT_FORM
 from paritygate.pipeline.model.noise import noise_for_onnx, noise_for_torch
 from paritygate.pipeline.model.processor_check import require_same_as_processor
 from paritygate.pipeline.places.session import Session
@@ -71,13 +73,13 @@ def open_source(job: ExportJob, samples: Samples, folder: Path, workspace: Works
 
 
 def open_checkpoint(job: ExportJob, ports: list[Port], copy: Path, workspace: Workspace) -> Session[Any]:
-    """The job's ONNX file as it is. A `copy` of it gets the user's names."""
+    """The job's ONNX file as it is, or its float form. A `copy` of it gets the user's names."""
     from paritygate.pipeline.model.exporters.onnx_source import adopt_onnx
 
-    original = adopt_onnx(job, ports, copy)
-    inputs = [port.model_copy(update={"runtime_name": original.pop(port.name)}) for port in ports]
-    outputs = [Port(name=name, runtime_name=own, shape=[], dtype="float32") for name, own in original.items()]
-    return open_onnx(Path(job.checkpoint), Interface(inputs=inputs, outputs=outputs), workspace)
+    interface, form = adopt_onnx(job, ports, copy, in_float := workspace.scratch / f"{copy.stem}.float.onnx")
+    if form:
+        write_json(copy.with_name(FLOAT_FORM), form)
+    return open_onnx(in_float if form else Path(job.checkpoint), interface, workspace)
 
 
 def record_reference(session: Session, model: Exported) -> tuple[Interface, str | None]:

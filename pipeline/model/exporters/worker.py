@@ -18,8 +18,10 @@ from paritygate.pipeline.model.exporters.batch_axis import readings
 from paritygate.pipeline.model.exporters.exporters import export_onnx, root_reason
 from paritygate.pipeline.model.exporters.flat import SCOPE, Flat, keyword_parameters
 from paritygate.pipeline.model.exporters.given_noise import Draw, GivenNoise
+from paritygate.pipeline.model.exporters.packed_sequences import FullLength
 from paritygate.pipeline.model.exporters.tidy import tidy_export
 from paritygate.pipeline.model.exporters.watching import BatchStatistics, ReadRecorder, TensorRecorder, users_line
+from paritygate.pipeline.model.float_form import FloatForm
 from paritygate.pipeline.places.blobs import Blob
 from paritygate.pipeline.runtime.tensors import to_tensor
 from paritygate.schemas.jobs import ExportJob
@@ -71,6 +73,14 @@ class Worker(UserCodeWorker):
         with blaming_user(f"The model fails on its `inputs` ({shapes})"):
             return {name: _array(tensor) for name, tensor in self._module.named(*self._arguments(inputs)).items()}
 
+    def float_form(self) -> FloatForm:
+        return self._module.float_form
+
+    def run_original(self, inputs: Arrays) -> Arrays:
+        with blaming_user("The model fails as it was given"):
+            outputs = self._module.named(*self._arguments(inputs), as_given=True)
+        return {name: _array(tensor) for name, tensor in outputs.items()}
+
     def _recorded(self, inputs: Arrays) -> tuple[TensorRecorder, Arrays]:
         arguments = self._arguments(inputs)
         with TensorRecorder(
@@ -91,6 +101,12 @@ class Worker(UserCodeWorker):
         """The outputs when BatchNorm uses each input's statistics, as in train mode. The model is not changed."""
         with BatchStatistics():
             return self.run(inputs)
+
+    def run_at_full_length(self, inputs: Arrays) -> tuple[str | None, Arrays]:
+        """The outputs when unpacked sequences keep all their padding, and a line of code where that is a change."""
+        with FullLength() as mode:
+            outputs = self.run(inputs)
+        return mode.line, outputs
 
     def changed_statistics(self) -> list[str]:
         """The names of the BatchNorm means that running has changed, which shows a model traced in train mode."""
