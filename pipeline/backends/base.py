@@ -66,6 +66,7 @@ class Calibration:
     method: str
     keep_float: list[str]  # nodes of `graph`
     graph: Path
+    has_learned_ranges: bool = False  # the model was quantised, and each Clip in it is an activation's range
     decisions: Decisions | None = None  # paritygate's own; with none, the vendor's quantiser decides
     written: Path | None = None  # the source's graph with the decisions in it
 

@@ -19,6 +19,7 @@ from paritygate.pipeline.evaluate.model import single_calls
 from paritygate.pipeline.evaluate.network import Network
 from paritygate.pipeline.gate.limits import merged_limits
 from paritygate.pipeline.model.exported import Graphs
+from paritygate.pipeline.model.float_form import float_form_in
 from paritygate.pipeline.places.host import Host
 from paritygate.pipeline.quantize.quantizer import with_decisions, with_int8_tables
 from paritygate.pipeline.quantize.results import limit_use_of
@@ -45,7 +46,8 @@ def calibration_for(job: ConvertJob, graphs: Graphs, route: str, method: str | N
             f"Correct the names, or run `paritygate tune {job.target}`."
         )
     method = method or job.quantize.method or backend_named(job.backend).methods[0]
-    return Calibration(select(samples.stored, indices), method, job.quantize.keep_float, graph)
+    is_learned = float_form_in(graphs.model.folder).levels > 0
+    return Calibration(select(samples.stored, indices), method, job.quantize.keep_float, graph, is_learned)
 
 
 def build_uncalibrated(job: ConvertJob, source: Source, precision: str, folder: Path) -> Build:
@@ -65,6 +67,8 @@ def best_int8(job: ConvertJob, graphs: Graphs, source: Source, folder: Path) -> 
     """It goes by the default limits and by samples that set the ranges, so the gate's own play no part."""
     backend, calibration = backend_named(job.backend), calibration_for(job, graphs, source.route)
     methods = [calibration.method] if job.quantize.method or job.quantize.keep_float else backend.default_methods(job)
+    if calibration.has_learned_ranges:  # a vendor's quantiser would measure its own
+        methods = [method for method in methods if backend.kernels(method)] or methods
     if len(methods) == 1:
         return build_int8(job, source, replace(calibration, method=methods[0]), folder)
     best, least, errors = None, math.inf, []

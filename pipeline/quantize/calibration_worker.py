@@ -18,6 +18,7 @@ from paritygate.pipeline.backends.onnx import worker
 from paritygate.pipeline.passes.graphs import infer_shapes, load_graph, operand, save_graph, serialized
 from paritygate.pipeline.quantize.graph_writing import write_decisions
 from paritygate.pipeline.quantize.int8_layers import grouped_by_input, int8_layers
+from paritygate.pipeline.quantize.learned_ranges import use_learned_ranges
 from paritygate.pipeline.quantize.products import Product, find_products, find_tables
 from paritygate.pipeline.quantize.statistics import Observer
 
@@ -58,8 +59,10 @@ class Worker(worker.Worker):
     def observe(self, inputs: Arrays) -> None:
         self._observer.add(self._values(inputs))
 
-    def decide(self) -> Decisions:
+    def decide(self, has_learned_ranges: bool = False) -> Decisions:
         observed = self._observer.observed
+        for name, product in self._products.items() if has_learned_ranges else ():
+            use_learned_ranges(product, observed[name], self._kernels)
         with ThreadPoolExecutor(self._threads) as pool:
             groups = grouped_by_input([*self._products.values()], observed, self._kernels)
             decided = pool.map(lambda group: int8_layers(group, observed, self._kernels), groups)

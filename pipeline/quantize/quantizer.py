@@ -56,7 +56,7 @@ def possible_layers(source: Source, calibration: Calibration, kernels: Kernels) 
         for sample in counted(samples, "Calibrating"):
             session.remote.observe(sample)
         with working("Balancing and rounding the weights"):
-            decisions = session.remote.decide()
+            decisions = session.remote.decide(calibration.has_learned_ranges)
         if calibration.method in CLIPPING:
             for position in counted(evenly(range(len(samples)), CLIPPING_SAMPLES), "Finding where to clip"):
                 session.remote.count_magnitudes(samples[position])
