@@ -7,6 +7,7 @@ BEFORE_THE_MODEL = [
     "app_constants",
     "repair",
     "fp16_range",
+    "packed_lengths",
     "traced_size",
 ]  # one at a time; these need no search through its layers
 ROUNDS = [
