@@ -26,9 +26,9 @@ class ExportablePacking(Substitution):
         if name == "_pack_padded_sequence":
             self._lengths[result[1]] = args[1]
         elif name in ("lstm", "gru", "rnn_tanh", "rnn_relu") and getattr(args[1], "dtype", None) == torch.int64:
-            sequence, state, *cell = result
+            sequence, *states = result
             padded = torch._pad_packed_sequence(sequence, args[1], False, 0.0, args[1].size(0))[0]
-            return sequence, state.reshape(-1, padded.size(1), state.size(2)), *cell  # which uses the sequence
+            return sequence, *(one.reshape(-1, padded.size(1), one.size(2)) for one in states)  # to use the sequence
         elif name == "_pad_packed_sequence":
             padded, lengths, (batch_first, value) = result[0], self._lengths.get(args[1], result[1]), args[2:4]
             if value:
