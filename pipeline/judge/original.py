@@ -17,9 +17,8 @@ def compare_with_original(gate: Gate) -> Iterator[str]:
     """A warning that says what was changed, and how much that matters. It raises UserError if it matters too much."""
     if not (form := float_form_in(gate.model.folder)):
         return
-    change = _change(form)
     if not form.compared:
-        yield f"{change}."
+        yield f"{_described(form)} is what is converted and gated."
         return
     # int8's limits leave room for the noise of 8 bits. Coarser rounding is part of what the model computes.
     precision = "fp16" if 0 < form.levels < FINE_ROUNDING else "int8"
@@ -27,21 +26,17 @@ def compare_with_original(gate: Gate) -> Iterator[str]:
     run = judge_run(gate.references, original, form.compared, merged_limits(precision))
     if not run.passed:
         raise UserError(
-            f"models.{gate.job.model}: {change}. But that makes it another model, by {precision}'s default limits: "
-            f"{_failure(run)}.\n  Fix: {_fix(form, gate.model.record.form)}"
+            f"models.{gate.job.model}: {_described(form)} is too far from the original to be converted in its place. "
+            f"By {precision}'s default limits, {_failure(run)}.\n  Fix: {_fix(form, gate.model.record.form)}"
         )
-    yield f"{change}, which differs from the original by {worst_error(run):.2g} on the samples."
+    yield f"{_described(form)} is what is converted and gated, and is {worst_error(run):.2g} off the original."
 
 
-def _change(form: FloatForm) -> str:
+def _described(form: FloatForm) -> str:
     if not form.is_quantized:
-        return f"The model uses half precision ({form.half}), and is converted and gated in its float32 form"
-    said = "The model is quantised, and is converted and gated in its float form"
-    return (
-        f"{said}, with activations clipped to their ranges but not rounded to {form.levels} levels"
-        if form.levels
-        else said
-    )
+        return f"The model uses half precision ({form.half}). Its float32 form"
+    clips = f", which clips activations to their ranges but does not round them to {form.levels} levels,"
+    return f"The model is quantised. Its float form{clips if form.levels else ''}"
 
 
 def _failure(run: Run) -> str:

@@ -87,7 +87,7 @@ def test_its_state_dict_fits_a_module_that_has_seen_no_data(tmp_path):
 
 def test_four_bit_activations_are_refused(tmp_path):
     config = ao.QConfig(ao.FakeQuantize.with_args(quant_min=0, quant_max=15), ao.default_weight_fake_quant)
-    with pytest.raises(UserError, match=r"16 levels\. But that makes it another model"):
+    with pytest.raises(UserError, match="16 levels, is too far from the original"):
         convert(trained(config), SAMPLES, "mnn", tmp_path)
 
 

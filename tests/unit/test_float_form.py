@@ -1,11 +1,16 @@
-"""The calls that are replaced as a model runs or is traced, against PyTorch's own."""
+"""The calls that are replaced as a model runs or is traced, against PyTorch's own; and the float form of QDQ graphs."""
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
 
 from paritygate.pipeline._support.errors import UserError
 from paritygate.pipeline.model.exporters.flat import Flat
+from paritygate.pipeline.passes.base import Example, floats, weights
+from paritygate.pipeline.passes.dequantizing import dequantize, integer_operators
+from paritygate.pipeline.passes.graphs import scalar
+from paritygate.pipeline.passes.running import GraphRunner
 from tests.sources import Function
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -59,12 +64,37 @@ def test_fake_quantisation_rounds_weights_and_clips_activations():
         return [torch.fake_quantize_per_tensor_affine(one * 2, 0.01, 28, 0, 255) for one in (x, X.flip(1))]
 
     flat = Flat(Function(function), ["x"], [])
-    activations, weights = flat(X.clone())
+    activations, fixed = flat(X.clone())
     torch.testing.assert_close(activations, (X * 2).clamp(-0.28, 2.27))
-    torch.testing.assert_close(weights, function(None, X)[1])
+    torch.testing.assert_close(fixed, function(None, X)[1])
     assert flat.float_form.levels == 256
     with pytest.raises(UserError, match="Give the module itself"):
         Flat(torch.jit.trace(Function(lambda net, x: function(net, x)[0]), X.clone(), check_trace=False), ["x"], [])
+
+
+@pytest.mark.parametrize(
+    ("body", "levels", "tolerance"),
+    [
+        ("q = QuantizeLinear(x, step, zero) y = DequantizeLinear(q, step, zero)", [256], 0.0051),
+        ("q = QuantizeLinear(x, step, zero) c = Clip(q, zero, top) y = DequantizeLinear(c, step, zero)", [16], 0.0051),
+        ("q = QuantizeLinear<axis=0>(x, steps) y = DequantizeLinear<axis=0>(q, steps)", [256], 0.011),
+        ("t = Tanh(w) q = QuantizeLinear(t, step) v = DequantizeLinear(q, step) y = Add(x, v)", [], 1e-6),
+        (
+            "q = QuantizeLinear<block_size=3>(w, blocks) v = DequantizeLinear<block_size=3>(q, blocks) y = Add(x, v)",
+            [],
+            1e-6,
+        ),
+        ("a = Abs(x) q = Cast<to=2>(a) y = DequantizeLinear(q, step, zero)", [], 1e-6),
+    ],
+)
+def test_a_qdq_graph_differs_from_its_float_form_by_half_a_step_at_most(body, levels, tolerance):
+    constants = {"step": scalar(0.01), "zero": np.array(9, np.uint8), "top": np.array(24, np.uint8), "w": weights(2, 4)}
+    constants |= {"steps": floats(0.001, 0.02), "blocks": floats(0.1, 0.2, 0.3, 0.001).reshape(2, 2)}
+    example = Example(f"(float[2,4] x) => (float[2,4] y) {{ {body} }}", constants, opset=21)
+    model, inputs = example.model(), {"x": weights(2, 4) * 5}
+    assert dequantize(model) == levels and not integer_operators(model)
+    wanted = GraphRunner(example.model()).run(inputs)["y"]
+    np.testing.assert_allclose(GraphRunner(model).run(inputs)["y"], wanted, atol=tolerance)
 
 
 def masked(one, other):
