@@ -1,0 +1,69 @@
+"""Converts each model of tests/tracing.py in fp32, and gives its release's run.py inputs that no sample showed.
+
+python -m benchmarks.contracts [mnn,ncnn] [NAME...]
+
+A release is `right` if it gives PyTorch's answer for each input that PyTorch takes, and refuses the others. It is
+`narrowed` if it refuses some that PyTorch takes. It is `WRONG` if it crashes, or gives any other answer.
+"""
+
+import contextlib
+import io
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+
+import paritygate
+from benchmarks.projects import WORK
+from tests.tracing import CORRECT, FAULTY, Case
+
+TOLERANCE = 2e-3  # of the output's largest magnitude
+
+
+def on_one_input(model, inputs: dict, bundle: Path) -> str:
+    given, saved = bundle.parent.with_suffix(".in.npz"), bundle.parent.with_suffix(".out.npz")
+    np.savez(given, **{name: one.numpy() for name, one in inputs.items()})
+    code = subprocess.run([sys.executable, bundle / "run.py", given, "--save", saved], capture_output=True).returncode
+    try:
+        expected = model(*inputs.values()).numpy()
+    except (RuntimeError, AssertionError, IndexError):
+        return "right" if code == 2 else "WRONG"
+    if code:
+        return "narrowed" if code == 2 else "WRONG"
+    (got,) = np.load(saved).values()
+    is_close = got.shape == expected.shape and np.abs(got - expected).max() <= TOLERANCE * np.abs(expected).max()
+    return "right" if is_close else "WRONG"
+
+
+def outcome(name: str, case: Case, backend: str) -> tuple[str, str]:
+    (model, samples, unseen), out = case.made(), WORK / f"contract-{name}-{backend}"
+    try:
+        with contextlib.redirect_stderr(io.StringIO()):
+            result = paritygate.convert(model, samples, backend, precision="fp32", out=out, **case.settings)
+    except paritygate.ParitygateError as error:
+        return "blocked", " ".join(str(error).split())[:150]
+    if not result.passed:
+        return "blocked", " ".join(f"{one.kind}: {one.message[:130]}" for one in result.causes[:1])
+    found = [on_one_input(model, inputs, out / backend) for inputs in unseen]
+    worst = next(kind for kind in ("WRONG", "narrowed", "right") if kind in found)
+    shapes = [
+        list(next(iter(inputs.values())).shape) for inputs, kind in zip(unseen, found, strict=True) if kind == worst
+    ]
+    return worst, "" if worst == "right" else f"on {len(shapes)} of {len(unseen)} inputs, such as {shapes[0]}"
+
+
+def main(backends: str = "mnn,ncnn", *names: str) -> None:
+    for backend in backends.split(","):
+        for title, cases in {"faulty": FAULTY, "correct": CORRECT}.items():
+            count = Counter()
+            for name in (name for name in cases if name in names or not names):
+                kind, details = outcome(name, cases[name], backend)
+                count[kind] += 1
+                print(f"{name:31}{backend:6}{kind:10}{details}", flush=True)
+            print(f"{backend}, {title} models: {dict(count)}")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
