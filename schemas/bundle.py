@@ -3,6 +3,7 @@
 from typing import Literal
 
 from paritygate.schemas._base import Schema
+from paritygate.schemas.contract import Contract
 from paritygate.schemas.limits import Limits
 from paritygate.schemas.params import Size
 from paritygate.schemas.ports import Interface, Port, Tail
@@ -51,6 +52,7 @@ class Bundle(Schema):
     names: dict[str, list[str]] = {}  # by output, of each class number
     state: dict[str, str] = {}  # by input, the output that feeds it; each vector is then a stream
     sizes: list[Size]
+    accepts: Contract | None = None  # None in releases that state none
     vectors: list[Vector]
     made_up: MadeUpVectors | None = None  # None where the vectors are real samples, with the reference's outputs
 
@@ -83,4 +85,5 @@ class PartsBundle(Schema):
     outputs: list[str]
     texts: list[str]  # those of them that were gated as text
     sizes: list[Size]
+    accepts: Contract | None = None  # only types; each part checks its own calls
     state: dict[str, str] = {}

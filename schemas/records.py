@@ -6,6 +6,7 @@ from paritygate.schemas._base import Schema
 from paritygate.schemas.manifest import Attempt, Quantization
 from paritygate.schemas.params import Output, Size
 from paritygate.schemas.ports import Interface, Port, Tail
+from paritygate.schemas.probes import Probed
 from paritygate.schemas.verdict import Cause, Role
 
 ABSENT = "absent"
@@ -49,6 +50,7 @@ class SampleEntry(Schema):
     calibrates: bool
     files: dict[str, list[str]] = {}  # the image files behind each input
     steps: int = 0  # of a stream
+    is_cut: bool = False  # its text or audio is longer than its size takes
     origin: tuple[int, int] | None = None  # of a recorded step or call: the user's sample, and its place within that
 
 
@@ -56,6 +58,7 @@ class SampleIndex(Schema):
     inputs: list[Port]
     sizes: list[Size]  # where the inputs are dynamic, an empty one stands for the samples' own lengths
     own_sizes: list[Size] = []  # the smallest and the largest of those
+    without_samples: list[Size] = []  # listed sizes with too few samples for a gate, which probes check instead
     entries: list[SampleEntry]
     left_out: list[str] = []  # by `max_samples`
 
@@ -97,7 +100,8 @@ class ExportRecord(Schema):
     interface: Interface
     torchscript_error: str | None = None
     unrepeatable: str | None  # how a second run of the reference differed
-    exporters_tried: list[str] = []
+    probed: Probed = Probed()
+    id_ranges: dict[str, tuple[int, int]] = {}  # by input, the least and the greatest row of its table
     random_nodes: dict[str, str] = {}  # with their operators
     picks_rows: bool = False  # it has a top-k in front of further layers
     texts: list[str] = []  # of a model in parts: the outputs that are text,
@@ -139,6 +143,8 @@ class Conversion(Schema):
     notes: list[str]
     kept_in_fp32: list[str] = []
     recordings: list[Recording] = []
+    sizes: list[Size] = []  # that the converter was shown
+    probed: Probed = Probed()
 
 
 class SampleLoad(Schema):

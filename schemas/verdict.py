@@ -6,8 +6,10 @@ from typing import Literal
 from pydantic import Field
 
 from paritygate.schemas._base import Schema
+from paritygate.schemas.contract import Contract
 
 OWN_LENGTHS = "their own lengths"  # the `size` of samples that were not padded
+NOT_TRIED = "(This was not tried.)"  # after any fix that is only a suggestion
 
 
 class Role(StrEnum):
@@ -149,6 +151,7 @@ class Cause(Schema):
     node: str | None = Field(None, description="The same place in the ONNX graph.")
     module: str | None = Field(None, description="The same place in the PyTorch model.")
     fix: str | None = None
+    tried: bool = Field(False, description="The fix was tried, and worked.")
 
 
 class LayerFigures(Schema):
@@ -188,6 +191,8 @@ class Verdict(Schema):
     causes: list[Cause] = Field([], description="Likeliest first.")
     warnings: list[str] = []
     notes: list[str] = []
+    probes: int = Field(0, description="How many inputs that were made from the samples it has run too.")
+    accepts: Contract | None = None
     runs: list[Run] = []
     resize_effects: list[ImageEffect] = []
     layers: list[LayerFigures] = []

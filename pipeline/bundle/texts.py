@@ -7,6 +7,7 @@ from pathlib import Path
 from paritygate.pipeline._support.templates import Templates
 from paritygate.pipeline.backends import BACKENDS, backend_named
 from paritygate.pipeline.backends.base import Backend
+from paritygate.pipeline.runtime.lengths import describe_sizes, describe_values
 from paritygate.schemas.bundle import Bundle, PartsBundle
 
 _HERE = Path(__file__).parent
@@ -44,6 +45,12 @@ def _c_string(text: str | None) -> str:
     )
 
 
-_TEMPLATES = Templates(_HERE / "templates", c_string=_c_string, c_float=lambda value: f"{float(value)!r}f")
+_TEMPLATES = Templates(
+    _HERE / "templates",
+    c_string=_c_string,
+    c_float=lambda value: f"{float(value)!r}f",
+    sizes=describe_sizes,
+    values=describe_values,
+)
 # Each backend's runtime.md.j2 says how an application sets its runtime up as it was gated.
 _BACKEND_TEMPLATES = {name: Templates(backend_named(name).folder / "templates") for name in BACKENDS}

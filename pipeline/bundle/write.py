@@ -10,6 +10,7 @@ from paritygate.pipeline.bundle import texts
 from paritygate.pipeline.bundle.vectors import VECTORS, Examples, write_vector
 from paritygate.pipeline.runtime.shipping import code_files
 from paritygate.schemas.bundle import Bundle, PartsBundle
+from paritygate.schemas.contract import Contract
 from paritygate.schemas.jobs import ConvertJob
 from paritygate.schemas.params import Size
 from paritygate.schemas.ports import Interface
@@ -21,6 +22,7 @@ def write_bundle(
     job: ConvertJob,
     interface: Interface,
     sizes: list[Size],
+    accepts: Contract | None,
     conditions: list[str],
     names: dict[str, list[str]],
     state: dict[str, str],
@@ -42,6 +44,7 @@ def write_bundle(
         names=names,
         state=state,
         sizes=sizes,
+        accepts=accepts,
         vectors=[],
         made_up=examples.made_up,
     )

@@ -1,10 +1,8 @@
 """Exporting a model: first the reference's outputs, before any exporter has touched it, then the graphs."""
 
 import functools
-import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,26 +12,27 @@ from paritygate.pipeline._support.arrays import Arrays, rms, write_samples
 from paritygate.pipeline._support.errors import ToolError, some
 from paritygate.pipeline._support.files import write_json
 from paritygate.pipeline._support.process.workspace import Workspace
-from paritygate.pipeline._support.progress import announced, say, working
+from paritygate.pipeline._support.progress import announced, working
 from paritygate.pipeline._support.user_code.watching import Reads
 from paritygate.pipeline.backends.onnx.sessions import open_onnx
+from paritygate.pipeline.convert.exporter_search import ExporterSearch
 from paritygate.pipeline.convert.warming import warm_backends, warm_onnx_tools
 from paritygate.pipeline.data.samples import Samples
 from paritygate.pipeline.model.checkpoints.forms import form_of
-from paritygate.pipeline.model.exported import LEADS, ONNX, RECORD, TRACED, Exported
+from paritygate.pipeline.model.exported import LEADS, ONNX, RECORD, Exported
 from paritygate.pipeline.model.parts.recording import record_join
-from paritygate.pipeline.model.reference import difference, open_source, open_torch, record_reference
+from paritygate.pipeline.model.reference import open_source, open_torch, record_reference
 from paritygate.pipeline.places.session import Session
+from paritygate.pipeline.probes.contract import id_ranges
+from paritygate.pipeline.probes.export import ExportProbes
 from paritygate.schemas.jobs import ExportJob
 from paritygate.schemas.params import Export
 from paritygate.schemas.ports import Interface
+from paritygate.schemas.probes import Probed
 from paritygate.schemas.records import ExportRecord
 
 if TYPE_CHECKING:
     from paritygate.pipeline.backends.onnx.worker import Worker as OnnxWorker
-    from paritygate.pipeline.model.exporters.worker import Worker
-
-EXPORTER_CHECK_SAMPLES, EXPORTER_TOLERANCE = 4, 1e-3  # per size; and the relative error at which another is tried
 
 
 def export_model(
@@ -68,41 +67,21 @@ def _export_network(model: Exported, workspace: Workspace, backends: Iterable[st
             torchscript_error="the checkpoint is an ONNX file",
             unrepeatable=unrepeatable,
         )
-        if form != "onnx":
-            reads = _export_from_torch(session, model, record, workspace)
-    if _describe_graph(folder / ONNX, record):
+        if form != "onnx" and (learning := session.remote.changed_statistics()):
+            record.unrepeatable = f"running it changed {some(learning, 2)}"
+        with ExportProbes(model, session, form != "onnx", workspace) as probes:
+            interface.outputs, record.probed = probes.with_dynamic_axes(interface.outputs), Probed(domain=probes.domain)
+            if form != "onnx":
+                with working("Exporting to ONNX"):
+                    ExporterSearch(session.remote, model, record, probes, workspace).run()
+                reads = session.remote.reads()
+    if _describe_graph(model, record):
         _record_leads(model, record.interface, workspace)
     write_json(folder / RECORD, record)
     return reads
 
 
-def _export_from_torch(
-    session: "Session[Worker]", model: Exported, record: ExportRecord, workspace: Workspace
-) -> Reads:
-    """Writes the ONNX and the traced graph, fills `record` in, and returns what the model's code has read."""
-    job, folder, example = model.job, model.folder, model.samples.stored[0]
-    if learning := session.remote.changed_statistics():
-        record.unrepeatable = f"running it changed {some(learning, 2)}"
-    with working("Exporting to ONNX"):
-        export = partial(session.remote.export, example, record.interface)
-        record.exporter = export(job.export, workspace.scratch, folder / ONNX)
-        record.exporters_tried = [record.exporter]
-        is_right = partial(_is_right, record.interface, model, workspace)
-        may_be_better = job.export.exporter == "auto" and record.exporter != "dynamo"
-        if may_be_better and not (record.unrepeatable or is_right(folder / ONNX)):
-            record.exporters_tried.append("dynamo")
-            with suppress(ToolError):  # the gate then explains the first graph
-                other = workspace.scratch / "other.onnx"
-                export(job.export.model_copy(update={"exporter": "dynamo"}), workspace.scratch, other)
-                if is_right(other):
-                    say("  The TorchScript exporter's graph is wrong, so the dynamo exporter's is used")
-                    record.exporter = "dynamo"
-                    shutil.move(other, folder / ONNX)
-        record.torchscript_error = session.remote.save_traced(example, folder / TRACED)
-    return session.remote.reads()
-
-
-def _describe_graph(path: Path, record: ExportRecord) -> bool:
+def _describe_graph(model: Exported, record: ExportRecord) -> bool:
     """Fills in what the graph shows. Returns whether any output is decided from scores, as an argmax is."""
     import onnx_ir as ir
 
@@ -110,9 +89,10 @@ def _describe_graph(path: Path, record: ExportRecord) -> bool:
     from paritygate.pipeline.passes.graphs import leads_to_a_layer, nodes
     from paritygate.pipeline.passes.randomness import random_nodes
 
-    graph = ir.load(path, format="protobuf")
+    graph = ir.load(model.folder / ONNX, format="protobuf")
     record.opset, record.picks_rows = graph.opset_imports.get("", 0), any(map(leads_to_a_layer, nodes(graph, "TopK")))
     record.random_nodes = {str(node.name): node.op_type for node in random_nodes(graph)}
+    record.id_ranges = id_ranges(graph, model)
     return bool(deciding_nodes(graph))
 
 
@@ -135,19 +115,6 @@ def _record_leads(model: Exported, interface: Interface, workspace: Workspace) -
         write_samples(model.folder / LEADS, ({name: one[name] / units[name] for name in one} for one in samples))
 
 
-def _is_right(interface: Interface, model: Exported, workspace: Workspace, graph: Path) -> bool:
-    """Whether the graph runs, and is close to the reference on a few samples. Its gate then runs them all."""
-    samples = model.samples
-    indices = samples.few(samples.gated(), EXPORTER_CHECK_SAMPLES)
-    try:
-        with open_onnx(graph, interface, workspace) as session:
-            outputs = [session.run(samples.stored[index]) for index in indices]
-    except ToolError:
-        return False
-    pairs = zip(indices, outputs, strict=True)
-    return not any(difference(model.reference[at], one, EXPORTER_TOLERANCE) for at, one in pairs)
-
-
 def source_line(model: Exported, node: str, workspace: Workspace) -> str | None:
     """The file and line of the model's code that made a node of its graph. It exports the model again to find out."""
     record = model.record
@@ -155,4 +122,4 @@ def source_line(model: Exported, node: str, workspace: Workspace) -> str | None:
         return None
     settings = Export.model_validate({"exporter": record.exporter, "opset": record.opset})
     with open_torch(model.job, record.interface.inputs, workspace) as session:
-        return session.remote.line_of(node, model.samples.stored[0], record.interface, settings, workspace.scratch)
+        return session.remote.line_of(node, model.example, record.interface, settings, workspace.scratch)

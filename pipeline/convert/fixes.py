@@ -1,11 +1,23 @@
 """What a user can do when no route converts a model, or one operator comes out wrong. It names only what applies."""
 
 import json
+import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 
-from paritygate.pipeline._support.errors import some
-from paritygate.pipeline.model.exported import Exported
+from paritygate.pipeline._support.arrays import write_samples
+from paritygate.pipeline._support.errors import ToolError, some
+from paritygate.pipeline._support.files import link
+from paritygate.pipeline._support.process.workspace import Workspace
+from paritygate.pipeline.backends.onnx.sessions import open_onnx
+from paritygate.pipeline.data.lengths import padded
+from paritygate.pipeline.data.ports import is_dynamic, sized
+from paritygate.pipeline.data.samples import Samples
+from paritygate.pipeline.model.exported import ONNX, RECORD, REFERENCE, TRACED, Exported, Graphs
+from paritygate.pipeline.probes.domains import outside
 from paritygate.schemas.jobs import ConvertJob
+from paritygate.schemas.params import Size
 
 MAX_CUTS = 3  # each for one more node that does not convert
 
@@ -23,7 +35,7 @@ def tried_fix(
         changes.append(({"skip_repairs": []}, f"take {some(job.skip_repairs)} out of skip_repairs", ""))
     if job.route != "auto":
         changes.append(({"route": "auto"}, f"remove `route` from targets.{job.target}", ""))
-    if not job.size and (size := model.samples.index.sizes[0] or model.samples.sizes()[-1]):
+    if not job.size and (size := _holding_all(model)):
         changes.append(
             ({"size": size}, "fix the size, with a target for each one that you need", f"size: {_flow(size)}")
         )
@@ -40,6 +52,36 @@ def tried_fix(
                 job, "cut the model there, and run.py computes the rest on the host", f"cut: {_flow(cut)}"
             )
         more = left
+    return None
+
+
+def _holding_all(model: Exported) -> Size:
+    """The least size that holds every sample. Of images, which are resized to any, the largest that is listed."""
+    samples = model.samples
+    sizes = samples.sizes_of(range(len(samples.stored)))
+    if model.job.state or any(port.pixels and is_dynamic(port) for port in samples.index.inputs):
+        return max(sizes, key=lambda size: math.prod(size.values()), default={})
+    return {name: max(size[name] for size in sizes) for name in (sizes[0] if sizes else ())}
+
+
+def with_samples_at(graphs: Graphs, size: Size | None, workspace: Workspace) -> Graphs | None:
+    """The graphs with the samples that a target of that size would get, or None if the model does not take it."""
+    model, folder, samples = graphs.model, workspace.inside("padded").scratch, graphs.model.samples
+    if not size or size in samples.index.sizes:
+        return graphs
+    if model.is_part or outside(model.record.probed.domain, [size]):
+        return None
+    entries = [entry.model_copy(update={"size": 0}) for entry in samples.index.entries]
+    index = samples.index.model_copy(update={"sizes": [size], "own_sizes": [], "entries": entries})
+    rows = (
+        {port.name: padded(one[port.name], sized(port.shape, size)) for port in index.inputs} for one in samples.stored
+    )
+    own = Exported(model.job, Samples.write(folder / "samples", rows, index), folder)
+    for name in (name for name in (RECORD, ONNX, TRACED) if (model.folder / name).exists()):
+        link(model.folder / name, folder / name)
+    with suppress(ToolError), open_onnx(folder / ONNX, model.record.interface, workspace) as session:
+        write_samples(folder / REFERENCE, map(session.run, own.samples.stored))
+        return replace(graphs, model=own)
     return None
 
 
@@ -69,10 +111,6 @@ def untried_fixes(model: Exported, job: ConvertJob | None = None) -> str:
     if record.form == "onnx":
         ways.append("export the ONNX file again, with that operation written another way")
     else:
-        if "dynamo" not in record.exporters_tried:
-            ways.append(
-                f"set models.{model.job.model}.export.exporter to dynamo, which writes some operators otherwise"
-            )
         ways.append("write that operation another way in the model's code")
     sentence = ", or ".join(ways)
     return f"{sentence[0].upper()}{sentence[1:]}."

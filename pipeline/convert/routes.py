@@ -4,7 +4,8 @@ import itertools
 import shutil
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from paritygate.pipeline._support.errors import TimedOut, ToolError, UserError, some
@@ -14,9 +15,9 @@ from paritygate.pipeline._support.progress import quiet, say, working
 from paritygate.pipeline.backends import backend_named
 from paritygate.pipeline.backends.base import LOWERED, Build, NeedsFixedSizes, Source, UnsupportedOperators
 from paritygate.pipeline.convert.bisection import Bisection
-from paritygate.pipeline.convert.fixes import tried_fix, untried_fixes
+from paritygate.pipeline.convert.fixes import tried_fix, untried_fixes, with_samples_at
 from paritygate.pipeline.convert.made_up import record_made_up
-from paritygate.pipeline.convert.sources import WrongCut, open_build, prepare_source
+from paritygate.pipeline.convert.sources import WrongCut, open_build, open_to_probe, prepare_source
 from paritygate.pipeline.data.ports import as_application
 from paritygate.pipeline.diagnosis.repair_cause import REWRITE, repair_cause
 from paritygate.pipeline.evaluate.engine import evaluate
@@ -26,12 +27,17 @@ from paritygate.pipeline.evaluate.recording import record
 from paritygate.pipeline.gate.limits import merged_limits
 from paritygate.pipeline.gate.runs import worst_error
 from paritygate.pipeline.model.exported import Graphs
-from paritygate.pipeline.passes.registry import FOR_FP16, LOWERINGS
+from paritygate.pipeline.passes.registry import FOR_FP16, LOWERINGS, SHORT
 from paritygate.pipeline.places.host import Host
+from paritygate.pipeline.probes.domains import ended, unvaried
+from paritygate.pipeline.probes.prober import MOST_ERROR
+from paritygate.pipeline.probes.rounds import merit, probe_build, start_of_target
+from paritygate.pipeline.probes.search import only_gated
 from paritygate.schemas.jobs import ConvertJob
 from paritygate.schemas.manifest import Attempt
+from paritygate.schemas.probes import Probed
 from paritygate.schemas.records import Recording, RepairOutcome
-from paritygate.schemas.verdict import Cause
+from paritygate.schemas.verdict import NOT_TRIED, Cause
 
 FLOAT_CHECK_SAMPLES = 8  # per size; the gate then runs them all
 _NO_WORSE = 1.1  # times the least error: among wrong builds this close, the earlier route goes on
@@ -48,7 +54,8 @@ class FloatBuild:
     outputs: Path
     recording: Recording
     error: float
-    right: bool
+    right: bool  # on the samples
+    probed: Probed
     left_out: dict[str, str] = field(default_factory=dict)  # repairs, each with the reason
     causes: list[Cause] = field(default_factory=list)  # that block it, whatever the gate finds
 
@@ -74,7 +81,8 @@ class RouteSearch:
     def __init__(self, job: ConvertJob, graphs: Graphs, workspace: Workspace) -> None:
         self._job, self._graphs, self._workspace = job, graphs, workspace
         self._backend, self._references = backend_named(job.backend), graphs.model.references(job.kinds, job.size)
-        self._numbers = itertools.count()
+        self._numbers, self._start = itertools.count(), start_of_target(graphs.model, job.size)
+        self._more_sizes = unvaried(self._start.domain, graphs.model.samples.sizes(job.size))
         self.attempts: list[Attempt] = []
 
     def choose(self) -> FloatBuild:
@@ -84,24 +92,32 @@ class RouteSearch:
         return found if isinstance(found, FloatBuild) else self._for_the_gate_to_explain(found)
 
     def _search(self) -> FloatBuild | list[Failure]:
-        job, failures = self._job, list[Failure]()
+        job, failures, narrowed = self._job, list[Failure](), list[FloatBuild]()
         for route in self._backend.routes if job.route == "auto" else [job.route]:
             result = self._try(route, f"Converting to {self._backend.name}, route {route}")
             if isinstance(result, Failure) and result.built and self._backend.float_precision == "fp16":
                 result = self.fitted_into_fp16(route) or result
-            self.attempts.append(
-                Attempt(route=route, outcome=result.outcome if isinstance(result, Failure) else "right")
-            )
-            if isinstance(result, FloatBuild):
+            outcome = result.outcome if isinstance(result, Failure) else self._outcome_of_probes(result)
+            self.attempts.append(Attempt(route=route, outcome=outcome))
+            if isinstance(result, FloatBuild) and (outcome == "right" or result.build.session):
                 return result
-            say(f"  Route {route}: {result.outcome}")
-            failures.append(result)
+            say(f"  Route {route}: {outcome}")
+            failures.append(result) if isinstance(result, Failure) else narrowed.append(result)
+        if narrowed:
+            return max(narrowed, key=lambda built: merit(built.probed))
+        if self._more_sizes:  # the converter may fail only since it keeps a dimension dynamic that no sample varies
+            self._more_sizes = []
+            return self._search()
         for failure in failures:
             # Leaving repairs out one by one costs a build each, so only the first route gets that.
             if built := next(self.with_fewer_repairs(failure, singly=failure is failures[0]), None):
                 self.attempts.append(Attempt(route=failure.route, outcome="right"))
                 return built
         return failures
+
+    def _outcome_of_probes(self, built: FloatBuild) -> str:
+        is_whole = not built.probed.causes and len(built.probed.narrowed) == len(self._start.narrowed)
+        return "right" if is_whole else "right on the samples, but not on every probe"
 
     def fitted_into_fp16(self, route: str, without: Collection[str] = ()) -> FloatBuild | Failure | None:
         """The route's build with its tensors scaled into fp16's range. None if that changes nothing, or gives none."""
@@ -152,18 +168,21 @@ class RouteSearch:
         tried = "".join(f"\n  {attempt.route}: {attempt.outcome}" for attempt in self.attempts)
         return ToolError(
             f"{job.target}: no route converts {job.model} to {self._backend.name}.{where}{tried}"
-            f"\n  Fix: {fix or untried_fixes(graphs.model)}",
+            f"\n  Fix: {fix or f'{untried_fixes(graphs.model)} {NOT_TRIED}'}",
             workspace.log,
         )
 
     def _stopped_at(self, job: ConvertJob) -> Sequence[str] | None:
         """None if that job gives a right build. Otherwise what its node at fault reads, if a converter names one."""
-        found = RouteSearch(job, self._graphs, self._workspace.inside(f"other-{next(self._numbers)}"))._search()
+        workspace = self._workspace.inside(f"other-{next(self._numbers)}")
+        if not (graphs := with_samples_at(self._graphs, job.size, workspace)):
+            return ()
+        found = RouteSearch(job, graphs, workspace)._search()
         if isinstance(found, FloatBuild):
             if found.build.session:
                 found.build.session.close()
             return None
-        named = Bisection(job, self._graphs, found[-1].route, self._workspace).named_by(found[-1].error)
+        named = Bisection(job, graphs, found[-1].route, self._workspace).named_by(found[-1].error)
         return named[0].reads if named else ()
 
     def _try(
@@ -178,7 +197,7 @@ class RouteSearch:
                     say(f"  The repair {name} is left out: {change}")
                 if fit and not set(FOR_FP16).intersection(repairs.applied):
                     raise _NothingToFit
-                built = self._build(source, repairs)
+                built = self._build(replace(source, sizes=source.sizes + self._more_sizes), repairs)
         except ToolError as error:
             shutil.rmtree(workspace.scratch)
             return Failure(route, self.outcome_of(error, route), repairs, error=error)
@@ -214,11 +233,23 @@ class RouteSearch:
             (ran,) = evaluate(model, indices, [Host()], merged_limits(precision), source.workspace).trials
             run, recording, outputs = ran.run, ran.recording, ran.file
             assert outputs
+            probed = self._probed(source, repairs, build, folder) if worst_error(run) < MOST_ERROR else self._unproved
             if is_the_gates_run and run.passed:
                 record_made_up(session, self._graphs.model, job.size, folder, source.workspace)
             if is_the_gates_run and job.app:
                 session.rebind(as_application(session.interface, job.app))
                 recording = record(session, samples, indices, outputs)
-        return FloatBuild(
-            source, repairs, folder, build, outputs, recording, worst_error(run), run.passed, dict(repairs.disproved)
-        )
+        about = worst_error(run), run.passed, probed, dict(repairs.disproved)
+        return FloatBuild(source, repairs, folder, build, outputs, recording, *about)
+
+    @property
+    def _unproved(self) -> Probed:
+        return self._start.model_copy(update={"domain": only_gated(self._start.domain)})
+
+    def _probed(self, source: Source, repairs: RepairOutcome, build: Build, folder: Path) -> Probed:
+        job, backend, start = self._job, self._backend, self._start
+        if SHORT in repairs.conditions:
+            start = start.model_copy(update={"domain": ended(start.domain, range(len(start.domain.spans)))})
+        opener = partial(open_to_probe, backend, build, folder, backend.float_precision, self._workspace)
+        about = f"The {backend.name} build", merged_limits(backend.float_precision), job.kinds, source.workspace
+        return probe_build(self._graphs.model, job.size, start, opener, *about)

@@ -1,6 +1,7 @@
 """Preparing the file that a converter is given on each route: an ONNX graph with its repairs, or traced TorchScript."""
 
 from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -121,3 +122,10 @@ def _at_size(model: Exported, size: Size | None) -> Interface:
 def open_build(backend: Backend, build: Build, folder: Path, arithmetic: str, workspace: Workspace) -> Session:
     """The session that a build brings with it, or else its files, loaded."""
     return build.session or backend.open(backend.model_files(folder), build.interface, arithmetic, workspace)
+
+
+def open_to_probe(
+    backend: Backend, build: Build, folder: Path, arithmetic: str, workspace: Workspace
+) -> AbstractContextManager[Session]:
+    """As `open_build`, but a build's own session stays open afterwards."""
+    return nullcontext(build.session) if build.session else open_build(backend, build, folder, arithmetic, workspace)

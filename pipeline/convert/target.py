@@ -3,7 +3,7 @@
 import shutil
 import tempfile
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -33,6 +33,7 @@ from paritygate.pipeline.gate.limits import limits_of, merged_limits
 from paritygate.pipeline.model.exported import RECORD, Exported, Graphs
 from paritygate.pipeline.passes.registry import FOR_FP16
 from paritygate.pipeline.places.session import Session
+from paritygate.pipeline.probes.rounds import probe_build
 from paritygate.schemas.jobs import ConvertJob
 from paritygate.schemas.manifest import Quantization
 from paritygate.schemas.records import Conversion
@@ -100,7 +101,7 @@ def _finish(chosen: FloatBuild, graphs: Graphs, result: Converted, workspace: Wo
             warnings.append(f"Only {len(quantize_samples)} samples set the int8 ranges. Use 100 or more.")
     if cut := chosen.repairs.faster_cut:
         warnings.append(slow_tail_warning(job, cut))
-    recordings = []
+    recordings, probed = [], chosen.probed
     if job.precision == backend.float_precision:
         build = chosen.build
         for file in backend.model_files(chosen.folder):
@@ -124,6 +125,8 @@ def _finish(chosen: FloatBuild, graphs: Graphs, result: Converted, workspace: Wo
         if build.session:
             with build.session as session:
                 record_made_up(session, graphs.model, job.size, result.folder, workspace)
+                about = f"The {job.precision} build", merged_limits(job.precision), job.kinds, workspace
+                probed = probe_build(graphs.model, job.size, probed, lambda: nullcontext(session), *about)
                 session.rebind(as_application(session.interface, job.app))
                 outputs = workspace.scratch / "simulated.outputs"
                 recordings.append(result.keep(record(session, samples, gate_samples, outputs), outputs))
@@ -146,6 +149,8 @@ def _finish(chosen: FloatBuild, graphs: Graphs, result: Converted, workspace: Wo
         gate_samples=gate_samples,
         notes=notes,
         recordings=recordings,
+        probed=probed,
+        sizes=chosen.source.sizes,
     )
 
 
@@ -156,7 +161,7 @@ def source_again(
     workspace = replace(workspace, scratch=Path(tempfile.mkdtemp(dir=workspace.scratch)))
     skipped, fit = [*job.skip_repairs, *done.left_out, *without], bool(set(FOR_FP16).intersection(done.repairs))
     source = prepare_source(graphs, job, done.route, skipped, workspace, prove=False, fit=fit)[0]
-    return replace(source, learnt=dict(done.options), in_fp32=done.kept_in_fp32)
+    return replace(source, sizes=done.sizes or source.sizes, learnt=dict(done.options), in_fp32=done.kept_in_fp32)
 
 
 def rebuild(

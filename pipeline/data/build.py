@@ -84,6 +84,7 @@ class _Builder:
         if sizing.are_as_listed(gated.own, everything):
             return None
         self.index.sizes = sizing.filled(gated.own, gated.path)
+        self.index.without_samples = [size for size in job.sizes if size not in self.index.sizes]
         if len(own_sizes := extremes(everything)) == 1 and not self.index.sizes:
             self.index.sizes = own_sizes
             return None
@@ -101,6 +102,7 @@ class _Builder:
             used: set[str] = set()
             for position, size in enumerate(self.index.sizes):
                 before = len(self.index.entries)
+                self._reader.cut.clear()
                 for members, sample in self._streams(one, size) if self._job.state else self._batches(one, size):
                     used.update(item.label for item in members)
                     self.index.entries.append(self._entry(one, position, members, sample))
@@ -120,6 +122,7 @@ class _Builder:
             members=[Member(label=item.label, photo=self._reader.photos.get(item.label)) for item in members],
             size=size,
             gated=own.gated,
+            is_cut=any(item.label in self._reader.cut for item in members),
             calibrates=own.calibrates,
             files={
                 name: [str(item.sources[name]) for item in members]

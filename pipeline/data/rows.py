@@ -48,6 +48,7 @@ class RowReader:
         self._depths = BitDepths()
         self._child: Child[Worker] | None = None
         self.photos: dict[str, tuple[int, int]] = {}  # by label, the width and height before the resize
+        self.cut: set[str] = set()  # the labels of texts and audio that were too long for the shape asked for
         if job.tokenizer:
             self._save_tokenizer(Path(job.tokenizer))
         if job.features:
@@ -64,7 +65,9 @@ class RowReader:
             pixels = np.asarray(self._depths.read(source, port.pixels.color == "gray"))
             return self._fitted(pixels, item.label, port, shape)
         array = self._decoded(source, port)
-        return self.of_array(fit_audio(array, port.shape) if port.sample_rate else array, item.label, port, shape)
+        fitted = fit_audio(array, port.shape) if port.sample_rate else array
+        self.cut.update([item.label] * (fitted.size < array.size))
+        return self.of_array(fitted, item.label, port, shape)
 
     def steps(self, item: Item, port: Port) -> Array:
         """One input of a stream, with time as axis 0. Audio is cut into frames."""
@@ -120,7 +123,9 @@ class RowReader:
                 f'{item.label} is text, but a tokenizer cannot fill input "{port.name}". '
                 "It fills inputs of shape [1, length] and type int64."
             )
-        return self.of_array(self._tokens.encode(texts, port.model_dump(), shape[1]), item.label, port, shape)
+        row = self._tokens.encode(texts, port.model_dump(), shape[1])
+        self.cut.update([item.label] * (self._tokens.counts(texts, port.model_dump())[1] > row.shape[1]))
+        return self.of_array(row, item.label, port, shape)
 
     @cached_property
     def _tokens(self) -> Tokens:

@@ -1,5 +1,6 @@
 """The decoded samples, as later stages see them."""
 
+import itertools
 import random
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 from paritygate.pipeline._support.arrays import Arrays, evenly, read_samples, write_samples
 from paritygate.pipeline._support.files import read_json, write_json
 from paritygate.pipeline.data.ports import describe_size
+from paritygate.pipeline.runtime.contract import axes_of
 from paritygate.pipeline.runtime.tensors import to_tensor
 from paritygate.schemas.params import Size
 from paritygate.schemas.records import SampleIndex
@@ -51,6 +53,17 @@ class Samples:
         """The sizes that a build must take: `fixed`, or the listed ones with the samples' smallest and largest."""
         listed, own = self.index.sizes, self.index.own_sizes
         return [fixed] if fixed else [size for size in listed if size and size not in own] + own if own else listed
+
+    def size_of(self, sample: Arrays) -> Size:
+        """The length that a sample has in each dynamic dimension."""
+        axes = (zip(axes_of(self._ports[name], one), one.shape, strict=True) for name, one in sample.items())
+        return {axis: length for axis, length in itertools.chain(*axes) if isinstance(axis, str)}
+
+    def sizes_of(self, indices: Sequence[int]) -> list[Size]:
+        """The sizes that those samples have, each once."""
+        if not self.index.own_sizes:
+            indices = self.few(indices, 1)
+        return list({str(size): size for index in indices if (size := self.size_of(self.stored[index]))}.values())
 
     def size_name(self, size: Size) -> str | None:
         """The size's name in a verdict."""

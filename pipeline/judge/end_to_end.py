@@ -15,7 +15,8 @@ from paritygate.pipeline.places.base import Place
 from paritygate.pipeline.places.host import Host
 from paritygate.schemas.limits import Limits
 
-Fix = Callable[[Evaluation, Trial, Sequence[str]], str]  # from a failure and the networks at fault to its cure
+# From a failure and the networks at fault to its cure, and whether that was tried.
+Fix = Callable[[Evaluation, Trial, Sequence[str]], tuple[str, bool]]
 
 
 def judge_end_to_end(
@@ -49,7 +50,8 @@ def judge_end_to_end(
 
         with working("Looking for the cause"):
             cause, blamed = driver.blame(failed.run, failed.errors, experiment)
-        cause.fix = " ".join(filter(None, [fix(evaluation, failed, blamed), driver.advice(blamed)]))
+        cure, cause.tried = fix(evaluation, failed, blamed)
+        cause.fix = " ".join(filter(None, [cure, driver.advice(blamed)]))
         gate.verdict.causes.insert(0, cause)
     else:
         gate.verdict.warnings += _growing_states(evaluation)

@@ -25,8 +25,11 @@ Change = dict[str, Any]  # keys of a target
 
 def more_exact_setting(
     networks: Mapping[str, Built], job: TargetGateJob, evaluation: Evaluation, failed: Trial, blamed: Sequence[str]
-) -> str:
-    """The first change to the blamed networks, or else to all, with which the whole passes here and on the screen."""
+) -> tuple[str, bool]:
+    """The first change to the blamed networks, or else to all, with which the whole passes here and on the screen.
+
+    If there is none, it returns what is left to try, and False.
+    """
     own, tried = networks[blamed[0]].converted.job, []
     are_alike = len({(one.converted.job.precision, one.converted.job.arithmetic) for one in networks.values()}) == 1
     for change in _more_exact(networks[blamed[0]], is_right_here=not isinstance(failed.place, Host)):
@@ -43,14 +46,14 @@ def more_exact_setting(
                 where = " and ".join(f"targets.{key}" for key in keys)
                 how = ", without `platform`, to run it on the board's CPU" * ("backend" in change)
                 how += ", without `quantize`" * ("precision" in change and own.quantize != Quantize())
-                return f"Set {setting} on {where}{how}. With that the whole passes here, with error {error:.2g}."
+                return f"Set {setting} on {where}{how}. With that the whole passes here, with error {error:.2g}.", True
     said = f"It fails with {', with '.join(tried)} too. " if tried else ""
     way = (
         "reset its state sooner, and gate streams of that length"
         if isinstance(evaluation.model.driver, StreamLoop)
         else "allow for that in the target's `gate`"
     )
-    return f"{said}Make the model less sensitive to rounding, or {way}."
+    return f"{said}Make the model less sensitive to rounding, or {way}.", False
 
 
 def _more_exact(built: Built, is_right_here: bool) -> Iterator[Change]:

@@ -31,7 +31,7 @@ from paritygate.pipeline.places.host import Host
 from paritygate.schemas.jobs import ALONE, GateJob
 from paritygate.schemas.params import Size
 from paritygate.schemas.records import Labels
-from paritygate.schemas.verdict import Metric, Verdict
+from paritygate.schemas.verdict import NOT_TRIED, Metric, Verdict
 
 KEPT_SAMPLES = 8  # per size, for the distance from one stage to the next
 
@@ -140,6 +140,8 @@ class Gate:
     def finish(self) -> Verdict:
         """The verdict, with its parts' verdicts and their causes."""
         verdict = self.verdict
+        for cause in (one for one in verdict.causes if one.fix and not one.tried):
+            cause.fix = f"{cause.fix} {NOT_TRIED}"
         verdict.parts = {name: part.finish() for name, part in self.parts.items()}
         for name, part in verdict.parts.items():
             verdict.causes += [

@@ -6,11 +6,14 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from paritygate.pipeline._support.errors import TimedOut, ToolError, Unavailable
 from paritygate.pipeline._support.files import write_json
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline.backends.onnx.sessions import open_onnx
 from paritygate.pipeline.convert.fixes import untried_fixes
 from paritygate.pipeline.evaluate.network import Network, graph_network
+from paritygate.pipeline.judge.accepts import add_probes
+from paritygate.pipeline.judge.crashes import crash_cause
 from paritygate.pipeline.judge.end_to_end import judge_end_to_end
 from paritygate.pipeline.judge.gate import Gate, gate_with_parts
 from paritygate.pipeline.judge.state_hints import state_hints
@@ -47,7 +50,7 @@ def judge_graph(
         _judge_single_calls(own, graph.part(name), earlier, keep and keep / name)
         networks[name] = graph_network(own.model, graph.part(name).onnx, workspace)
         exact[name] = exact_network(own.model, earlier, workspace)
-    judge_end_to_end(gate, networks, exact, lambda *_: _UNSTABLE)
+    judge_end_to_end(gate, networks, exact, lambda *_: (_UNSTABLE, False))
     return gate.finish()
 
 
@@ -72,7 +75,13 @@ def _judge_single_calls(gate: Gate, graph: Graph, before: Graph | None, keep: Pa
 
     graph.gate.mkdir(parents=True, exist_ok=True)
     plain = graph_network(model, graph.onnx, gate.workspace)
-    evaluation = gate.evaluate(Network(scanning) if is_export else plain, indices)
+    try:
+        evaluation = gate.evaluate(Network(scanning) if is_export else plain, indices)
+    except (TimedOut, Unavailable):
+        raise
+    except ToolError as error:
+        gate.verdict.causes.append(crash_cause(model, graph.onnx, error, is_export, gate.workspace))
+        return
     gate.keep_outputs(evaluation.trials[0], graph.kept_outputs)
     if before:
         gate.measure_from_previous(evaluation.trials[0], before.kept_outputs)
@@ -86,3 +95,5 @@ def _judge_single_calls(gate: Gate, graph: Graph, before: Graph | None, keep: Pa
         another_way=untried_fixes(model),
     )
     gate.explain_metrics(evaluation)
+    if is_export and gate.is_clear:
+        add_probes(gate, model.record.probed, indices)

@@ -15,6 +15,7 @@ from paritygate.pipeline.evaluate.engine import Evaluation, Recorded, evaluate
 from paritygate.pipeline.evaluate.model import single_calls
 from paritygate.pipeline.evaluate.network import Network
 from paritygate.pipeline.evaluate.trials import Trial
+from paritygate.pipeline.judge.accepts import probe_target
 from paritygate.pipeline.judge.bundling.network import write_and_try_bundle
 from paritygate.pipeline.judge.bundling.parts import write_and_try_parts_bundle
 from paritygate.pipeline.judge.end_to_end import judge_end_to_end
@@ -114,6 +115,8 @@ def _judge_single_calls(gate: Gate, job: TargetGateJob, built: Built, equipment:
     verdict.resize_effects = measure_effects(gate, built, on_host)
     verdict.warnings += effect_warnings(verdict.resize_effects)
     verdict.causes += blocking_causes(verdict.resize_effects)
+    if gate.is_clear:
+        probe_target(gate, built, evaluation)
     return evaluation
 
 

@@ -17,7 +17,7 @@ from paritygate.schemas.records import ExportRecord, Labels, Outline, Outlines, 
 
 RECORD, ONNX, REFERENCE, TRACED = "record.json", "model.onnx", "reference.bin", "traced.pt"
 WHOLE, STEPS, STREAMS, PARTS, JOIN = "whole", "steps", "streams.bin", "parts", "join"
-LEADS = "leads.bin"
+LEADS, EXAMPLE = "leads.bin", "example.bin"
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,11 @@ class Exported:
     @cached_property
     def reference(self) -> Sequence[Arrays]:
         return read_samples(self.folder / REFERENCE)
+
+    @property
+    def example(self) -> Arrays:
+        """The input that was traced: the first sample, unless another gave a better graph."""
+        return (read_samples(self.folder / EXAMPLE) if (self.folder / EXAMPLE).exists() else self.samples.stored)[0]
 
     @cached_property
     def leads(self) -> Sequence[Arrays]:

@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from paritygate.pipeline.passes.base import GraphPass
 
+LONGEST = 4096
+# No contract can state this, since it is about lengths inside the graph. So only what was probed is then accepted.
+SHORT = f"A dynamic length is at most {LONGEST:,}, or 2,048 where the device computes in fp16."
 LOWERINGS = (
     "sequences",
     "branches",

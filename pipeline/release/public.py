@@ -17,7 +17,17 @@ SchemaT = TypeVar("SchemaT", bound=BaseModel)
 
 # A verdict's numbers ship. Of its other fields only these do, so a new one stays private until it is listed.
 _PUBLIC: dict[type[BaseModel], set[str]] = {
-    schema.Verdict: {"ran_on", "error_on", "precision", "subject", "warnings", "notes", "runs", "resize_effects"},
+    schema.Verdict: {
+        "ran_on",
+        "error_on",
+        "precision",
+        "subject",
+        "warnings",
+        "notes",
+        "runs",
+        "resize_effects",
+        "accepts",
+    },
     schema.Run: {"name", "scope", "ran_on", "options", "outputs", "metrics", "timelines"},
     schema.OutputFigures: {"name", "size", "kind", "checks", "unchecked"},
     schema.Check: {"name"},

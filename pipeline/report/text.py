@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from paritygate.pipeline._support.errors import some
 from paritygate.pipeline._support.text import number, printable, score
+from paritygate.pipeline.runtime.lengths import describe_sizes, describe_values
 from paritygate.schemas.verdict import Cause, Check, Metric, Run, Verdict
 
 if TYPE_CHECKING:
@@ -112,6 +113,15 @@ def describe_device(run: Run, first: Run) -> str | None:
     return f"On {run.name}: error {error} on {which} {total} samples{scores}"
 
 
+def describe_contract(verdict: Verdict) -> str:
+    """The sizes and values that it accepts. It is empty if they are simply those of its inputs' shapes and types."""
+    if not (contract := verdict.accepts):
+        return ""
+    said = [describe_sizes(contract.model_dump())] if contract.dimensions else []
+    said += [describe_values(name, *ends) for name, ends in contract.values.items()]
+    return "; ".join(said) + f" ({verdict.probes} probes)" * (bool(said) and verdict.probes > 1)
+
+
 def describe_verdict(verdict: Verdict) -> str:
     """The verdict as the terminal shows it: what passed or failed, then causes, warnings and notes."""
     parts = list(map(describe_verdict, verdict.parts.values()))
@@ -126,6 +136,7 @@ def describe_verdict(verdict: Verdict) -> str:
             figures = f"{verdict.error:.2%} of {'the text' if is_text else 'values'} changed"
         lines = [f"✓ {verdict.subject}: {figures} ({verdict.ran_on})"]
         lines += [f"  Forgiven: {said}" for said in map(describe_forgiven, verdict.runs[:1]) if said]
+        lines += [f"  Accepts: {said}" for said in [describe_contract(verdict)] if said]
     else:
         lines = list(_failure(verdict))
     lines += [

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from .contract import Refused, require_accepted
 from .inputs import argument_parser, read_inputs
 from .join_calls import as_answers, as_argument, as_returned, by_name, call_join
 from .tensors import to_tensor
@@ -23,13 +24,17 @@ class Part:
     """One part, loaded by its own run.py, as a function of arrays."""
 
     def __init__(self, folder: Path, ports: dict[str, Any], device: str, threads: int) -> None:
-        program, self.ports = runpy.run_path(str(folder / "run.py")), ports
+        program, self.name, self.ports = runpy.run_path(str(folder / "run.py")), folder.name, ports
         self.model = program["load"](folder, program["Model"], device, threads)
 
     def __call__(self, *given: Any, **keywords: Any) -> Any:
         inputs = by_name([port["name"] for port in self.ports["inputs"]], given, keywords)
-        outputs = self.model.run({name: as_argument(value) for name, value in inputs.items()})
-        return as_returned(outputs, self.ports["outputs"])
+        arrays = {name: as_argument(value) for name, value in inputs.items()}
+        try:
+            require_accepted(arrays, self.model.spec)
+        except Refused as error:
+            raise Refused(f"Part {self.name}: {error}") from None
+        return as_returned(self.model.run(arrays), self.ports["outputs"])
 
 
 def as_text(answer: Any, folder: Path) -> Any:
@@ -59,7 +64,7 @@ def main(folder: Path) -> None:
             np.random.seed(given.seed)
         answers = as_answers(call_join(join, inputs, parts), spec["outputs"])
     except (OSError, RuntimeError, ValueError, ImportError) as error:
-        parser.exit(1, f"{error}\n")
+        parser.exit(2 if isinstance(error, Refused) else 1, f"{error}\n")
     for name, answer in answers.items():
         print(f"{name}: {str(as_text(answer, folder) if name in spec['texts'] else answer).strip()}")
     if given.save:

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from .contract import Refused
 from .inputs import argument_parser, read_inputs
 from .serving import serve
 
@@ -69,7 +70,7 @@ def main(model_class: Any, folder: Path) -> None:
             return run_vectors(model, spec, folder / "vectors", given.vectors)
         outputs = run_sample(model, inputs, spec)
     except (OSError, RuntimeError, ValueError, ImportError) as error:
-        parser.exit(1, f"{error}\n")
+        parser.exit(2 if isinstance(error, Refused) else 1, f"{error}\n")
     for name, output in outputs.items():
         names, values = spec.get("names", {}).get(name, []), output if output.size else np.zeros(1)
         best = f"at index {values.argmax()}" + (f" ({names[values.argmax()]!a})" if len(names) == values.size else "")

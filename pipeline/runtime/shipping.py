@@ -21,6 +21,14 @@ def code_files(spec: dict[str, Any]) -> dict[str, Path]:
         "streams": spec.get("state"),
         "tail": spec.get("tail"),
     }
-    modules = ["__init__", "inputs", "tensors", *programs, *(name for name, needed in optional.items() if needed)]
+    modules = [
+        "__init__",
+        "contract",
+        "inputs",
+        "lengths",
+        "tensors",
+        *programs,
+        *(name for name, needed in optional.items() if needed),
+    ]
     here = Path(__file__).parent
     return {"run.py": here / "run.py", **{f"{PACKAGE}/{name}.py": here / f"{name}.py" for name in modules}}

@@ -85,14 +85,14 @@ def test_a_wrong_export_stops_at_the_export_gate(project, network, settings, kin
 def test_a_corrupted_simplification_stops_at_its_gate(built):
     corrupt = """
         if STAGE == "simplify":
-            from paritygate.pipeline._support.process.child import Child
             from tests import faults
-            real = Child.call
-            def call(self, method, source, destination, ports):
-                counts = real(self, method, source, destination, ports)
-                faults.edited(destination, destination, faults.change_weights("Conv", 1, faults.mirrored))
-                return counts
-            Child.call = call
+            from paritygate.pipeline.convert import simplify
+            real = simplify._simplify_network
+            def corrupted(model, folder, workspace):
+                real(model, folder, workspace)
+                file = folder / "model.onnx"
+                faults.edited(file, file, faults.change_weights("Conv", 1, faults.mirrored))
+            simplify._simplify_network = corrupted
     """
     built.repro("--force", "--single-item", "simplify@net", fault=corrupt).ok()
     result = built.repro()

@@ -114,6 +114,12 @@ class Worker:
                 model.graph.outputs.extend([] if value.is_graph_output() else [value])
         return self._open(serialized(model), False), made
 
+    def footprint(self, inputs: Arrays) -> tuple[int, dict[str, tuple[int, ...]]]:
+        """How many values a run computes, and its outputs' shapes."""
+        values = self._run(self._exposed[0], inputs)
+        shapes = {name: one.shape for name, one in self._outputs(values).items()}
+        return sum(getattr(one, "size", 0) for one in values.values()), shapes
+
     def trace(self, inputs: Arrays) -> tuple[list[Blob], Arrays]:
         session, made = self._exposed
         values = self._run(session, inputs)

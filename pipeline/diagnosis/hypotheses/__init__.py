@@ -3,12 +3,8 @@
 The rounds go from cheap and specific to dear and general. They end with the first that explains every wrong output.
 """
 
-BEFORE_THE_MODEL = [
-    "app_constants",
-    "repair",
-    "fp16_range",
-    "traced_size",
-]  # one at a time; these need no search through its layers
+# These go one at a time, and need no search through the layers.
+BEFORE_THE_MODEL = ["app_constants", "repair", "fp16_range", "traced_branch"]
 ROUNDS = [
     ["inner_softmax"],  # over the wrong axis, a masked softmax gives NaN
     ["wrong_mask"],  # a mask of -inf that is misplaced is no overflow
@@ -16,7 +12,6 @@ ROUNDS = [
     ["output_order", "output_layout", "softmax_axis", "activation", "output_scale", "stale_output", "shared_scale"],
     ["weight_underflow"],
     ["lost_precision"],  # before the inputs: a model that has collapsed can resemble one that is fed wrongly
-    ["traced_branch"],
     ["input_hw_swapped", "input_layout", "channel_order", "input_order"],
     ["normalization"],
     ["input_scale"],

@@ -31,10 +31,12 @@ def test(case: Case) -> Iterator[Finding]:
         reversed_too = own.pixels.color != right.pixels.color
         if not _same(own.pixels, right.pixels, 1) and not (reversed_too and _same(own.pixels, right.pixels, -1)):
             message = f"{key}: {_mistake(own.pixels, right.pixels)}{collapse(case)}"
-            yield Finding(Cause(kind="normalization", message=message, fix=fix))
+            yield Finding(Cause(kind="normalization", message=message, fix=fix, tried=True))
         if reversed_too:
             message = f"{key}.color is {own.pixels.color}, but the model takes {right.pixels.color}."
-            yield Finding(Cause(kind="channel_order", message=message, fix=f"color {right.pixels.color}, {fix}"))
+            yield Finding(
+                Cause(kind="channel_order", message=message, fix=f"color {right.pixels.color}, {fix}", tried=True)
+            )
 
 
 def _same(own: Pixels, right: Pixels, step: int) -> bool:

@@ -23,7 +23,7 @@ def test(case: Case) -> Iterator[Finding]:
         yield from (Finding(repair_cause(name, change, fix)) for name, change in disproved.items())
     elif cure:
         message = f"The build is wrong with paritygate's own repair {some(cure)}, and right without."
-        yield Finding(Cause(kind="repair", message=message, fix=fix))
+        yield Finding(Cause(kind="repair", message=message, fix=fix, tried=bool(cure)))
 
 
 def _passes_without(case: Case, repairs: RepairTrials, names: list[str]) -> bool:

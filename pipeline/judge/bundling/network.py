@@ -47,7 +47,7 @@ def write_and_try_bundle(gate: Gate, job: TargetGateJob, converted: Converted, g
     """
     built, model, done, shipped = converted.job, gate.model, converted.record, Examples([])
     names = public_class_names(gate.labels.class_names, job.kinds, job.test_vectors)
-    about = model.samples.sizes(built.size), done.conditions, names, model.job.state
+    about = model.samples.sizes(built.size), gate.verdict.accepts, done.conditions, names, model.job.state
     write = partial(write_bundle, built, done.interface, *about, [] if model.is_part else model.given.assets)
     warnings = list[str]()
     if job.test_vectors == "made_up":

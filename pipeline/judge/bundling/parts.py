@@ -19,6 +19,7 @@ from paritygate.pipeline.model.parts.joiner import TextOutputs
 from paritygate.pipeline.model.reference import difference
 from paritygate.pipeline.places.cpu import host_is_arm
 from paritygate.schemas.bundle import JoinCode, PartsBundle
+from paritygate.schemas.contract import Contract
 from paritygate.schemas.verdict import Cause
 
 _SAME = 1e-3
@@ -36,6 +37,7 @@ def write_and_try_parts_bundle(
         outputs=[port.name for port in record.interface.outputs],
         texts=record.texts,
         sizes=model.whole.sizes(),
+        accepts=Contract(types={port.name: port.dtype for port in record.interface.inputs}),
     )
     write_parts_bundle(converted.job.target, bundle, model.folder / JOIN, model.given.assets, folder)
     if not converted.backend.runs_on_cpu:

@@ -19,7 +19,9 @@ from paritygate.pipeline.model.exporters.exporters import export_onnx, root_reas
 from paritygate.pipeline.model.exporters.flat import SCOPE, Flat, keyword_parameters
 from paritygate.pipeline.model.exporters.given_noise import Draw, GivenNoise
 from paritygate.pipeline.model.exporters.tidy import tidy_export
-from paritygate.pipeline.model.exporters.watching import BatchStatistics, ReadRecorder, TensorRecorder, users_line
+from paritygate.pipeline.model.exporters.tracing import effect_of, watched_trace
+from paritygate.pipeline.model.exporters.watching import BatchStatistics, TensorRecorder, ValueCounter, users_line
+from paritygate.pipeline.model.python_reads import Effect, PythonRead
 from paritygate.pipeline.places.blobs import Blob
 from paritygate.pipeline.runtime.tensors import to_tensor
 from paritygate.schemas.jobs import ExportJob
@@ -71,21 +73,29 @@ class Worker(UserCodeWorker):
         with blaming_user(f"The model fails on its `inputs` ({shapes})"):
             return {name: _array(tensor) for name, tensor in self._module.named(*self._arguments(inputs)).items()}
 
-    def _recorded(self, inputs: Arrays) -> tuple[TensorRecorder, Arrays]:
-        arguments = self._arguments(inputs)
-        with TensorRecorder(
-            {port.name: tensor for port, tensor in zip(self._inputs, arguments, strict=True)}
-        ) as recorder:
-            outputs = self._module.named(*arguments)
-        return recorder, {name: _array(tensor) for name, tensor in outputs.items()}
-
     def trace(self, inputs: Arrays) -> tuple[list[Blob], Arrays]:
-        recorder, outputs = self._recorded(inputs)
+        arguments = self._arguments(inputs)
+        with TensorRecorder(self._by_name(arguments)) as recorder:
+            tensors = self._module.named(*arguments)
+        outputs = {name: _array(tensor) for name, tensor in tensors.items()}
         return recorder.blobs + [Blob(name, name, "Output", value) for name, value in outputs.items()], outputs
 
-    def python_reads(self, inputs: Arrays) -> list[tuple[str, str]]:
-        """Each value that Python reads out of a tensor that depends on the inputs, with its line of code."""
-        return self._recorded(inputs)[0].python_reads
+    def _by_name(self, arguments: tuple[torch.Tensor, ...]) -> dict[str, torch.Tensor]:
+        return {port.name: tensor for port, tensor in zip(self._inputs, arguments, strict=True)}
+
+    def footprint(self, inputs: Arrays) -> tuple[int, dict[str, tuple[int, ...]]]:
+        """How many values a run computes, and its outputs' shapes."""
+        with ValueCounter() as counter:
+            outputs = self.run(inputs)
+        return counter.count, {name: one.shape for name, one in outputs.items()}
+
+    def python_reads(self, inputs: Arrays) -> list[PythonRead]:
+        """All that Python reads of the inputs' sizes and values while the model is traced."""
+        return watched_trace(self._module, self._by_name(self._arguments(inputs))).reads
+
+    def effect_of(self, inputs: Arrays, read: PythonRead, values: list[Any] | None = None) -> Effect | None:
+        """How the trace would differ if that read gave one of `values`, or any other value. None if it would not."""
+        return effect_of(self._module, self._by_name(self._arguments(inputs)), read, values)
 
     def run_on_own_statistics(self, inputs: Arrays) -> Arrays:
         """The outputs when BatchNorm uses each input's statistics, as in train mode. The model is not changed."""
@@ -111,12 +121,6 @@ class Worker(UserCodeWorker):
             os.dup2(nowhere.fileno(), 1)  # the exporter prints the whole graph
         export_onnx(self._module, self._arguments(inputs), self._inputs, outputs, settings, raw, with_lines=True)
         return users_line(tidy_export(raw, raw, SCOPE, interface).get(node, ""))
-
-    def traced_reads(self, inputs: Arrays) -> list[tuple[str, str]]:
-        """Each value that Python reads out of a tensor while tracing, when sizes are tensors too."""
-        with ReadRecorder() as reads:
-            torch.jit.trace(self._module, self._arguments(inputs), check_trace=False)
-        return reads.python_reads
 
     def save_traced(self, inputs: Arrays, path: Path) -> str | None:
         """Saves the model as TorchScript. That is only one of ncnn's routes, so a failure is returned as text."""

@@ -11,11 +11,10 @@ import numpy as np
 from paritygate.pipeline.passes.base import Example, GraphPass, assume, integers, weights
 from paritygate.pipeline.passes.graphs import WHOLE, constant_input, has_dynamic_input, nodes, static_shape
 from paritygate.pipeline.passes.lengths import Length, lengths_in
+from paritygate.pipeline.passes.registry import LONGEST, SHORT
 from paritygate.pipeline.passes.tensors import BOOL, FLOAT, Call, Lowering, NotLowerable, Tensor, arange_along, lower
 
-LONGEST = 4096
 _HUGE = 1e30  # its square is infinity, which pnnx crashes on as a number
-SHORT = f"A dynamic length is at most {LONGEST:,}, or 2,048 where the device computes in fp16."
 WITHIN = "A slice to a dynamic length stays within the tensor that it is taken from."
 
 
