@@ -105,8 +105,10 @@ class RouteSearch:
             failures.append(result) if isinstance(result, Failure) else narrowed.append(result)
         if narrowed:
             return max(narrowed, key=lambda built: merit(built.probed))
-        if self._more_sizes:  # the converter may fail only since it keeps a dimension dynamic that no sample varies
-            self._more_sizes = []
+        samples = self._graphs.model.samples
+        if self._more_sizes and unvaried(self._start.domain, samples.sizes_of(samples.gated())):
+            say("  Trying again with what no sample varies held fixed")
+            self._more_sizes, self.attempts = [], []
             return self._search()
         for failure in failures:
             # Leaving repairs out one by one costs a build each, so only the first route gets that.

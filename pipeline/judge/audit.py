@@ -79,7 +79,7 @@ def audit_file(
     )
     own.explain(evaluation, graph, candidate_graph=own_graph, may_be_traced=not passed, keep=keep)
     own.explain_metrics(evaluation)
-    judge_end_to_end(gate, exact | {name: network}, exact, lambda *_: _MORE_EXACT)
+    judge_end_to_end(gate, exact | {name: network}, exact, lambda *_: (_MORE_EXACT, False))
     return gate.finish()
 
 

@@ -49,6 +49,7 @@ def check_branches(
             found.pinned |= inputs
         else:
             suspects.append((alike, effect))
+    suspects.sort(key=lambda one: not one[1].weights)  # those that leave weights out are the likeliest
     cleared: set[int] = set()
     for label, other in others if suspects else ():
         theirs = {one.key: one for one in torch.python_reads(other)}
