@@ -126,6 +126,7 @@ class Backend(ABC):
     runtime_package: str
     input_format: str | None = None  # the tag that an application must put on every input tensor, if there is one
     has_dynamic_shapes = True
+    has_dynamic_attention = False  # a Hugging Face encoder converts without a fixed length
     has_layer_switch = False  # it can keep single layers in fp32; a runtime that cannot has its graph rescaled
 
     @abstractmethod

@@ -11,6 +11,7 @@ from paritygate.pipeline._support.errors import UserError
 from paritygate.pipeline._support.files import require_utf8_name
 from paritygate.pipeline._support.pretrained import computes_positions, require_loadable
 from paritygate.pipeline._support.process.workspace import outside_workspace
+from paritygate.pipeline._support.progress import say
 from paritygate.pipeline._support.templates import Templates
 from paritygate.pipeline.data.input_shapes import array_inputs
 from paritygate.pipeline.model.checkpoints.forms import form_of
@@ -38,6 +39,8 @@ def starting_params(checkpoint: Path | None, calibration: Path | None, is_truste
         require_loadable(checkpoint, is_trusted, "pass --trust-remote-code")
         with outside_workspace("init") as workspace, inspector(checkpoint, workspace) as worker:
             entry = worker.describe_folder(Path(paths["checkpoint"]), calibration, is_trusted)
+        if entry["note"]:
+            say(f"Note: {entry['note']}")
         return render(
             "project/pretrained.yaml.j2",
             **entry,

@@ -1,9 +1,12 @@
 """What differs between two manifests, apart from their figures, and which of that would break an application."""
 
 import json
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from paritygate.pipeline.runtime.lengths import describe_contract, has_length
+from paritygate.schemas.contract import Contract
 from paritygate.schemas.difference import Change
 from paritygate.schemas.manifest import Manifest, ReleasedGraph, ReleasedTarget
 from paritygate.schemas.ports import Port
@@ -81,6 +84,24 @@ def _target(name: str, old: ReleasedTarget, new: ReleasedTarget) -> Iterator[Cha
             "interface", {f"{name}.options": old.runtime.options}, {f"{name}.options": new.runtime.options}
         )
     yield from _ports(name, old, new)
+    if old.gate.accepts and new.gate.accepts:
+        was, now = (describe_contract(one.model_dump()) for one in (old.gate.accepts, new.gate.accepts))
+        if was != now:
+            is_narrower = not _accepts_all(new.gate.accepts, old.gate.accepts)
+            yield Change(topic="interface", key=f"{name}.accepts", old=was, new=now, breaking=is_narrower)
+
+
+def _accepts_all(new: Contract, old: Contract) -> bool:
+    """Whether the new contract accepts all that the old one did, in the dimensions that both have."""
+    for name, was in old.dimensions.items():
+        if now := new.dimensions.get(name):
+            ends_sooner = now.max is not None and (was.max is None or was.max > now.max)
+            period = range(was.min, was.min + was.step * now.step)
+            before, after = ([one for one in period if has_length(own.model_dump(), one)] for own in (was, now))
+            if ends_sooner or not set(before) <= set(after):
+                return False
+    pairs = ((old.values.get(name, (-math.inf, math.inf)), own) for name, own in new.values.items())
+    return all(least <= was[0] and was[1] <= greatest for was, (least, greatest) in pairs)
 
 
 def _ports(owner: str, old_model: _Model, new_model: _Model) -> Iterator[Change]:

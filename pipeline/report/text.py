@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from paritygate.pipeline._support.errors import some
 from paritygate.pipeline._support.text import number, printable, score
-from paritygate.pipeline.runtime.lengths import describe_sizes, describe_values
+from paritygate.pipeline.runtime.lengths import describe_contract
 from paritygate.schemas.verdict import Cause, Check, Metric, Run, Verdict
 
 if TYPE_CHECKING:
@@ -113,13 +113,9 @@ def describe_device(run: Run, first: Run) -> str | None:
     return f"On {run.name}: error {error} on {which} {total} samples{scores}"
 
 
-def describe_contract(verdict: Verdict) -> str:
-    """The sizes and values that it accepts. It is empty if they are simply those of its inputs' shapes and types."""
-    if not (contract := verdict.accepts):
-        return ""
-    said = [describe_sizes(contract.model_dump())] if contract.dimensions else []
-    said += [describe_values(name, *ends) for name, ends in contract.values.items()]
-    return "; ".join(said) + f" ({verdict.probes} probes)" * (bool(said) and verdict.probes > 1)
+def describe_accepted(verdict: Verdict) -> str:
+    said = describe_contract(verdict.accepts.model_dump()) if verdict.accepts else ""
+    return said + f" ({verdict.probes} probes)" * (bool(said) and verdict.probes > 1)
 
 
 def describe_verdict(verdict: Verdict) -> str:
@@ -136,7 +132,7 @@ def describe_verdict(verdict: Verdict) -> str:
             figures = f"{verdict.error:.2%} of {'the text' if is_text else 'values'} changed"
         lines = [f"✓ {verdict.subject}: {figures} ({verdict.ran_on})"]
         lines += [f"  Forgiven: {said}" for said in map(describe_forgiven, verdict.runs[:1]) if said]
-        lines += [f"  Accepts: {said}" for said in [describe_contract(verdict)] if said]
+        lines += [f"  Accepts: {said}" for said in [describe_accepted(verdict)] if said]
     else:
         lines = list(_failure(verdict))
     lines += [

@@ -13,6 +13,12 @@ def has_length(lengths: dict[str, Any], length: int) -> bool:
     )
 
 
+def describe_contract(contract: dict[str, Any]) -> str:
+    """The accepted sizes and values. It is empty if they are simply those of the inputs' shapes and types."""
+    values = [describe_values(name, *ends) for name, ends in contract["values"].items()]
+    return "; ".join([describe_sizes(contract)] * bool(contract["dimensions"]) + values)
+
+
 def describe_sizes(contract: dict[str, Any]) -> str:
     """The accepted sizes in words."""
     said = " and ".join(f"{name} {_describe(lengths)}" for name, lengths in contract["dimensions"].items())

@@ -3,12 +3,16 @@
 import os
 import re
 from collections.abc import Collection, Mapping
+from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
 from paritygate.pipeline._support.errors import UserError, choose_from
+from paritygate.pipeline._support.pretrained import computes_positions
+from paritygate.pipeline._support.progress import say
 from paritygate.pipeline._support.validation import explain
+from paritygate.pipeline.backends import BACKENDS, backend_named
 from paritygate.pipeline.settings.rules import broken_rules
 from paritygate.pipeline.standalone.arguments import require_type
 from paritygate.schemas.params import Model, Params, Target, Tools
@@ -33,6 +37,16 @@ def require_known(keywords: Mapping[str, Any], from_file: bool) -> None:
         require_type(key, keywords[key], Mapping, "a dict")
         for name in keywords[key]:
             require_type(f"A key of {key}", name, str, "a name")
+
+
+def with_folder_entry(keywords: Mapping[str, Any], entry: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """The keywords over what a Hugging Face folder implies. Its `size` applies only if a target needs one."""
+    targets = [own if isinstance(own, Mapping) else {} for own in (keywords.get("targets") or {"": {}}).values()]
+    names = {str(own.get("backend", keywords.get("backend"))) for own in targets if "size" not in own} & set(BACKENDS)
+    needs_size = computes_positions(folder) or not all(backend_named(name).has_dynamic_attention for name in names)
+    if needs_size and entry["note"] and "size" not in keywords:
+        say(f"Note: {entry['note']}")
+    return {**entry, "size": entry["size"] if needs_size else None, **keywords}
 
 
 def params_from(checkpoint: str, calibration: str, keywords: Mapping[str, Any]) -> Params:

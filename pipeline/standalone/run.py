@@ -27,7 +27,7 @@ from paritygate.pipeline.model.exported import Graph, Graphs
 from paritygate.pipeline.model.exporters.warming import warm_torch
 from paritygate.pipeline.settings.jobs import model_jobs
 from paritygate.pipeline.standalone.batch_axis import checkpoint_parameters
-from paritygate.pipeline.standalone.keywords import IN_MEMORY, params_from, require_known
+from paritygate.pipeline.standalone.keywords import IN_MEMORY, params_from, require_known, with_folder_entry
 from paritygate.pipeline.standalone.samples import is_path, settle_labels, settle_samples
 from paritygate.schemas.jobs import ExportJob, GateJob
 from paritygate.schemas.params import Tools
@@ -50,7 +50,7 @@ class ModelRun:
         if not self._snapshot and is_path(samples) and is_pretrained(Path(model)) and "inputs" not in keywords:
             about = Path(samples), keywords.get("trust_remote_code") is True, keywords.get("columns")
             with inspector(Path(model), self._workspace()) as worker:
-                settings = worker.describe_folder(Path(model), *about) | settings
+                settings = with_folder_entry(settings, worker.describe_folder(Path(model), *about), Path(model))
         if self._snapshot:
             parameters = self._snapshot.parameters
         else:

@@ -42,6 +42,7 @@ NATIVE_RNN, _RECURRENT = "native_rnn", {"LSTM", "GRU", "RNN"}
 class Mnn(Backend):
     name = "mnn"
     runtime_package = "MNN"
+    has_dynamic_attention = True
     files = ("model.mnn",)
     precisions = ("fp32", "fp16", "int8", "int8-weights", "int4-weights")
     methods = ("dynamic", "percentile", "max", "admm", "kl", "ema")

@@ -39,7 +39,8 @@ Entry = dict[str, Any]
 def describe_folder(folder: Path, calibration: Path | None, is_trusted: bool, columns: Any = None) -> Entry:
     """`inputs` and `outputs` as their settings, and the `size` for a runtime that needs a fixed one, if any varies.
 
-    `question` asks for `columns`, where a file of text needs them.
+    `question` asks for `columns`, where a file of text needs them. `note` says how much less than the model a target
+    with that `size` takes.
     """
     model, config = load_pretrained(folder, is_trusted).eval(), settings_in(folder / CONFIG)
     parameters, options = list(inspect.signature(model.forward).parameters), loading_options(is_trusted)
@@ -64,7 +65,7 @@ def describe_folder(folder: Path, calibration: Path | None, is_trusted: bool, co
     with blaming_user(f"{folder} fails on its own inputs"), torch.no_grad():
         returned = model(**example)
     outputs = {name: one for name, one in returned.items() if torch.is_tensor(one)}
-    return {"question": None} | entry | {"outputs": _outputs(folder, config, outputs)}
+    return {"question": None, "note": None} | entry | {"outputs": _outputs(folder, config, outputs)}
 
 
 def _text(
@@ -94,7 +95,13 @@ def _text(
     length = length if isinstance(length, int) else longest_text(tokenizer, folder)
     example = tokenizer("A short text.", return_tensors="pt")
     inputs = {name: {"shape": [1, "length"], "dtype": "int64"} for name in names}
-    return {"inputs": inputs, "size": {"length": length}, "question": question}, {name: example[name] for name in names}
+    entry: Entry = {"inputs": inputs, "size": {"length": length}, "question": question}
+    if length < (longest := longest_text(tokenizer, folder)):
+        entry["note"] = (
+            f"The model takes {longest} tokens, but a target with `size: {{length: {length}}}` refuses more than "
+            f"{length}. That holds the samples. Raise it if your texts are longer; each run then takes longer."
+        )
+    return entry, {name: example[name] for name in names}
 
 
 def _valid_columns(columns: Any) -> Columns:
@@ -125,7 +132,11 @@ def _audio(folder: Path, calibration: Path | None, parameters: list[str], option
     pairs = list(zip(short.shape, longest.shape, strict=True))
     inputs = {name: {"shape": [one if one == other else "length" for one, other in pairs]}}
     size = next(({"length": other} for one, other in pairs if one != other), None)
-    return {"inputs": inputs, "size": size}, {name: short}
+    note = size and (
+        f"The model takes audio of any length, but a target with `size: {{length: {size['length']}}}` refuses more. "
+        "That holds the samples. Raise it if your audio is longer."
+    )
+    return {"inputs": inputs, "size": size, "note": note}, {name: short}
 
 
 def _rounded_up(number: int, step: int) -> int:
