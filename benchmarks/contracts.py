@@ -8,33 +8,12 @@ A release is `right` if it gives PyTorch's answer for each input that PyTorch ta
 
 import contextlib
 import io
-import subprocess
 import sys
 from collections import Counter
-from pathlib import Path
-
-import numpy as np
 
 import paritygate
 from benchmarks.projects import WORK
-from tests.tracing import CORRECT, FAULTY, Case
-
-TOLERANCE = 2e-3  # of the output's largest magnitude
-
-
-def on_one_input(model, inputs: dict, bundle: Path) -> str:
-    given, saved = bundle.parent.with_suffix(".in.npz"), bundle.parent.with_suffix(".out.npz")
-    np.savez(given, **{name: one.numpy() for name, one in inputs.items()})
-    code = subprocess.run([sys.executable, bundle / "run.py", given, "--save", saved], capture_output=True).returncode
-    try:
-        expected = model(*inputs.values()).numpy()
-    except (RuntimeError, AssertionError, IndexError):
-        return "right" if code == 2 else "WRONG"
-    if code:
-        return "narrowed" if code == 2 else "WRONG"
-    (got,) = np.load(saved).values()
-    is_close = got.shape == expected.shape and np.abs(got - expected).max() <= TOLERANCE * np.abs(expected).max()
-    return "right" if is_close else "WRONG"
+from tests.tracing import CORRECT, FAULTY, Case, on_one_input
 
 
 def outcome(name: str, case: Case, backend: str) -> tuple[str, str]:

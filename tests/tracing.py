@@ -4,14 +4,19 @@ Each has samples, and unseen inputs on which its release is compared with PyTorc
 """
 
 import math
+import subprocess
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 
+import numpy as np
 import torch
 from torch import nn
 from torch.nn import functional as F
 
 WORDS, POSITIONS = 50, 96
+TOLERANCE = 2e-3  # of the output's largest magnitude
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,22 @@ class Case:
         """The model, its samples and the unseen inputs, all seeded."""
         torch.manual_seed(0)
         return Layers(self.forward).eval().requires_grad_(False), self.samples(), self.unseen()
+
+
+def on_one_input(model, inputs: dict, bundle: Path) -> str:
+    """What the bundle's run.py does, beside PyTorch: `right`, `narrowed` or `WRONG`."""
+    given, saved = bundle.parent.with_suffix(".in.npz"), bundle.parent.with_suffix(".out.npz")
+    np.savez(given, **{name: one.numpy() for name, one in inputs.items()})
+    code = subprocess.run([sys.executable, bundle / "run.py", given, "--save", saved], capture_output=True).returncode
+    try:
+        expected = model(*inputs.values()).numpy()
+    except (RuntimeError, AssertionError, IndexError):
+        return "right" if code == 2 else "WRONG"
+    if code:
+        return "narrowed" if code == 2 else "WRONG"
+    (got,) = np.load(saved).values()
+    is_close = got.shape == expected.shape and np.abs(got - expected).max() <= TOLERANCE * np.abs(expected).max()
+    return "right" if is_close else "WRONG"
 
 
 class Layers(nn.Module):

@@ -1,0 +1,134 @@
+"""A release is right on every input that its run.py accepts. benchmarks/contracts.py runs many more models."""
+
+import json
+import subprocess
+from dataclasses import replace
+
+import pytest
+import torch
+
+import paritygate
+from tests.tracing import CORRECT, FAULTY, Case, counted, on_one_input, routed, steps, texts
+
+TRACED = {"export": {"exporter": "torchscript"}}  # the other exporter takes long, and mends none of these
+
+
+def converted(case, tmp_path, backend="mnn", precision="fp32", **settings):
+    """The result, and what its run.py does with each unseen input."""
+    model, samples, unseen = case.made()
+    result = paritygate.convert(model, samples, backend, precision, tmp_path / "out", **case.settings | settings)
+    return result, [on_one_input(model, one, result.release / backend) for one in unseen if result.passed]
+
+
+def warnings_of(result):
+    return " ".join(result.manifest.targets["mnn"].gate.warnings)
+
+
+@pytest.mark.parametrize(("name", "backend"), [("text_encoder", "mnn"), ("denoiser", "ncnn")])
+def test_a_correct_model_keeps_its_whole_range(name, backend, tmp_path):
+    result, found = converted(CORRECT[name], tmp_path, backend)
+    assert set(found) == {"right"} and not result.manifest.targets[backend].gate.warnings
+
+
+def test_the_header_and_model_json_state_the_contract(tmp_path):
+    result, _ = converted(replace(CORRECT["text_encoder"], unseen=list), tmp_path, precision="fp16", emulate=False)
+    accepts = json.loads((result.release / "mnn/model.json").read_text())["accepts"]
+    assert [(one["min"], one["max"]) for one in accepts["dimensions"].values()] == [(1, 96)]
+    assert "from 1 to 96" in (result.release / "mnn/README.md").read_text()
+    values = "MNN_DIMENSION_COUNT, mnn_dimensions[mnn_input_dimensions[0][1]].max, (int) mnn_input_values[0][1]"
+    (tmp_path / "main.c").write_text(
+        f'#include <stdio.h>\n#include "model.h"\nint main(void) {{ return !printf("%d %d %d", {values}); }}'
+    )
+    flags = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-pedantic", "-I", result.release / "mnn"]
+    subprocess.run(["gcc", *flags, "main.c"], cwd=tmp_path, check=True)
+    assert subprocess.run([tmp_path / "a.out"], capture_output=True, text=True).stdout == "1 96 49"
+
+
+def test_a_trace_of_the_failing_input_mends_a_branch_that_only_skips_work(tmp_path):
+    def pads_if_needed(net, x):
+        if x.size(1) % 4:
+            x = torch.nn.functional.pad(x, (0, 0, 0, -x.size(1) % 4))
+        return net.head(x.tanh().mean(1))
+
+    result, found = converted(Case(pads_if_needed, steps(*[8, 12] * 4), steps(8, 1, 7, 13, 100)), tmp_path, **TRACED)
+    assert set(found) == {"right"} and not warnings_of(result)
+
+
+@pytest.mark.parametrize(
+    ("name", "unseen", "said"),
+    [
+        ("keeps_the_last_steps", steps(48, 49), "branches on a size"),
+        ("treats_one_length_apart", steps(76, 77), "lacks the weights of dense.1"),
+        ("loops_over_steps", steps(8, 9), "takes a number from a size"),
+    ],
+)
+def test_a_frozen_size_narrows_the_release_and_names_its_line(name, unseen, said, tmp_path):
+    result, found = converted(replace(FAULTY[name], unseen=unseen), tmp_path, **TRACED)
+    assert found == ["right", "narrowed"]
+    assert said in warnings_of(result) and "tracing.py, line" in warnings_of(result)
+
+
+def test_a_release_ends_before_a_condition_that_is_too_far_to_probe(tmp_path):
+    def thins_out(net, x):
+        return net.head((x[:, ::2] if x.size(1) >= 100_000 else x).mean(1))
+
+    result, found = converted(Case(thins_out, steps(*[8, 12] * 4), steps(99_999, 100_000)), tmp_path, **TRACED)
+    assert found == ["right", "narrowed"] and "too large to probe" in warnings_of(result)
+
+
+def test_a_listed_size_must_be_right_though_no_sample_has_it(tmp_path):
+    case = replace(FAULTY["keeps_the_last_steps"], samples=steps(*[8, 12, 16] * 3))
+    inputs, sizes = {"x": {"shape": [1, "length", 12]}}, [{"length": 16}, {"length": 64}]
+    result, _ = converted(case, tmp_path, inputs=inputs, sizes=sizes, **TRACED)
+    assert result.causes[0].kind == "traced_branch" and "length=64" in result.causes[0].message
+
+
+@pytest.mark.parametrize("name", ["compares_an_item", "takes_the_last_token", "picks_an_expert_by_index"])
+def test_a_frozen_value_blocks_the_model_at_its_line(name, tmp_path):
+    result, _ = converted(FAULTY[name], tmp_path, **TRACED)
+    assert result.causes[0].kind == "traced_branch" and "tracing.py, line" in result.causes[0].message
+    assert result.causes[0].fix.endswith("(This was not tried.)")
+
+
+def stacks_the_experts(net, x):
+    return net.head(torch.stack([one(x) for one in net.dense[:3]])[x.mean(1)[0, :3].argmax()[None]][0])
+
+
+def chooses_with_where(net, x):
+    return net.head(torch.where(x[..., 0].mean() > 5, net.dense[0](x), net.dense[1](x)))
+
+
+def masks_at_a_count(net, x, count):
+    return net.head((x.tanh() * (torch.arange(10) < count)[:, None]).sum(1) / count)
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        Case(stacks_the_experts, routed(*[0] * 8), routed(1, 2)),
+        Case(chooses_with_where, routed(*[0] * 8), routed(1)),
+        Case(masks_at_a_count, counted(*[10] * 8), counted(3)),
+    ],
+)
+def test_the_advised_rewrites_work(case, tmp_path):
+    assert set(converted(case, tmp_path)[1]) == {"right"}
+
+
+def test_a_branch_whose_traced_side_is_the_general_one_is_released(tmp_path):
+    case = replace(FAULTY["ignores_a_full_mask"], samples=texts(*[12] * 8, kept=0.7))
+    assert set(converted(case, tmp_path)[1]) == {"right"}
+
+
+def test_an_option_that_every_sample_shares_is_all_that_is_accepted(tmp_path):
+    def by_rate(net, x, rate):
+        return net.head(x[:, ::2] if rate == 16000 else x)
+
+    def at(*rates):
+        return lambda: [{"x": torch.randn(1, 6, 12), "rate": torch.tensor([rate])} for rate in rates]
+
+    assert converted(Case(by_rate, at(*[16000] * 8), at(16000, 8000)), tmp_path)[1] == ["right", "narrowed"]
+
+
+def test_samples_that_a_size_leaves_out_are_counted(tmp_path):
+    result, found = converted(replace(CORRECT["self_attention"], unseen=steps(12, 8)), tmp_path, size={"x_1": 12})
+    assert found == ["right", "narrowed"] and "10 of 15 samples are not gated" in warnings_of(result)
