@@ -217,7 +217,7 @@ def scales_by_a_new_tensor(net, x):
     return net.classes(net.features(x).mean((2, 3)))[:, :2] * torch.tensor([x.size(2), x.size(3)])
 
 
-@faulty(images(*[(32, 32), (48, 32)] * 6), OTHER_PHOTOS)
+@faulty(images(*[(32, 32), (48, 16)] * 6), OTHER_PHOTOS)
 def runs_in_tiles(net, x):
     return net.last(torch.cat([net.features(tile) for tile in x.split(32, 3)], 3))
 

@@ -46,6 +46,7 @@ REPAIRS = (
     "slice_assignment",
     "strided_slice",
     "dynamic_slices",
+    "slice_from_the_end",
     "listed_indices",
     "last_state",
     "wide_layer_norm",

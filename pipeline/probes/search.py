@@ -89,15 +89,18 @@ def _fit(base: Size, within: Span, test: Test, is_last: Test = lambda _: False) 
         return offset % within.step in within.remainders and test(moved(base, (within, offset)))
 
     length, best = base[lead_of(within)], Span(direction=within.direction)
-    is_regular = len(within.remainders) == 1
+    is_regular, failing = len(within.remainders) == 1, None
     for step in range(within.step, LARGEST_STEP + 1, within.step):
         if step > max(within.step, 8) and length % step and step & (step - 1):
             continue
+        if failing and any(holds(one) for one in (failing + step, failing + 3 * step) if one <= within.high):
+            continue  # what went wrong does not repeat with this step
         upward = _ladder(length, within.high, step, within.marks)
         high, is_whole = _reach(upward, step, holds, lambda by: is_last(moved(base, (within, by))))
         low = _reach(_ladder(length, within.low, step, within.marks), step, holds)[0]
         ends = {"low": low, "high": high, "limit": within.limit if is_whole and (high or not within.high) else high}
         span = within.model_copy(update=ends | {"step": step, "remainders": [0]})
+        failing = failing or high + step
         best = span if members(span) > members(best) or (span.limit is None and high) else best
         if (is_whole and high) or members(span) >= WIDE:
             break

@@ -39,14 +39,16 @@ def require_accepted(inputs: dict[str, Any], spec: dict[str, Any]) -> None:
         if len(axes) != len(shape) or fixed != shape or not array.size:
             takes = ", ".join(map(str, ["steps"] * has_time + wanted))
             raise Refused(f"The input {name} has shape {list(array.shape)}, but this release takes [{takes}].")
-        _require_type_and_values(array, port, contract)
+        _require_type(array, port, contract)
+    for name in set(contract["values"]).intersection(inputs):  # also of an option that the file has no input for
+        _require_within(inputs[name], name, *contract["values"][name])
     known = {name: lengths for name, lengths in contract["dimensions"].items() if name in size}
     is_listed = any(all(one[name] == size[name] for name in known) for one in contract["sizes"])
     if not is_listed and not all(has_length(lengths, size[name]) for name, lengths in known.items()):
         raise Refused(f"The input has {describe_size(size)}, but this release takes only {describe_sizes(contract)}.")
 
 
-def _require_type_and_values(array: Any, port: dict[str, Any], contract: dict[str, Any]) -> None:
+def _require_type(array: Any, port: dict[str, Any], contract: dict[str, Any]) -> None:
     name, own = port["name"], np.dtype(contract["types"][port["name"]])
     if is_pixels(array, port):
         return
@@ -54,11 +56,14 @@ def _require_type_and_values(array: Any, port: dict[str, Any], contract: dict[st
     kinds = "f" if own.kind == "f" else "iubf" if np.dtype(port["dtype"]).kind == "f" else "iub"
     if array.dtype.kind not in kinds or (own.kind != "f" and array.dtype.kind == "f" and (array % 1).any()):
         raise Refused(f"The input {name} is {array.dtype.name}, but this release takes {own.name}.")
-    limits = [contract["values"][name]] if name in contract["values"] else []
-    limits += [(0, 1)] if own.kind == "b" else []
-    limits += [(np.iinfo(one).min, np.iinfo(one).max) for one in (own, np.dtype(port["dtype"])) if one.kind in "iu"]
-    for least, greatest in limits:
-        for value in (array.min().item(), array.max().item()):
-            if not least <= value <= greatest:
-                takes = describe_values(name, least, greatest)
-                raise Refused(f"The input {name} holds {value:g}, but this release takes {takes}.")
+    if own.kind == "b":
+        _require_within(array, name, 0, 1)
+    for one in (one for one in (own, np.dtype(port["dtype"])) if one.kind in "iu"):
+        _require_within(array, name, np.iinfo(one).min, np.iinfo(one).max)
+
+
+def _require_within(array: Any, name: str, least: int, greatest: int) -> None:
+    for value in (array.min().item(), array.max().item()):
+        if not least <= value <= greatest:
+            takes = describe_values(name, least, greatest)
+            raise Refused(f"The input {name} holds {value}, but this release takes {takes}.")

@@ -54,10 +54,21 @@ def test_a_trace_of_the_failing_input_mends_a_branch_that_only_skips_work(tmp_pa
     assert set(found) == {"right"} and not warnings_of(result)
 
 
+def test_a_runtimes_fault_at_other_sizes_is_repaired_or_else_left_out(tmp_path):
+    case = Case(last_steps, steps(*[48, 60] * 4), steps(100, 48, 47, 5))
+    assert converted(case, tmp_path)[1] == ["right"] * 4
+    result, found = converted(case, tmp_path, skip_repairs=["slice_from_the_end"])
+    assert found == ["right", "right", "narrowed", "narrowed"] and "The mnn build is wrong" in warnings_of(result)
+
+
+def last_steps(net, x):
+    return net.head(x[:, -48:].tanh().mean(1))
+
+
 @pytest.mark.parametrize(
     ("name", "unseen", "said"),
     [
-        ("keeps_the_last_steps", steps(48, 49), "branches on a size"),
+        ("stretches_long_positions", steps(2048, 2049), "branches on a size"),
         ("treats_one_length_apart", steps(76, 77), "lacks the weights of dense.1"),
         ("loops_over_steps", steps(8, 9), "takes a number from a size"),
     ],
@@ -77,10 +88,10 @@ def test_a_release_ends_before_a_condition_that_is_too_far_to_probe(tmp_path):
 
 
 def test_a_listed_size_must_be_right_though_no_sample_has_it(tmp_path):
-    case = replace(FAULTY["keeps_the_last_steps"], samples=steps(*[8, 12, 16] * 3))
-    inputs, sizes = {"x": {"shape": [1, "length", 12]}}, [{"length": 16}, {"length": 64}]
+    case = FAULTY["treats_one_length_apart"]
+    inputs, sizes = {"x": {"shape": [1, "length", 12]}}, [{"length": 16}, {"length": 77}]
     result, _ = converted(case, tmp_path, inputs=inputs, sizes=sizes, **TRACED)
-    assert result.causes[0].kind == "traced_branch" and "length=64" in result.causes[0].message
+    assert result.causes[0].kind == "traced_branch" and "length=77" in result.causes[0].message
 
 
 @pytest.mark.parametrize("name", ["compares_an_item", "takes_the_last_token", "picks_an_expert_by_index"])

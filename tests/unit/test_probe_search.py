@@ -63,6 +63,11 @@ def test_a_rule_on_two_dimensions_holds_for_all_that_is_accepted(rule):
     assert {"h": 16, "w": 24} in sizes and all(rule(**size) for size in sizes)
 
 
+def test_a_fault_that_does_not_repeat_gives_no_step():
+    domain = narrow(explored({"n": 8}), lambda size: 48 % size["n"] == 0 or size["n"] > 48)
+    assert lengths_of(domain)["n"].max <= 48 and all(48 % one["n"] == 0 for one in accepted(domain, zip(range(1, 99))))
+
+
 def test_dimensions_that_change_together_keep_their_range():
     gated = [{"past": past, "new": new, "mask": past + new} for past, new in [(2, 1), (9, 1), (1, 5)]]
 

@@ -16,4 +16,5 @@ FAULTS = {
     "modulo": "`fmod` gets the divisor's sign.",
     "nan_guard": "It has no `IsNaN`.",
     "round_to_even": "It rounds 2.5 to 3, and PyTorch to 2.",
+    "slice_from_the_end": "It wraps around where the axis is shorter.",
 }

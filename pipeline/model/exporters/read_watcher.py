@@ -108,8 +108,11 @@ class ReadWatcher(TorchFunctionMode):
             return
         for end, more, length in ends:
             origin = self._origins.get(end) if torch.is_tensor(end) else None
-            if origin and not origin.inputs and end.dtype != torch.bool and 0 not in _shape(end):
-                self._read(None, replace(origin, margin=float(end.max()) + more - length - 0.5))
+            if not origin or origin.inputs or end.dtype == torch.bool or 0 in _shape(end):
+                continue
+            # Fewer rows than positions are buckets, which never run out.
+            if (rows := float(end.max()) + more) >= max(_shape(end), default=0):
+                self._read(None, replace(origin, margin=rows - length - 0.5))
 
     def _pass_on(self, full: str, args: Any, result: Any, origin: _Origin) -> None:
         name, first = full.strip("_"), self._origins.get(args[0]) if args and torch.is_tensor(args[0]) else None
@@ -165,6 +168,6 @@ def _shape(tensor: torch.Tensor) -> list[int]:
 
 
 def _as_text(value: Any) -> str:
-    text = " ".join(str(value).split())
+    text = f"{value:.6g}" if isinstance(value, float) else " ".join(str(value).split())
     whole = value.tobytes() if isinstance(value, np.ndarray) else text.encode()
     return text if len(text) <= 40 else f"{text[:30]}… ({zlib.crc32(whole):08x})"
