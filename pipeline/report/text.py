@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from paritygate.pipeline._support.errors import some
 from paritygate.pipeline._support.text import number, printable, score
+from paritygate.pipeline.runtime.lengths import describe_contract
 from paritygate.schemas.verdict import Cause, Check, Metric, Run, Verdict
 
 if TYPE_CHECKING:
@@ -112,6 +113,11 @@ def describe_device(run: Run, first: Run) -> str | None:
     return f"On {run.name}: error {error} on {which} {total} samples{scores}"
 
 
+def describe_accepted(verdict: Verdict) -> str:
+    said = describe_contract(verdict.accepts.model_dump()) if verdict.accepts else ""
+    return said + f" ({verdict.probes} probes)" * (bool(said) and verdict.probes > 1)
+
+
 def describe_verdict(verdict: Verdict) -> str:
     """The verdict as the terminal shows it: what passed or failed, then causes, warnings and notes."""
     parts = list(map(describe_verdict, verdict.parts.values()))
@@ -126,6 +132,7 @@ def describe_verdict(verdict: Verdict) -> str:
             figures = f"{verdict.error:.2%} of {'the text' if is_text else 'values'} changed"
         lines = [f"✓ {verdict.subject}: {figures} ({verdict.ran_on})"]
         lines += [f"  Forgiven: {said}" for said in map(describe_forgiven, verdict.runs[:1]) if said]
+        lines += [f"  Accepts: {said}" for said in [describe_accepted(verdict)] if said]
     else:
         lines = list(_failure(verdict))
     lines += [

@@ -17,4 +17,5 @@ FAULTS = {
     "nan_guard": "It has no `IsNaN`.",
     "round_to_even": "It rounds 2.5 to 3, and PyTorch to 2.",
     "sequence_lengths": "Its recurrent layers do not heed the lengths.",
+    "slice_from_the_end": "It wraps around where the axis is shorter.",
 }
