@@ -39,7 +39,7 @@ def on_one_input(model, inputs: dict, bundle: Path) -> str:
     code = subprocess.run([sys.executable, bundle / "run.py", given, "--save", saved], capture_output=True).returncode
     try:
         expected = model(*inputs.values()).numpy()
-    except (RuntimeError, AssertionError, IndexError):
+    except (RuntimeError, AssertionError, IndexError, ValueError):
         return "right" if code == 2 else "WRONG"
     if code:
         return "narrowed" if code == 2 else "WRONG"

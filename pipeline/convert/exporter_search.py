@@ -29,7 +29,7 @@ CHECK_SAMPLES, TOLERANCE = 4, 1e-3  # per size; and the relative error at which 
 MOST_RETRACES = 2
 
 
-@dataclass
+@dataclass(eq=False)
 class _Attempt:
     folder: Path
     exporter: str
@@ -75,10 +75,12 @@ class ExporterSearch:
         elif best is not first:
             say("  The first sample's trace is wrong on some inputs, so one of those is traced")
             write_samples(folder / EXAMPLE, [best.example])
-        record.exporter, record.probed, record.torchscript_error = best.exporter, best.probed, best.torchscript_error
+        # The first trace is often the simpler one, so a converter that fails on the general graph may take it instead.
+        traced = first if first in right and first.probed.values == best.probed.values else best
+        record.exporter, record.probed, record.torchscript_error = best.exporter, best.probed, traced.torchscript_error
         shutil.move(best.folder / ONNX, folder / ONNX)
-        if not best.torchscript_error:
-            shutil.move(best.folder / TRACED, folder / TRACED)
+        if not traced.torchscript_error:
+            shutil.move(traced.folder / TRACED, folder / TRACED)
 
     def _try(self, settings: Export, example: Arrays) -> _Attempt:
         folder, interface = self._workspace.inside(f"attempt-{len(self._attempts)}").scratch, self._record.interface

@@ -23,13 +23,19 @@ _MOST_QUOTED = 160
 def crash_cause(model: Exported, graph: Path, error: ToolError, is_export: bool, workspace: Workspace) -> Cause:
     """What tracing froze, if that is why. Otherwise the node and the line at which the graph stops."""
     samples, index, interface = model.samples, None, model.record.interface
-    with suppress(ToolError), open_onnx(graph, interface, workspace, optimize=True) as session:
-        for index in samples.gated():
-            session.run(samples.stored[index])
-    said = f"The {'exported' if is_export else 'simplified'} graph does not load"
+    if is_export and model.record.probed.causes:
+        return model.record.probed.causes[0]
+    try:  # with no optimisation, which would rename the nodes
+        with open_onnx(graph, interface, workspace) as session:
+            for index in samples.gated():
+                session.run(samples.stored[index])
+        index = None
+    except ToolError as own:
+        error = own
+    said = f"The {'exported' if is_export else 'simplified'} graph does not run"
     if index is not None:
         size = describe_size(samples.size_of(samples.stored[index]))
-        said = said.replace("does not load", f"fails on {samples.labels[index]}{f' at {size}' if size else ''}")
+        said = said.replace("does not run", f"fails on {samples.labels[index]}{f' at {size}' if size else ''}")
     if index is not None and is_export and model.record.form != "onnx":
         with open_torch(model.job, interface.inputs, workspace) as torch:
             if cause := find_frozen(torch.remote, model.example, samples.stored[index], "that sample"):
@@ -38,6 +44,6 @@ def crash_cause(model: Exported, graph: Path, error: ToolError, is_export: bool,
     with suppress(ParitygateError):
         line = node and source_line(model, node, workspace)
     where = f" It stops at node {node}{f' ({line})' if line else ''}." if node else ""
-    reason = error.reason.rpartition("Status Message: ")[2][-_MOST_QUOTED:]
+    reason = re.split(r"Status Message: | was false\. ", error.reason)[-1][:_MOST_QUOTED]
     message = f'{said}.{where} ONNX Runtime says "{reason}"; the log is {workspace.log}.'
     return Cause(kind="operator", message=message, fix=untried_fixes(model), node=node, module=module_of(node))

@@ -4,13 +4,14 @@ A read is harmless if another value changes nothing or raises an error. It is ha
 other path come out right, as when the path that was traced is the general one.
 """
 
-from collections.abc import Callable, Iterable
+import itertools
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from paritygate.pipeline._support.arrays import Arrays
 from paritygate.pipeline.model.python_reads import Effect, PythonRead
-from paritygate.pipeline.probes.frozen import frozen_cause
+from paritygate.pipeline.probes.frozen import find_frozen, frozen_cause
 from paritygate.schemas.verdict import Cause
 
 if TYPE_CHECKING:
@@ -30,11 +31,12 @@ def check_branches(
     torch: "Worker",
     traced: Arrays,
     reads: list[PythonRead],
-    others: Iterable[tuple[str, Arrays]],
+    samples: Iterable[tuple[str, Arrays]],
+    probes: Sequence[tuple[str, Arrays]],
     is_right: Callable[[Arrays], bool],
     options: set[str],
 ) -> Branches:
-    """`reads` are those of the traced input. `others` are labelled inputs that may take other paths.
+    """`reads` are those of the traced input. `samples` and `probes` are labelled inputs that may take other paths.
 
     `options` are the inputs that are one number, the same in every sample.
     """
@@ -51,7 +53,7 @@ def check_branches(
             suspects.append((alike, effect))
     suspects.sort(key=lambda one: not one[1].weights)  # those that leave weights out are the likeliest
     cleared: set[int] = set()
-    for label, other in others if suspects else ():
+    for label, other in itertools.chain(samples, probes) if suspects else ():
         theirs = {one.key: one for one in torch.python_reads(other)}
         for at, (alike, _) in enumerate(suspects):
             if not (read := next((one for one in alike if theirs.get(one.key, one).text != one.text), None)):
@@ -64,4 +66,9 @@ def check_branches(
                 cleared.add(at)
     if left := [one for at, one in enumerate(suspects) if at not in cleared]:
         found.cause = frozen_cause(left[0][0][0], left[0][1], _UNSEEN)
+        return found
+    # The values that were forced may have missed one that matters.
+    for label, other in probes:
+        if not is_right(other) and (cause := find_frozen(torch, traced, other, label, reads)):
+            return Branches(cause, other)
     return found

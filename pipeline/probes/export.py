@@ -107,10 +107,12 @@ class ExportProbes:
         with Loaded(partial(open_onnx, graph, interface, self._workspace, optimize=True)) as candidate:
             prober = Prober(self.inputs, self._base, self._source, candidate, limit)
             is_untraceable = keeps_values and any(one.inputs for one in reads)
-            if not keeps_values:
+            if not keeps_values and any(one.inputs for one in reads):
                 options = {name for name in self.inputs.constants if traced[name].size == 1} - set(self.inputs.full)
                 is_right = lambda inputs: not prober.fault(lambda _: inputs, draws=1)  # noqa: E731
-                branches = check_branches(torch, traced, reads, self._others(), is_right, options)
+                branches = check_branches(
+                    torch, traced, reads, self._labelled(), list(self._of_other_values()), is_right, options
+                )
                 if branches.cause:
                     return Outcome(start.model_copy(update={"causes": [branches.cause]}), branches.failing)
                 start.values = {name: (self.inputs.constants[name],) * 2 for name in sorted(branches.pinned)}
@@ -124,10 +126,11 @@ class ExportProbes:
     def takes_another_path(self, traced: Arrays, other: Arrays) -> bool:
         return bool(find_frozen(self._session.remote, traced, other, ""))
 
-    def _others(self) -> Iterator[tuple[str, Arrays]]:
-        """Inputs that may take another path through the model than the first sample."""
+    def _labelled(self) -> Iterator[tuple[str, Arrays]]:
         samples = self._samples
-        yield from ((samples.labels[index], samples.stored[index]) for index in evenly(samples.gated(), 2 * SOURCES))
+        return ((samples.labels[index], samples.stored[index]) for index in evenly(samples.gated(), 2 * SOURCES))
+
+    def _of_other_values(self) -> Iterator[tuple[str, Arrays]]:
         if self.inputs.full:
             yield "a probe with a shorter mask or count", self.inputs.shortened()
         yield from (("a probe with other values", one) for one in self.inputs.with_other_values())

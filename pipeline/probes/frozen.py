@@ -14,8 +14,8 @@ if TYPE_CHECKING:
 MOST_SUSPECTS = 8  # each costs two traces
 # By whether the read depends on values, and whether it is a condition.
 _REWRITES = {
-    (True, True): "Always run a branch that only skips work. Otherwise compute both sides, and choose with "
-    "`torch.where(condition, one, other)`. Give a loop a fixed number of rounds.",
+    (True, True): "Always run a branch that only skips work, and remove one that only guards training. Otherwise "
+    "compute both sides, and choose with `torch.where(condition, one, other)`. Give a loop a fixed number of rounds.",
     (True, False): "Keep the value a tensor. Choose among results with `torch.stack(results)[index]`, cut with a mask "
     "such as `torch.arange(length) < count`, and loop over all experts, with a mask for each.",
     (False, True): "Drop the condition and always run the general path, which may pad by 0. Or leave that step to "

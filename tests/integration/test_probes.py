@@ -44,14 +44,18 @@ def test_the_header_and_model_json_state_the_contract(tmp_path):
     assert subprocess.run([tmp_path / "a.out"], capture_output=True, text=True).stdout == "1 96 49"
 
 
-def test_a_trace_of_the_failing_input_mends_a_branch_that_only_skips_work(tmp_path):
-    def pads_if_needed(net, x):
-        if x.size(1) % 4:
-            x = torch.nn.functional.pad(x, (0, 0, 0, -x.size(1) % 4))
-        return net.head(x.tanh().mean(1))
+def pads_if_needed(net, x):
+    if x.size(1) % 4:
+        x = torch.nn.functional.pad(x, (0, 0, 0, -x.size(1) % 4))
+    return net.head(net.along(x.transpose(1, 2)).transpose(1, 2))
 
-    result, found = converted(Case(pads_if_needed, steps(*[8, 12] * 4), steps(8, 1, 7, 13, 100)), tmp_path, **TRACED)
+
+def test_a_trace_of_the_failing_input_mends_a_branch_that_only_skips_work(tmp_path):
+    case = Case(pads_if_needed, steps(*[8, 12] * 4), steps(8, 100, 1, 7))
+    result, found = converted(case, tmp_path, **TRACED)
     assert set(found) == {"right"} and not warnings_of(result)
+    # ncnn cannot pad by a computed amount, and so gets the first trace.
+    assert converted(case, tmp_path, "ncnn", **TRACED)[1] == ["right", "right", "narrowed", "narrowed"]
 
 
 def test_a_runtimes_fault_at_other_sizes_is_repaired_or_else_left_out(tmp_path):
@@ -99,6 +103,20 @@ def test_a_frozen_value_blocks_the_model_at_its_line(name, tmp_path):
     result, _ = converted(FAULTY[name], tmp_path, **TRACED)
     assert result.causes[0].kind == "traced_branch" and "tracing.py, line" in result.causes[0].message
     assert result.causes[0].fix.endswith("(This was not tried.)")
+
+
+def through_numpy(net, x):
+    return net.head(x) * max(float(x.numpy().std()) / 5, 1)
+
+
+def through_data(net, x):
+    return net.head(x) * (x.data.std() / 5).clamp(min=1)
+
+
+@pytest.mark.parametrize("forward", [through_numpy, through_data])
+def test_values_that_leave_the_trace_block_the_model_though_every_sample_is_right(forward, tmp_path):
+    result, _ = converted(Case(forward, steps(*[6] * 8), list), tmp_path, **TRACED)
+    assert result.causes[0].kind == "traced_branch" and "test_probes.py, line" in result.causes[0].message
 
 
 def stacks_the_experts(net, x):

@@ -61,6 +61,9 @@ class ReadWatcher(TorchFunctionMode):
             is_condition = full == "__bool__" and not origin.inputs
             margin = origins[0].margin if origins[0].margin is not None or not is_condition else float(args[0])
             return self._read(result, replace(origin, margin=margin if is_condition else None))
+        if full == "data" and origin.inputs:  # the tracer takes it for a constant
+            forced = self._read(values := result.numpy(), origin)
+            return result if forced is values else torch.from_numpy(forced)
         if name in _COPIES and isinstance(args[name == "new_tensor"], list | tuple):
             if listed := [self._origins[one] for one in _tensors(args[name == "new_tensor"]) if one in self._origins]:
                 numbers = result.tolist()
@@ -170,4 +173,6 @@ def _shape(tensor: torch.Tensor) -> list[int]:
 def _as_text(value: Any) -> str:
     text = f"{value:.6g}" if isinstance(value, float) else " ".join(str(value).split())
     whole = value.tobytes() if isinstance(value, np.ndarray) else text.encode()
-    return text if len(text) <= 40 else f"{text[:30]}… ({zlib.crc32(whole):08x})"
+    return (
+        text if len(text) <= 40 and not isinstance(value, np.ndarray) else f"values with checksum {zlib.crc32(whole):x}"
+    )

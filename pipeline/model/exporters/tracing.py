@@ -64,7 +64,7 @@ def effect_of(
     """None if each of the other values gives the same graph, as with a log message, or an error, as with an assert."""
     module(*(one.clone() for one in inputs.values()))  # whatever it caches is then for these inputs
     usual = watched_trace(module, inputs, needs_graph=True)
-    for value in _other_values(read.value) if values is None else values:
+    for value in _other_values(read) if values is None else values:
         other = Trace()
         try:
             _trace(module, inputs, (read.key, value), other)
@@ -90,16 +90,16 @@ def _trace(module: torch.nn.Module, inputs: Mapping[str, torch.Tensor], forced: 
         into.computation.append((node.kind(), *own))
 
 
-def _other_values(value: Any) -> Iterator[Any]:
+def _other_values(read: PythonRead) -> Iterator[Any]:
     """The near ones come first, so that a huge one never becomes a loop's length or a tensor's size."""
-    if isinstance(value, bool):
+    if isinstance(value := read.value, bool):
         yield not value
     elif isinstance(value, list) and not value:
         yield [0]
     else:
         array = np.asarray(value)
         far = np.full_like(array, _BEYOND_ANY_THRESHOLD if array.dtype.itemsize == 8 or array.dtype.kind == "f" else 1)
-        for other in [~array] if array.dtype == bool else [array + 1, array * 0, far, -far]:
+        for other in [~array] if array.dtype == bool else [array + 1, array * 0, far, *[-far] * bool(read.inputs)]:
             yield np.asarray(other) if isinstance(value, np.ndarray) else other.tolist()
 
 
