@@ -60,6 +60,17 @@ def exit_on_error() -> Iterator[None]:
         sys.exit(130)
 
 
+@contextmanager
+def explaining(what: str, fix: str) -> Iterator[None]:
+    """Puts a tool's own words for a failure between what has failed and what to do about it."""
+    try:
+        yield
+    except ToolError as error:
+        if type(error) is not ToolError:
+            raise
+        raise ToolError(f"{what}. {error.reason}\n  Fix: {fix}", error.log) from None
+
+
 def some(names: list[str], limit: int = 6) -> str:
     """The names joined for a message, with a count in place of those past `limit`."""
     more = f" and {len(names) - limit} more" if len(names) > limit else ""

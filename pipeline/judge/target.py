@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from paritygate.pipeline._support.errors import explaining
 from paritygate.pipeline._support.files import sha256
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline._support.progress import announced
@@ -27,7 +28,7 @@ from paritygate.pipeline.judge.target_causes import explain_target
 from paritygate.pipeline.model.exported import Graphs
 from paritygate.pipeline.places.host import Host
 from paritygate.schemas.jobs import TargetGateJob
-from paritygate.schemas.verdict import Role, Verdict
+from paritygate.schemas.verdict import NOT_TRIED, Role, Verdict
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,9 @@ def _judge_single_calls(gate: Gate, job: TargetGateJob, built: Built, equipment:
     done, in_float = converted.record, _judge_float_build(gate, job, built, recorded)
     places = places_for([built], job.devices) if in_float.passed else [Host()]
     model = gate.single_calls(built.network())
-    evaluation = evaluate(model, done.gate_samples, places, job.limits, gate.workspace, job.arm_limits, recorded)
+    fix = f"Give the target a `size` or another `route`, or use another runtime. {NOT_TRIED}"
+    with explaining(f"{job.target} converts, but crashes on one of the gated samples", fix):
+        evaluation = evaluate(model, done.gate_samples, places, job.limits, gate.workspace, job.arm_limits, recorded)
     evaluation.add_to(verdict)
     verdict.runs[1:1] = [one.run for one in in_float.trials]
     gate.measure_from_previous(on_host := evaluation.trials[0], built.graphs.of_route(done.route).kept_outputs)

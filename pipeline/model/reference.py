@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from paritygate.pipeline._support.arrays import Arrays, evenly, rms, write_samples
-from paritygate.pipeline._support.errors import UserError, choose_from, some
+from paritygate.pipeline._support.errors import UserError, choose_from, explaining, some
 from paritygate.pipeline._support.files import write_json
 from paritygate.pipeline._support.process.child import Child
 from paritygate.pipeline._support.process.workspace import MAX_THREADS, Workspace, cores
@@ -79,7 +79,10 @@ def open_checkpoint(job: ExportJob, ports: list[Port], copy: Path, workspace: Wo
     interface, form = adopt_onnx(job, ports, copy, in_float := workspace.scratch / f"{copy.stem}.float.onnx")
     if form:
         write_json(copy.with_name(FLOAT_FORM), form)
-    return open_onnx(in_float if form else Path(job.checkpoint), interface, workspace)
+    with explaining(
+        f"{job.checkpoint} does not load", "Export it again, in opset 17 and with ONNX's own operators only."
+    ):
+        return open_onnx(in_float if form else Path(job.checkpoint), interface, workspace)
 
 
 def record_reference(session: Session, model: Exported) -> tuple[Interface, str | None]:
@@ -89,7 +92,9 @@ def record_reference(session: Session, model: Exported) -> tuple[Interface, str 
     samples = model.samples
     everything = range(len(samples.stored))
     outputs = session.run_all(samples.stored, everything, "Running the reference")
-    ports = output_ports(reference := write_samples(model.folder / REFERENCE, outputs))
+    fix = "Check that the model takes each sample's size and token ids, and that it has the memory."
+    with explaining(f"{model.job.checkpoint} fails on one of the samples", fix):
+        ports = output_ports(reference := write_samples(model.folder / REFERENCE, outputs))
     if clash := [port.name for port in ports if port.name in samples.stored[0]]:
         raise UserError(
             f"An input and an output are both named {some(clash)}. Give the input another name under `inputs`."

@@ -1,7 +1,7 @@
 """The probes of an export: what the reference takes, and on how much of that an exported graph is right."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
@@ -16,10 +16,10 @@ from paritygate.pipeline.model.exported import Exported
 from paritygate.pipeline.model.python_reads import PythonRead
 from paritygate.pipeline.model.reference import open_torch
 from paritygate.pipeline.places.session import Session
-from paritygate.pipeline.probes.branches import check_branches
+from paritygate.pipeline.probes.branches import Branches, check_branches
 from paritygate.pipeline.probes.conditions import find_conditions
 from paritygate.pipeline.probes.domains import ended
-from paritygate.pipeline.probes.frozen import find_frozen, frozen_cause
+from paritygate.pipeline.probes.frozen import MOST_SUSPECTS, find_frozen, frozen_cause
 from paritygate.pipeline.probes.inputs import SOURCES, ProbeInputs
 from paritygate.pipeline.probes.prober import Loaded, Prober
 from paritygate.pipeline.probes.rounds import Explain, probe
@@ -48,7 +48,8 @@ class ExportProbes:
     """`session` runs the reference. `domain` holds the sizes that it takes."""
 
     def __init__(self, model: Exported, session: Session[Any], is_torch: bool, workspace: Workspace) -> None:
-        self._samples, self._session, self._workspace = model.samples, session, workspace
+        self._samples, self._workspace = model.samples, workspace
+        self._torch: Worker = session.remote
         self.inputs = ProbeInputs(self._samples, self._samples.gated())
         self._base = self._samples.size_of(self._samples.stored[0])
         # Other sizes may change what a model has cached, and with that its export. So they go to a second copy.
@@ -90,50 +91,58 @@ class ExportProbes:
 
         With `keeps_values` its exporter froze no value. `fallback` explains a failure that no read does.
         """
-        torch: Worker = self._session.remote
-        reads, limit = torch.python_reads(traced), limits_of(merged_limits("export"), "")["max_sample_error"]
-        is_at_base = self._samples.size_of(traced) == self._base
-        at_base = reads if is_at_base else torch.python_reads(self.inputs.at(self._base))
-        conditions = find_conditions(self.domain, at_base, lambda size: torch.python_reads(self.inputs.at(size)))
-        numbers = {
-            at: own for at, own in conditions.numbers.items() if any(torch.effect_of(traced, one) for one in own[:8])
-        }
-        start, failing = Probed(domain=ended(conditions.domain, numbers)), list[Arrays]()
+        reads, limit = self._torch.python_reads(traced), limits_of(merged_limits("export"), "")["max_sample_error"]
+        of_values = any(one.inputs for one in reads)
+        with Loaded(partial(open_onnx, graph, interface, self._workspace, optimize=True)) as candidate:
+            prober = Prober(self.inputs, self._base, self._source, candidate, limit)
+            branches = self._branches(prober, traced, reads) if of_values and not keeps_values else Branches()
+            if branches.cause:
+                return Outcome(Probed(domain=self.domain, causes=[branches.cause]), branches.failing)
+            values = {name: (self.inputs.constants[name],) * 2 for name in sorted(branches.pinned)}
+            outcome = self._sizes(prober, traced, reads, values, fallback)
+        outcome.is_untraceable = of_values and keeps_values
+        return outcome
+
+    def _branches(self, prober: Prober, traced: Arrays, reads: list[PythonRead]) -> Branches:
+        samples, inputs = self._samples, self.inputs
+        real = ((samples.labels[index], samples.stored[index]) for index in evenly(samples.gated(), 2 * SOURCES))
+        probes = [("a probe with a shorter mask or count", inputs.shortened())] if inputs.full else []
+        probes += [("a probe with other values", one) for one in inputs.with_other_values()]
+        options = {name for name in inputs.constants if traced[name].size == 1} - set(inputs.full)
+        return check_branches(self._torch, traced, reads, real, probes, prober.is_right_on, options)
+
+    def _sizes(
+        self,
+        prober: Prober,
+        traced: Arrays,
+        reads: list[PythonRead],
+        values: dict[str, tuple[int, int]],
+        fallback: Explain,
+    ) -> Outcome:
+        torch, failing = self._torch, list[Arrays]()
+
+        def reads_at(size: Size) -> list[PythonRead]:
+            return reads if size == self._samples.size_of(traced) else torch.python_reads(self.inputs.at(size))
 
         def explain(inputs: Arrays, label: str) -> Cause | None:
             failing.append(inputs)
             return find_frozen(torch, traced, inputs, "that probe", reads) or fallback(inputs, label)
 
-        with Loaded(partial(open_onnx, graph, interface, self._workspace, optimize=True)) as candidate:
-            prober = Prober(self.inputs, self._base, self._source, candidate, limit)
-            is_untraceable = keeps_values and any(one.inputs for one in reads)
-            if not keeps_values and any(one.inputs for one in reads):
-                options = {name for name in self.inputs.constants if traced[name].size == 1} - set(self.inputs.full)
-                is_right = lambda inputs: not prober.fault(lambda _: inputs, draws=1)  # noqa: E731
-                branches = check_branches(
-                    torch, traced, reads, self._labelled(), list(self._of_other_values()), is_right, options
-                )
-                if branches.cause:
-                    return Outcome(start.model_copy(update={"causes": [branches.cause]}), branches.failing)
-                start.values = {name: (self.inputs.constants[name],) * 2 for name in sorted(branches.pinned)}
-            found = probe(prober, start, _SUBJECT, self._samples.index.without_samples, explain, bool(numbers))
-            if len(numbers) > 1 and found.domain == start.domain:
-                found.domain = proved(found.domain, conditions.domain, prober.holds)
-        untried = [*(own[0] for own in numbers.values()), *(one for one in conditions.beyond if one.value is not None)]
-        found.limited = [_beyond_reach(one) for one in untried[:1] if not found.narrowed]
-        return Outcome(found, next(iter(failing), None), is_untraceable)
+        found = find_conditions(self.domain, reads_at(self._base), reads_at)
+        unforeseen = {at: found.joint for at in range(len(self.domain.spans)) if found.joint}
+        for at, numbers in found.numbers.items():
+            if frozen := next((one for one in numbers[:MOST_SUSPECTS] if torch.effect_of(traced, one)), None):
+                unforeseen[at] = [frozen]
+        start = Probed(domain=ended(found.domain, unforeseen), values=values)
+        probed = probe(prober, start, _SUBJECT, self._samples.index.without_samples, explain, bool(unforeseen))
+        if len(unforeseen) > 1:
+            probed.domain = proved(probed.domain, found.domain, prober.holds)
+        untried = [*(own[0] for own in unforeseen.values()), *(one for one in found.beyond if one.value is not None)]
+        probed.limited = [_beyond_reach(one) for one in untried[:1] if not probed.narrowed]
+        return Outcome(probed, next(iter(failing), None))
 
     def takes_another_path(self, traced: Arrays, other: Arrays) -> bool:
-        return bool(find_frozen(self._session.remote, traced, other, ""))
-
-    def _labelled(self) -> Iterator[tuple[str, Arrays]]:
-        samples = self._samples
-        return ((samples.labels[index], samples.stored[index]) for index in evenly(samples.gated(), 2 * SOURCES))
-
-    def _of_other_values(self) -> Iterator[tuple[str, Arrays]]:
-        if self.inputs.full:
-            yield "a probe with a shorter mask or count", self.inputs.shortened()
-        yield from (("a probe with other values", one) for one in self.inputs.with_other_values())
+        return bool(find_frozen(self._torch, traced, other, ""))
 
 
 def _beyond_reach(read: PythonRead) -> Cause:

@@ -82,6 +82,9 @@ class Prober:
             self._faults[key] = self.fault(partial(self.inputs.at, size))
         return self._faults[key]
 
+    def is_right_on(self, inputs: Arrays) -> bool:
+        return not self.fault(lambda _: inputs, draws=1)
+
     @property
     def faults(self) -> list[tuple[Size, str]]:
         """Each size that has failed so far, and how."""

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import paritygate
-from tests.tracing import CORRECT, FAULTY, Case, counted, on_one_input, routed, steps, texts
+from tests.tracing import CORRECT, FAULTY, PHOTOS, Case, counted, images, on_one_input, routed, steps, texts
 
 TRACED = {"export": {"exporter": "torchscript"}}  # the other exporter takes long, and mends none of these
 
@@ -89,6 +89,22 @@ def test_a_release_ends_before_a_condition_that_is_too_far_to_probe(tmp_path):
 
     result, found = converted(Case(thins_out, steps(*[8, 12] * 4), steps(99_999, 100_000)), tmp_path, **TRACED)
     assert found == ["right", "narrowed"] and "too large to probe" in warnings_of(result)
+
+
+def shrinks_if_both_are_large(net, x):
+    return net.classes(net.features(x[..., ::2] if x.size(2) > 300 and x.size(3) > 300 else x).amax((2, 3)))
+
+
+def shrinks_by_the_shorter_side(net, x):
+    return net.classes(net.features(x[..., ::2] if min(x.shape[2:]) > 300 else x).amax((2, 3)))
+
+
+@pytest.mark.parametrize("forward", [shrinks_if_both_are_large, shrinks_by_the_shorter_side])
+def test_a_condition_that_no_single_dimension_reaches_ends_the_range(forward, tmp_path):
+    assert converted(Case(forward, PHOTOS, images((64, 64), (301, 301))), tmp_path, **TRACED)[1] == [
+        "right",
+        "narrowed",
+    ]
 
 
 def test_a_listed_size_must_be_right_though_no_sample_has_it(tmp_path):
