@@ -57,6 +57,7 @@ def _of_the_reference(metric: Metric, check: Check, found: "Found | None") -> Ca
             kind="preprocess",
             message=f"{said} With another recipe it scores {found.metric:.3g}.{rest}",
             fix=f"Under inputs.{found.port}.preprocess, set {found}.",
+            tried=True,
         )
     return Cause(
         kind="reference_metric",
