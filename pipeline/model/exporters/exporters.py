@@ -16,6 +16,7 @@ from paritygate.pipeline.model.exporters.uneven_pooling import PoolingAsProducts
 from paritygate.pipeline.model.exporters.watching import users_line
 from paritygate.schemas.params import Export
 from paritygate.schemas.ports import Port
+from paritygate.schemas.verdict import NOT_TRIED
 
 # TorchScript at 17 converts the most models and is the fastest. RKNN stops at 19, which DeformConv needs.
 _ATTEMPTS = [("torchscript", 17), ("dynamo", 18), ("dynamo", 19)]
@@ -54,7 +55,7 @@ def export_onnx(
     if module.istft.has_unknown_input:
         location += f" The complex tensor for istft ({module.istft.line}) comes from operations that no exporter has."
         fix = "Compute its real and imaginary parts as real tensors, and give istft torch.complex(real, imaginary)."
-    raise ToolError(f"no exporter can export the model.{location} {'; '.join(failures)}\n  Fix: {fix}")
+    raise ToolError(f"no exporter can export the model.{location} {'; '.join(failures)}\n  Fix: {fix} {NOT_TRIED}")
 
 
 def _require_known_operators(path: Path, opset: int) -> None:
