@@ -1,4 +1,7 @@
-"""Runs twelve kinds of model through the real pipeline, and prints a model × target table. `make zoo [ZOO=names]`."""
+"""Runs twelve kinds of model through the real pipeline, and prints a model × target table.
+
+make zoo [ZOO="--no-emulator NAME..."]
+"""
 
 import re
 import sys
@@ -9,6 +12,7 @@ from benchmarks.projects import WORK, project, run
 from paritygate.pipeline.report.text import describe_check
 from paritygate.schemas import Verdict
 from paritygate.schemas.records import Conversion
+from tests.project import Project
 
 MODELS = ["reid", "tagger", "yolact", "minilm", "yolo11n", "dinov2", "ocr_det", "ocr_rec", "resnet50"]
 MODELS += ["yolo26n", "detr", "rtdetr"]
@@ -49,12 +53,19 @@ def print_table(folders: Iterable[Path], *command: str) -> None:
     print(f"\n{sum(text.startswith('pass') for text in cells)} of {len(cells)} pass at fp16.")
 
 
-def main(models: list[str]) -> None:
-    print_table(map(project, models), "dvc", "repro", "-k")
+def without_emulator(name: str) -> Path:
+    with Project(folder := project(name)).params() as params:
+        params["tools"] = params.get("tools", {}) | {"emulate": False}
+    return folder
+
+
+def main(*arguments: str) -> None:
+    models = [one for one in arguments if one != "--no-emulator"] or MODELS
+    print_table(map(without_emulator if "--no-emulator" in arguments else project, models), "dvc", "repro", "-k")
     if "yolact" in models:
         log = (WORK / "yolact" / LOG).read_text(encoding="utf-8")
         print(f"With deformable convolution on ncnn: {cell(WORK / 'yolact', 'yolact-dcn', 'ncnn', log)}.")
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or MODELS)
+    main(*sys.argv[1:])
