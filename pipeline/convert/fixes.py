@@ -37,7 +37,7 @@ def tried_fix(
         changes.append(({"route": "auto"}, f"remove `route` from targets.{job.target}", ""))
     if not job.size and (size := _holding_all(model)):
         changes.append(
-            ({"size": size}, "fix the size, with a target for each one that you need", f"size: {_flow(size)}")
+            ({"size": size}, "fix a size that holds every sample, and pad or resize inputs to it", f"size: {_flow(size)}")
         )
     for change, advice, line in changes:
         if attempt(job.model_copy(update=change)) is None:

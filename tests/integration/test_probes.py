@@ -174,6 +174,17 @@ def test_an_option_that_every_sample_shares_is_all_that_is_accepted(tmp_path):
     assert converted(Case(by_rate, at(*[16000] * 8), at(16000, 8000)), tmp_path)[1] == ["right", "narrowed"]
 
 
+def test_the_suggested_size_holds_every_sample_and_was_tried(tmp_path):
+    def in_windows(net, x):
+        return net.head(torch.nn.functional.pad(x, (0, 0, 0, -x.size(1) % 4)).unflatten(1, (-1, 4)).amax(2))
+
+    case = Case(in_windows, steps(9, 5, 14, 7, 11, 6), steps(14, 9))
+    with pytest.raises(paritygate.ToolError, match=r'(?s)With that it converts.*size: {"x_1": 14}'):
+        converted(case, tmp_path, "ncnn")
+    result, found = converted(case, tmp_path, "ncnn", size={"x_1": 14})
+    assert found == ["right", "narrowed"] and result.manifest.targets["ncnn"].gate.runs[0].outputs[0].samples == 6
+
+
 def test_samples_that_a_size_leaves_out_are_counted(tmp_path):
     result, found = converted(replace(CORRECT["self_attention"], unseen=steps(12, 8)), tmp_path, size={"x_1": 12})
     assert found == ["right", "narrowed"] and "10 of 15 samples are not gated" in warnings_of(result)
