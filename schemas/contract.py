@@ -16,8 +16,16 @@ class Lengths(Schema):
     tried: int = Field(description="The largest that was probed.")
 
 
+class Sum(Schema):
+    """A dimension must be the sum of one or two others, and of `plus`."""
+
+    of: list[str]
+    plus: int
+
+
 class Contract(Schema):
     dimensions: dict[str, Lengths] = {}
+    sums: dict[str, Sum] = {}
     sizes: list[Size] = Field([], description="Gated sizes that are accepted too, though `dimensions` leaves them out.")
     types: dict[str, str] = Field({}, description="By input, its type in the source model.")
     values: dict[str, tuple[int, int]] = Field({}, description="By input, the least and the greatest, as of token ids.")

@@ -22,6 +22,8 @@ class Domain(Schema):
 
     base: Size = {}
     spans: list[Span] = []
+    sums: dict[str, list[str]] = {}  # by dimension, those whose sum it follows in every sample
+    is_tied: bool = False  # it holds only sizes that keep to those sums
 
 
 class Probed(Schema):

@@ -37,7 +37,11 @@ def tried_fix(
         changes.append(({"route": "auto"}, f"remove `route` from targets.{job.target}", ""))
     if not job.size and (size := _holding_all(model)):
         changes.append(
-            ({"size": size}, "fix a size that holds every sample, and pad or resize inputs to it", f"size: {_flow(size)}")
+            (
+                {"size": size},
+                "fix a size that holds every sample, and pad or resize inputs to it",
+                f"size: {_flow(size)}",
+            )
         )
     for change, advice, line in changes:
         if attempt(job.model_copy(update=change)) is None:
@@ -61,7 +65,9 @@ def _holding_all(model: Exported) -> Size:
     sizes = samples.sizes_of(range(len(samples.stored)))
     if model.job.state or any(port.pixels and is_dynamic(port) for port in samples.index.inputs):
         return max(sizes, key=lambda size: math.prod(size.values()), default={})
-    return {name: max(size[name] for size in sizes) for name in (sizes[0] if sizes else ())}
+    most = {name: max(size[name] for size in sizes) for name in (sizes[0] if sizes else ())}
+    sums = model.record.probed.domain.sums.items()
+    return most | {name: sizes[0][name] + sum(most[one] - sizes[0][one] for one in terms) for name, terms in sums}
 
 
 def with_samples_at(graphs: Graphs, size: Size | None, workspace: Workspace) -> Graphs | None:

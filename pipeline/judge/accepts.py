@@ -38,10 +38,10 @@ def probe_target(gate: Gate, built: Built, evaluation: Evaluation) -> None:
             opener = partial(network.open, trial.place, gate.workspace)
             probed = probe_build(gate.model, job.size, probed, opener, subject, trial.limits, job.kinds, gate.workspace)
     add_probes(gate, probed, evaluation.indices, job.size)
-    gate.verdict.warnings += _not_gated_whole(gate.model.whole, job.size)
 
 
-def _not_gated_whole(samples: Samples, size: Size | None) -> Iterator[str]:
+def unfit_samples(samples: Samples, size: Size | None) -> Iterator[str]:
+    """Warnings that count the samples which a target of that size leaves out, or takes only in part."""
     entries, own = samples.index.entries, samples.gated(size)
 
     def labels(indices: Sequence[int]) -> set[str]:

@@ -16,7 +16,7 @@ from paritygate.pipeline.evaluate.engine import Evaluation, Recorded, evaluate
 from paritygate.pipeline.evaluate.model import single_calls
 from paritygate.pipeline.evaluate.network import Network
 from paritygate.pipeline.evaluate.trials import Trial
-from paritygate.pipeline.judge.accepts import probe_target
+from paritygate.pipeline.judge.accepts import probe_target, unfit_samples
 from paritygate.pipeline.judge.bundling.network import write_and_try_bundle
 from paritygate.pipeline.judge.bundling.parts import write_and_try_parts_bundle
 from paritygate.pipeline.judge.end_to_end import judge_end_to_end
@@ -69,6 +69,7 @@ def judge_target(
         name: Built(graphs.part(name), converted.part(name), job.part(name).app, own.workspace)
         for name, own in gate.networks.items()
     }
+    gate.verdict.warnings += unfit_samples(graphs.model.whole, converted.job.size)
     with emulator_required(converted.job):
         for name in announced(builds):
             equipment = {"keep": keep and keep / name, "target": job.target if can_tune else None}

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from paritygate.pipeline.model.exported import Exported
 from paritygate.pipeline.probes.domains import lengths_of, outside
-from paritygate.schemas.contract import Contract
+from paritygate.schemas.contract import Contract, Sum
 from paritygate.schemas.params import Size
 from paritygate.schemas.probes import Probed
 
@@ -21,6 +21,10 @@ def contract_of(model: Exported, probed: Probed, gated: Sequence[int], size: Siz
     contract = Contract(types=types, values=model.record.id_ranges | probed.values)
     if not size:
         contract.dimensions = lengths_of(probed.domain)
+        base, sums = probed.domain.base, probed.domain.sums if probed.domain.is_tied else {}
+        contract.sums = {
+            name: Sum(of=of, plus=base[name] - sum(map(base.__getitem__, of))) for name, of in sums.items()
+        }
         passed = [*model.samples.sizes_of(gated), *model.samples.index.without_samples]
         contract.sizes = sorted(outside(probed.domain, passed), key=lambda one: tuple(one.values()))
     return contract

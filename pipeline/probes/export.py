@@ -24,6 +24,7 @@ from paritygate.pipeline.probes.inputs import SOURCES, ProbeInputs
 from paritygate.pipeline.probes.prober import Loaded, Prober
 from paritygate.pipeline.probes.rounds import Explain, probe
 from paritygate.pipeline.probes.search import explore, proved
+from paritygate.pipeline.probes.sums import sums_in, tied
 from paritygate.schemas.params import Size
 from paritygate.schemas.ports import Interface, Port
 from paritygate.schemas.probes import Probed
@@ -56,7 +57,10 @@ class ExportProbes:
         copy = partial(open_torch, model.job, self._samples.index.inputs, workspace)
         self._source = Loaded(copy if is_torch and self._base else lambda: nullcontext(session))
         self._footprints: dict[tuple[int, ...], tuple[int, dict[str, tuple[int, ...]]] | None] = {}
-        self.domain = explore(self._base, self._samples.sizes_of(self._samples.gated()), self._takes, self._is_costly)
+        gated = self._samples.sizes_of(self._samples.gated())
+        self.domain = explore(
+            self._base, gated, self._takes, self._is_costly, sums_in(gated, self._samples.index.inputs)
+        )
 
     def __enter__(self) -> Self:
         return self
@@ -136,7 +140,9 @@ class ExportProbes:
         start = Probed(domain=ended(found.domain, unforeseen), values=values)
         probed = probe(prober, start, _SUBJECT, self._samples.index.without_samples, explain, bool(unforeseen))
         if len(unforeseen) > 1:
-            probed.domain = proved(probed.domain, found.domain, prober.holds)
+            probed.domain = proved(
+                probed.domain, tied(found.domain) if probed.domain.is_tied else found.domain, prober.holds
+            )
         untried = [*(own[0] for own in unforeseen.values()), *(one for one in found.beyond if one.value is not None)]
         probed.limited = [_beyond_reach(one) for one in untried[:1] if not probed.narrowed]
         return Outcome(probed, next(iter(failing), None))

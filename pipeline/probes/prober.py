@@ -85,6 +85,9 @@ class Prober:
     def is_right_on(self, inputs: Arrays) -> bool:
         return not self.fault(lambda _: inputs, draws=1)
 
+    def forget(self) -> None:
+        self._faults.clear()
+
     @property
     def faults(self) -> list[tuple[Size, str]]:
         """Each size that has failed so far, and how."""

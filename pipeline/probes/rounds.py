@@ -13,10 +13,11 @@ from paritygate.pipeline.data.ports import describe_size
 from paritygate.pipeline.gate.limits import limits_of
 from paritygate.pipeline.model.exported import ONNX, Exported
 from paritygate.pipeline.places.session import Session
-from paritygate.pipeline.probes.domains import breadth
+from paritygate.pipeline.probes.domains import breadth, probe_sizes
 from paritygate.pipeline.probes.inputs import ProbeInputs
 from paritygate.pipeline.probes.prober import Loaded, Prober
 from paritygate.pipeline.probes.search import narrow, only_gated
+from paritygate.pipeline.probes.sums import tied
 from paritygate.schemas.limits import Limits
 from paritygate.schemas.params import Output, Size
 from paritygate.schemas.probes import Probed
@@ -44,6 +45,9 @@ def probe(
         return cause(prober.inputs.at(size), f"a probe of {describe_size(size)}", fault, fix)
 
     found, inputs, domain = start.model_copy(deep=True), prober.inputs, start.domain
+    if not all(map(prober.holds, probe_sizes(domain) if domain.sums else ())) and not domain.is_tied:
+        domain = found.domain = tied(domain)
+        prober.forget()
     if domain.spans:
         found.domain = narrow(domain, prober.holds, is_thorough) if prober.holds(domain.base) else only_gated(domain)
     if found.domain != domain:

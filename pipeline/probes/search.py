@@ -2,9 +2,10 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from paritygate.pipeline.probes.domains import corners, lead_of, members, moved, nearest, outside, probe_sizes
+from paritygate.pipeline.probes.sums import along_sums
 from paritygate.schemas.params import Size
 from paritygate.schemas.probes import Domain, Span
 
@@ -12,14 +13,28 @@ Test = Callable[[Size], bool]
 FARTHEST = 4093  # a length at which the search ends, unless a sample is over half as long
 WIDE = 32  # a span with so many sizes in a row has no larger step to be found
 LARGEST_STEP = 256
-MOST_TIED, MOST_DIRECTIONS = 4, 20  # the dimensions that are tried in every combination, and all directions
+MOST_TIED, MOST_DIRECTIONS = 4, 16  # the dimensions that are tried in every combination, and all such directions
 _FIRST_STEPS = (1, 2, 3, 4, 5, 7, 12, 21)
 
 
-def explore(base: Size, gated: Sequence[Size], takes: Test, is_costly: Test) -> Domain:
+def explore(
+    base: Size, gated: Sequence[Size], takes: Test, is_costly: Test, sums: dict[str, list[str]] | None = None
+) -> Domain:
     """The sizes that the reference `takes`. Past twice the samples' sizes, the first that `is_costly` ends a span."""
-    domain = Domain(base=base)
-    for direction in itertools.islice(_directions(base, gated), MOST_DIRECTIONS):
+    domain, singles = Domain(base=base, sums=sums or {}), [{name: 1} for name in base]
+    _add_spans(domain, singles, gated, takes, is_costly)
+    if sums and (len(domain.spans) < len(base) or outside(domain, gated)):
+        domain.spans, domain.is_tied = [], True
+        directions = [along_sums({name: 1}, sums) for name in base if name not in sums]
+        _add_spans(domain, directions, gated, takes, is_costly)
+    else:
+        _add_spans(domain, itertools.islice(_together(base, gated), MOST_DIRECTIONS), gated, takes, is_costly)
+    return domain
+
+
+def _add_spans(domain: Domain, directions: Iterable[Size], gated: Sequence[Size], takes: Test, is_costly: Test) -> None:
+    base = domain.base
+    for direction in directions:
         free = {name for span in domain.spans for name in span.direction}
         if len(direction) > 1 and free.issuperset(direction) and not outside(domain, gated):
             continue
@@ -31,19 +46,17 @@ def explore(base: Size, gated: Sequence[Size], takes: Test, is_costly: Test) -> 
         whole = Span(direction=direction, low=low, high=min([high, *ends]), limit=min(ends, default=None))
         span = _fit(base, whole, takes, lambda size, at=lead, least=enough: size[at] >= least and is_costly(size))  # type: ignore[misc]
         domain.spans += [span] * (span.low < span.high)
-    return domain
 
 
-def _directions(base: Size, gated: Sequence[Size]) -> Iterator[Size]:
-    """Each dimension alone, then several by the same amount, then as they differ between samples."""
-    found: list[Size] = [{name: 1} for name in base]
+def _together(base: Size, gated: Sequence[Size]) -> Iterator[Size]:
+    """Several dimensions by the same amount, and then as they differ between samples."""
     counts = range(2, len(base) + 1) if len(base) <= MOST_TIED else [len(base)]
-    found += [dict.fromkeys(names, 1) for count in counts for names in itertools.combinations(base, count)]
+    found = [dict.fromkeys(names, 1) for count in counts for names in itertools.combinations(base, count)]
     yield from found
     for size in gated:
         if apart := {name: size[name] - length for name, length in base.items() if size[name] != length}:
             unit = math.gcd(*apart.values()) * (1 if max(apart.values()) > 0 else -1)
-            if (direction := {name: by // unit for name, by in apart.items()}) not in found:
+            if (direction := {name: by // unit for name, by in apart.items()}) not in found and len(apart) > 1:
                 found.append(direction)
                 yield direction
 

@@ -101,7 +101,9 @@ def _accepts_all(new: Contract, old: Contract) -> bool:
             if ends_sooner or not set(before) <= set(after):
                 return False
     pairs = ((old.values.get(name, (-math.inf, math.inf)), own) for name, own in new.values.items())
-    return all(least <= was[0] and was[1] <= greatest for was, (least, greatest) in pairs)
+    return all(old.sums.get(name) == one for name, one in new.sums.items()) and all(
+        least <= was[0] and was[1] <= greatest for was, (least, greatest) in pairs
+    )
 
 
 def _ports(owner: str, old_model: _Model, new_model: _Model) -> Iterator[Change]:

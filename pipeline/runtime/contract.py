@@ -44,7 +44,9 @@ def require_accepted(inputs: dict[str, Any], spec: dict[str, Any]) -> None:
         _require_within(inputs[name], name, *contract["values"][name])
     known = {name: lengths for name, lengths in contract["dimensions"].items() if name in size}
     is_listed = any(all(one[name] == size[name] for name in known) for one in contract["sizes"])
-    if not is_listed and not all(has_length(lengths, size[name]) for name, lengths in known.items()):
+    sums = [(name, one) for name, one in contract["sums"].items() if size.keys() >= {name, *one["of"]}]
+    adds_up = all(size[name] == sum(size[term] for term in one["of"]) + one["plus"] for name, one in sums)
+    if not is_listed and not (adds_up and all(has_length(lengths, size[name]) for name, lengths in known.items())):
         raise Refused(f"The input has {describe_size(size)}, but this release takes only {describe_sizes(contract)}.")
 
 

@@ -21,7 +21,12 @@ def describe_contract(contract: dict[str, Any]) -> str:
 
 def describe_sizes(contract: dict[str, Any]) -> str:
     """The accepted sizes in words."""
-    said = " and ".join(f"{name} {_describe(lengths)}" for name, lengths in contract["dimensions"].items())
+    own = {name: _describe(lengths) for name, lengths in contract["dimensions"].items()}
+    for name, one in contract["sums"].items():
+        own[name] = f"= {' + '.join(one['of'])}" + f" {'+' if one['plus'] > 0 else '-'} {abs(one['plus'])}" * bool(
+            one["plus"]
+        )
+    said = " and ".join(f"{name} {lengths}" for name, lengths in own.items())
     more = [describe_size(size) for size in contract["sizes"][:MOST_SIZES_NAMED]]
     return "; or ".join([said, *more, *["others that model.json lists"] * (len(contract["sizes"]) > len(more))])
 

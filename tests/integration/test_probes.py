@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import paritygate
-from tests.tracing import CORRECT, FAULTY, PHOTOS, Case, counted, images, on_one_input, routed, steps, texts
+from tests.tracing import CORRECT, FAULTY, PHOTOS, Case, counted, images, on_one_input, routed, steps, texts, together
 
 TRACED = {"export": {"exporter": "torchscript"}}  # the other exporter takes long, and mends none of these
 
@@ -105,6 +105,28 @@ def test_a_condition_that_no_single_dimension_reaches_ends_the_range(forward, tm
         "right",
         "narrowed",
     ]
+
+
+def pads_or_cuts_its_mask(net, x, past, mask):
+    both = torch.cat([past, x], 1)
+    if mask.size(1) < both.size(1):
+        mask = torch.nn.functional.pad(mask, (0, both.size(1) - mask.size(1)))
+    return net.head((both * mask[:, : both.size(1), None]).mean(1))
+
+
+def needs_its_mask_whole(net, x, past, mask):
+    return net.head((torch.cat([past, x], 1) * mask[..., None]).mean(1))
+
+
+@pytest.mark.parametrize(("forward", "other"), [(pads_or_cuts_its_mask, "narrowed"), (needs_its_mask_whole, "right")])
+def test_a_decoder_takes_any_cache_whose_mask_adds_up(forward, other, tmp_path):
+    def calls(*lengths, extra=0):
+        shapes = [{"x": (1, new, 12), "past": (1, past, 12), "mask": (1, new + past + extra)} for new, past in lengths]
+        return lambda: [{name: torch.rand(shape) for name, shape in one.items()} for one in shapes]
+
+    unseen = together(calls((1, 300), (40, 1)), calls((2, 5), extra=-2))
+    result, found = converted(Case(forward, calls((1, 2), (1, 3), (1, 7), (4, 1), (3, 1)), unseen), tmp_path, **TRACED)
+    assert found == ["right", "right", other] and "mask_1 = x_1 + past_1" in str(result) and not warnings_of(result)
 
 
 def test_a_listed_size_must_be_right_though_no_sample_has_it(tmp_path):

@@ -15,7 +15,7 @@ def explored(base, takes=lambda size: True, gated=(), is_costly=lambda size: Fal
 
 def in_words(domain):
     dimensions = {name: one.model_dump() for name, one in lengths_of(domain).items()}
-    return describe_sizes({"dimensions": dimensions, "sizes": []})
+    return describe_sizes({"dimensions": dimensions, "sums": {}, "sizes": []})
 
 
 def accepted(domain, sizes):
