@@ -33,7 +33,7 @@ def check_branches(
     reads: list[PythonRead],
     samples: Iterable[tuple[str, Arrays]],
     probes: Sequence[tuple[str, Arrays]],
-    is_right: Callable[[Arrays], bool],
+    is_right: Callable[[Arrays], bool | None],
     options: set[str],
 ) -> Branches:
     """`reads` are those of the traced input. `samples` and `probes` are labelled inputs that may take other paths.
@@ -58,17 +58,22 @@ def check_branches(
         for at, (alike, _) in enumerate(suspects):
             if not (read := next((one for one in alike if theirs.get(one.key, one).text != one.text), None)):
                 continue
-            if not is_right(other):
+            if (right := is_right(other)) is False:
                 if own := torch.effect_of(traced, read, [theirs[read.key].value]):
                     evidence = f", where {label} needs {theirs[read.key].text}."
                     return Branches(frozen_cause(read, own, evidence), other)
-            elif at not in cleared and torch.effect_of(traced, read, [theirs[read.key].value]):
-                cleared.add(at)
+            elif right and at not in cleared and not _is_blank(other, traced):
+                cleared.update([at] if torch.effect_of(traced, read, [theirs[read.key].value]) else ())
     if left := [one for at, one in enumerate(suspects) if at not in cleared]:
         found.cause = frozen_cause(left[0][0][0], left[0][1], _UNSEEN)
         return found
     # The values that were forced may have missed one that matters.
     for label, other in probes:
-        if not is_right(other) and (cause := find_frozen(torch, traced, other, label, reads)):
+        if is_right(other) is False and (cause := find_frozen(torch, traced, other, label, reads)):
             return Branches(cause, other)
     return found
+
+
+def _is_blank(inputs: Arrays, usual: Arrays) -> bool:
+    """Two paths often agree on zeros, so those can show a fault but not its absence."""
+    return any(not one.any() and usual[name].any() for name, one in inputs.items() if one.dtype.kind in "fu")

@@ -82,8 +82,10 @@ class Prober:
             self._faults[key] = self.fault(partial(self.inputs.at, size))
         return self._faults[key]
 
-    def is_right_on(self, inputs: Arrays) -> bool:
-        return not self.fault(lambda _: inputs, draws=1)
+    def is_right_on(self, inputs: Arrays) -> bool | None:
+        """None if the inputs cannot be judged."""
+        before, fault = self.count, self.fault(lambda _: inputs, draws=1)
+        return not fault if self.count > before else None
 
     def forget(self) -> None:
         self._faults.clear()

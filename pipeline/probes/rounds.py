@@ -53,9 +53,8 @@ def probe(
     if found.domain != domain:
         found.narrowed += [at_size(*one) for one in prober.faults[:1]]
     found.causes += [at_size(size, fault) for size in listed if (fault := prober.fault_at(size))][:1]
-    if (full := [name for name in inputs.full if name not in found.values]) and (
-        fault := prober.fault(inputs.shortened)
-    ):
+    full = [name for name in inputs.full if name not in found.values]
+    if full and (fault := prober.fault(inputs.shortened)):
         fix = "Add samples with padding. If your application never pads, make that input a constant in `prepare`."
         about = cause(inputs.shortened(), f"a probe with a shorter {some(full)}", fault, fix)
         if all(name in inputs.constants for name in full):

@@ -151,8 +151,16 @@ def through_data(net, x):
     return net.head(x) * (x.data.std() / 5).clamp(min=1)
 
 
-@pytest.mark.parametrize("forward", [through_numpy, through_data])
-def test_values_that_leave_the_trace_block_the_model_though_every_sample_is_right(forward, tmp_path):
+def same_on_zeros(net, x):
+    return net.head(x.sqrt() if x.min() >= 0 else x)
+
+
+def nan_on_every_probe(net, x):
+    return net.head(x.log() if x.max() > 20 else x)
+
+
+@pytest.mark.parametrize("forward", [through_numpy, through_data, same_on_zeros, nan_on_every_probe])
+def test_a_path_that_nothing_shows_to_be_right_blocks_the_model(forward, tmp_path):
     result, _ = converted(Case(forward, steps(*[6] * 8), list), tmp_path, **TRACED)
     assert result.causes[0].kind == "traced_branch" and "test_probes.py, line" in result.causes[0].message
 
