@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 from paritygate.pipeline._support.arrays import Arrays, evenly
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline.backends.onnx.sessions import open_onnx
-from paritygate.pipeline.gate.limits import limits_of, merged_limits
+from paritygate.pipeline.gate.limits import merged_limits
 from paritygate.pipeline.model.exported import Exported
 from paritygate.pipeline.model.python_reads import PythonRead
 from paritygate.pipeline.model.reference import open_torch
@@ -95,10 +95,10 @@ class ExportProbes:
 
         With `keeps_values` its exporter froze no value. `fallback` explains a failure that no read does.
         """
-        reads, limit = self._torch.python_reads(traced), limits_of(merged_limits("export"), "")["max_sample_error"]
+        reads = self._torch.python_reads(traced)
         of_values = any(one.inputs for one in reads)
         with Loaded(partial(open_onnx, graph, interface, self._workspace, optimize=True)) as candidate:
-            prober = Prober(self.inputs, self._base, self._source, candidate, limit)
+            prober = Prober(self.inputs, self._base, self._source, candidate, merged_limits("export"))
             branches = self._branches(prober, traced, reads) if of_values and not keeps_values else Branches()
             if branches.cause:
                 return Outcome(Probed(domain=self.domain, causes=[branches.cause]), branches.failing)

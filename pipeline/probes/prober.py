@@ -11,12 +11,14 @@ import numpy as np
 
 from paritygate.pipeline._support.arrays import Arrays
 from paritygate.pipeline._support.errors import TimedOut, ToolError, Unavailable, UserError
+from paritygate.pipeline.gate.limits import limits_of
 from paritygate.pipeline.gate.profile import SPREAD_FLOOR
 from paritygate.pipeline.gate.reference import Reference
 from paritygate.pipeline.gate.runs import errors_by_sample
 from paritygate.pipeline.model.reference import difference
 from paritygate.pipeline.places.session import Session
 from paritygate.pipeline.probes.inputs import ProbeInputs
+from paritygate.schemas.limits import Limits
 from paritygate.schemas.params import Output, Size
 
 DRAWS = 4  # of a probe that fails at first. A tie may spoil one or two, and a frozen size spoils all
@@ -59,7 +61,7 @@ class Loaded:
 
 
 class Prober:
-    """`limit` is for a sample's error. A probe that the source refuses, or for which it gives NaN, is not judged."""
+    """A probe that the source refuses, or for which it gives NaN, is not judged."""
 
     def __init__(
         self,
@@ -67,11 +69,11 @@ class Prober:
         base: Size,
         source: Loaded,
         candidate: Loaded,
-        limit: float,
+        limits: Limits,
         kinds: Mapping[str, Output] | None = None,
     ) -> None:
         self.inputs, self._base, self._source, self._candidate = inputs, base, source, candidate
-        self._limit, self._kinds, self.count = limit, kinds, 0
+        self._limits, self._kinds, self.count = limits_of(limits, ""), kinds, 0
         self._faults: dict[tuple[tuple[str, int], ...], str | None] = {}
 
     def holds(self, size: Size) -> bool:
@@ -95,8 +97,10 @@ class Prober:
         """Each size that has failed so far, and how."""
         return [(dict(key), fault) for key, fault in self._faults.items() if fault]
 
-    def fault(self, draw: Callable[[int], Arrays], draws: int = DRAWS) -> str | None:
-        """How the candidate fails on such inputs, if it does."""
+    def fault(self, draw: Callable[[int], Arrays], draws: int = DRAWS, is_like_samples: bool = False) -> str | None:
+        """How the candidate fails on such inputs, if it does. At the samples' own size, int8 is allowed less."""
+        names = ["max_sample_error", *["max_outlier_error"] * is_like_samples]
+        limit = min(self._limits.get(name, math.inf) for name in names)
         if not (pair := self._both(draw(0))):
             return None
         self.count += 1
@@ -108,10 +112,10 @@ class Prober:
             for name, one in got.items()
             if one.shape == expected[name].shape
         )
-        if is_finite and not difference(expected, got, SPREAD_FLOOR * self._limit):
+        if is_finite and not difference(expected, got, SPREAD_FLOOR * limit):
             return None
         error = self._error([pair, *filter(None, (self._both(draw(number)) for number in range(1, draws)))])
-        if error <= self._limit or (math.isfinite(error) and error <= min(ABOVE_USUAL * self.usual_error, MOST_ERROR)):
+        if error <= limit or (math.isfinite(error) and error <= min(ABOVE_USUAL * self.usual_error, MOST_ERROR)):
             return None
         if name := next((name for name, one in expected.items() if one.shape != got[name].shape), None):
             return f'output "{name}" has shape {list(got[name].shape)} in place of {list(expected[name].shape)}'

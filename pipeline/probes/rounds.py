@@ -10,7 +10,6 @@ from paritygate.pipeline._support.errors import some
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline.backends.onnx.sessions import open_onnx
 from paritygate.pipeline.data.ports import describe_size
-from paritygate.pipeline.gate.limits import limits_of
 from paritygate.pipeline.model.exported import ONNX, Exported
 from paritygate.pipeline.places.session import Session
 from paritygate.pipeline.probes.domains import breadth, probe_sizes
@@ -54,7 +53,7 @@ def probe(
         found.narrowed += [at_size(*one) for one in prober.faults[:1]]
     found.causes += [at_size(size, fault) for size in listed if (fault := prober.fault_at(size))][:1]
     full = [name for name in inputs.full if name not in found.values]
-    if full and (fault := prober.fault(inputs.shortened)):
+    if full and (fault := prober.fault(inputs.shortened, is_like_samples=True)):
         fix = "Add samples with padding. If your application never pads, make that input a constant in `prepare`."
         about = cause(inputs.shortened(), f"a probe with a shorter {some(full)}", fault, fix)
         if all(name in inputs.constants for name in full):
@@ -83,10 +82,10 @@ def probe_build(
     workspace: Workspace,
 ) -> Probed:
     """Holds a build to the exported graph, which is right on all of `start`. Nothing loads unless a probe needs it."""
-    inputs, limit = ProbeInputs(model.samples, model.samples.gated(size)), limits_of(limits, "")["max_sample_error"]
+    inputs = ProbeInputs(model.samples, model.samples.gated(size))
     graph = partial(open_onnx, model.folder / ONNX, model.record.interface, workspace, optimize=True)
     with Loaded(graph) as source, Loaded(opener) as candidate:
-        prober = Prober(inputs, size or start.domain.base, source, candidate, limit, kinds)
+        prober = Prober(inputs, size or start.domain.base, source, candidate, limits, kinds)
         return probe(prober, start, subject, [] if size else model.samples.index.without_samples)
 
 
