@@ -104,6 +104,15 @@ def spread_over_time(lengths: Sequence[int], count: int, stretches: int = 4) -> 
     return sorted(chosen)
 
 
+def repeated(array: Array, shape: tuple[int, ...]) -> Array:
+    """The array, cut or repeated along each axis to that shape. An empty one gives zeros."""
+    if not array.size:
+        return np.zeros(shape, array.dtype)
+    for axis, (own, wanted) in enumerate(zip(array.shape, shape, strict=True)):
+        array = array if own == wanted else array.take(np.arange(wanted) % own, axis)
+    return array
+
+
 def rms(array: Array) -> float:
     """The root of the mean square, or 0 for an empty array."""
     return float(np.sqrt(np.mean(np.square(array, dtype=np.float64)))) if array.size else 0.0

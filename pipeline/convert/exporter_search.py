@@ -85,9 +85,10 @@ class ExporterSearch:
     def _try(self, settings: Export, example: Arrays) -> _Attempt:
         folder, interface = self._workspace.inside(f"attempt-{len(self._attempts)}").scratch, self._record.interface
         exporter = self._torch.export(example, interface, settings, folder, folder / ONNX)
-        error, probed, failing = self._torch.save_traced(example, folder / TRACED), Probed(), None
-        wrong = None if self._record.unrepeatable else self._first_wrong(folder / ONNX)
+        error, probed = self._torch.save_traced(example, folder / TRACED), Probed()
+        wrong = failing = None
         if not self._record.unrepeatable:
+            wrong = self._first_wrong(folder / ONNX)
             used = settings.model_copy(update={"exporter": exporter})
             explain = partial(self._frozen_by_exporter, used, example, folder)
             outcome = self._probes.check(folder / ONNX, interface, example, exporter == "dynamo", explain)

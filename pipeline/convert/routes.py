@@ -102,7 +102,10 @@ class RouteSearch:
             if isinstance(result, FloatBuild) and (outcome == "right" or result.build.session):
                 return result
             say(f"  Route {route}: {outcome}")
-            failures.append(result) if isinstance(result, Failure) else narrowed.append(result)
+            if isinstance(result, Failure):
+                failures.append(result)
+            else:
+                narrowed.append(result)
         if narrowed:
             return max(narrowed, key=lambda built: merit(built.probed))
         samples = self._graphs.model.samples

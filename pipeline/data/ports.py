@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from paritygate.pipeline._support.pretrained import FEATURES, default_prompt
+from paritygate.pipeline.runtime import lengths
 from paritygate.schemas.jobs import CalibrateJob
 from paritygate.schemas.params import App, Input, Layout, Preprocess
 from paritygate.schemas.ports import Interface, Pixels, Port, Resize
@@ -67,7 +68,7 @@ def sized(shape: list[int | str], size: Mapping[str, int]) -> list[int]:
 
 
 def describe_size(size: Mapping[str, int]) -> str | None:
-    return ", ".join(f"{name}={length}" for name, length in size.items()) or None
+    return lengths.describe_size(size) or None
 
 
 def as_application(interface: Interface, app: Mapping[str, App]) -> Interface:

@@ -124,7 +124,8 @@ class RowReader:
                 "It fills inputs of shape [1, length] and type int64."
             )
         row = self._tokens.encode(texts, port.model_dump(), shape[1])
-        self.cut.update([item.label] * (self._tokens.counts(texts, port.model_dump())[1] > row.shape[1]))
+        if isinstance(shape[1], int) and self._tokens.counts(texts, port.model_dump())[1] > shape[1]:
+            self.cut.add(item.label)
         return self.of_array(row, item.label, port, shape)
 
     @cached_property

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from paritygate.pipeline._support.arrays import Array, Arrays, Lazy, rms
+from paritygate.pipeline._support.arrays import Array, Arrays, Lazy, repeated, rms
 from paritygate.pipeline.gate.allowances import forgive, silence
 from paritygate.pipeline.gate.allowances.base import Gap
 from paritygate.pipeline.gate.pair import Aligned
@@ -47,7 +47,7 @@ class Sequences:
     def as_tables(self, sample: Arrays) -> Arrays:
         """The sample as the checks take it: as `widened` gives it, and repeated up to the longest."""
         own = {name: shape for name, shape in self._longest.items() if np.ndim(sample.get(name, ())) == len(shape)}
-        return widened(sample | {name: _repeated(sample[name], shape) for name, shape in own.items() if name in sample})
+        return widened(sample | {name: repeated(sample[name], shape) for name, shape in own.items() if name in sample})
 
     def align(
         self, expected: Sequence[Arrays], got: Sequence[Arrays], labels: Sequence[str], limits: Mapping[str, float]
@@ -103,7 +103,7 @@ class Sequences:
     def _by_step(self, name: str, flags: Array, like: Array) -> Array:
         """A flag for each step, as one for each value that the checks take."""
         along_its_axis = flags.reshape(-1, *[1] * (like.ndim - self.axes[name] - 1))
-        return _repeated(np.broadcast_to(along_its_axis, like.shape), self._longest[name])
+        return repeated(np.broadcast_to(along_its_axis, like.shape), self._longest[name])
 
 
 class _Splice:
@@ -143,11 +143,3 @@ class _Splice:
 def widened(sample: Arrays) -> Arrays:
     """The sample with each scalar as an array of one value, and no float16, in which a sum would overflow."""
     return {name: np.atleast_1d(one.astype("f") if one.dtype == np.float16 else one) for name, one in sample.items()}
-
-
-def _repeated(array: Array, shape: tuple[int, ...]) -> Array:
-    if not array.size:
-        return np.zeros(shape, array.dtype)
-    for axis, (own, wanted) in enumerate(zip(array.shape, shape, strict=True)):
-        array = array if own == wanted else array.take(np.arange(wanted) % own, axis)
-    return array

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from paritygate.pipeline._support.arrays import Array, Arrays, evenly
+from paritygate.pipeline._support.arrays import Array, Arrays, evenly, repeated
 from paritygate.pipeline.data.samples import Samples
 from paritygate.pipeline.runtime.contract import axes_of
 from paritygate.pipeline.runtime.tensors import is_pixels
@@ -135,14 +135,8 @@ def _filled(arrays: Iterator[Array], shape: list[int], axis: int = 0) -> Array:
     while length < shape[axis]:
         pieces.append(_filled(arrays, shape, axis + 1))
         length += pieces[-1].shape[axis]
-    joined = np.concatenate([_repeated(one, pieces[0].shape[:axis]) for one in pieces], axis)
+    joined = np.concatenate([repeated(one, pieces[0].shape[:axis] + one.shape[axis:]) for one in pieces], axis)
     return np.ascontiguousarray(joined[(slice(None),) * axis + (slice(shape[axis]),)])
-
-
-def _repeated(array: Array, lengths: Sequence[int]) -> Array:
-    for axis, length in enumerate(lengths):
-        array = array if array.shape[axis] == length else array.take(np.arange(length) % array.shape[axis], axis)
-    return array
 
 
 def _is_a_quantity(array: Array) -> bool:

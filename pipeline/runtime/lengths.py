@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 MOST_SIZES_NAMED = 4
@@ -43,5 +44,5 @@ def _describe(lengths: dict[str, Any]) -> str:
     return said + f" in steps of {step}" * (step > 1)
 
 
-def describe_size(size: dict[str, int]) -> str:
+def describe_size(size: Mapping[str, int]) -> str:
     return ", ".join(f"{name}={length}" for name, length in size.items())

@@ -8,7 +8,8 @@ from unittest.mock import patch
 import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
-from paritygate.pipeline.model.exporters.substitution import Substitution, calling_line, is_exporting
+from paritygate.pipeline.model.exporters.substitution import Substitution, is_exporting
+from paritygate.pipeline.model.exporters.watching import current_line
 from paritygate.pipeline.model.float_form import FloatForm
 
 _HALVES = (torch.float16, torch.bfloat16)
@@ -58,7 +59,7 @@ class Widened(Substitution):
 
     def _note(self) -> None:
         if not self.is_needed:
-            self.is_needed, self._form.half = True, os.path.basename(calling_line())  # a release shows no folders
+            self.is_needed, self._form.half = True, os.path.basename(current_line())  # a release shows no folders
 
 
 def _names_half(kind: Any) -> bool:

@@ -15,7 +15,8 @@ from torch.nn import functional as F
 from torch.utils.weak import WeakIdKeyDictionary
 
 from paritygate.pipeline.model.exporters.complex_parts import Parts, of_parts
-from paritygate.pipeline.model.exporters.substitution import Substitution, calling_line, is_exporting
+from paritygate.pipeline.model.exporters.substitution import Substitution, is_exporting
+from paritygate.pipeline.model.exporters.watching import current_line
 
 _TINY = 1e-11  # PyTorch refuses an envelope below this
 
@@ -32,7 +33,7 @@ class RealIstft(Substitution):
 
     def call(self, name: str, func: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
         if name == "istft" and not self.is_needed:
-            self.is_needed, self.line = True, calling_line()
+            self.is_needed, self.line = True, current_line()
         if not is_exporting():
             return func(*args, **kwargs)
         if name == "istft" and not kwargs.get("return_complex"):

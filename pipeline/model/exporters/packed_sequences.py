@@ -6,7 +6,8 @@ from typing import Any
 import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
-from paritygate.pipeline.model.exporters.substitution import Substitution, calling_line, is_exporting
+from paritygate.pipeline.model.exporters.substitution import Substitution, is_exporting
+from paritygate.pipeline.model.exporters.watching import current_line
 
 
 class ExportablePacking(Substitution):
@@ -48,7 +49,7 @@ class FullLength(Substitution):
 
     def call(self, name: str, func: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
         if name == "_pad_packed_sequence" and args[4] != (steps := self._steps.get(args[1], args[4])):
-            self.line, args = calling_line(), (*args[:4], steps)
+            self.line, args = current_line(), (*args[:4], steps)
         result = func(*args, **kwargs)
         if name == "_pack_padded_sequence":
             self._steps[result[1]] = args[0].shape[int(args[2])]

@@ -1,13 +1,10 @@
 """The base of the modes that replace some of a model's calls as it runs, without a change to its code."""
 
-import traceback
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
-
-from paritygate.pipeline.model.exporters.watching import users_line
 
 
 class Substitution(TorchFunctionMode):
@@ -31,8 +28,3 @@ class Substitution(TorchFunctionMode):
 def is_exporting() -> bool:
     """Whether the model is being traced or exported, and not just run."""
     return bool(torch._C._is_tracing() or torch.compiler.is_compiling())
-
-
-def calling_line() -> str:
-    """The line of the model's code that is running."""
-    return users_line("".join(traceback.format_stack())) or "forward()"
