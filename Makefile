@@ -14,7 +14,7 @@ setup: $(VENV)/.linked
 release: setup
 	dvc repro -k
 
-test: lint
+test: lint .venv-zoo/.installed
 	pytest -n 2 --dist loadgroup
 
 quick: lint
@@ -52,7 +52,7 @@ $(VENV)/.linked: $(VENV)/.installed $(VENV)/.sources pyproject.toml
 	$(VENV)/bin/python -m compileall -q build
 	touch $@
 
-# Other people's model code, for the zoo only. It is kept out of .venv, since Ultralytics is AGPL.
+# Other people's model code, for the zoo and the tests. It is kept out of .venv, since Ultralytics is AGPL.
 .venv-zoo/.installed: requirements/zoo.txt | $(VENV)/.installed
 	$(VENV)/bin/uv pip install --python $(VENV) --target .venv-zoo --no-deps --compile-bytecode -r $<
 	touch $@

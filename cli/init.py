@@ -13,6 +13,9 @@ def command(
     trust_remote_code: Annotated[
         bool, typer.Option("--trust-remote-code", help="Let the folder's own code run.")
     ] = False,
+    trust_pickle: Annotated[
+        bool, typer.Option("--trust-pickle", help="Let the checkpoint's pickled code run, as Ultralytics' must.")
+    ] = False,
 ) -> None:
     """Make the current folder a project."""
     from paritygate.pipeline._support.errors import UserError
@@ -29,7 +32,7 @@ def command(
         files = init.example_files()
     else:
         keep = PARAMS.exists() and not checkpoint
-        files = {} if keep else {PARAMS: starting_params(checkpoint, calibration, trust_remote_code)}
+        files = {} if keep else {PARAMS: starting_params(checkpoint, calibration, trust_remote_code, trust_pickle)}
     written = init.init_project(files)
     print(f"Wrote {', '.join(map(str, written))}." if written else "This folder is a project already.")
     to_fill = FILL_IN.encode() in PARAMS.read_bytes()

@@ -65,6 +65,12 @@ class Output(Schema):
     boxes: tuple[int, int] | None = Field(None, description="detections: [first, past last] of the box values.")
     scores: tuple[int, int] | None = Field(None, description="detections: [first, past last] of the scores.")
     box_format: Literal["cxcywh", "xyxy"] = "cxcywh"
+    keypoints: tuple[Count, Count] | None = Field(
+        None, description="detections: how many keypoints end each row, and the values of each (2 or 3)."
+    )
+    masks: Text | None = Field(
+        None, description="detections: the output that holds the prototypes; each row ends with their coefficients."
+    )
     blank: Annotated[int, Field(ge=0)] | None = Field(None, description="sequence: CTC's blank class, to decode with.")
     labels: PathText | None = Field(None, description="The truth for the gated samples: a CSV, a folder or COCO JSON.")
     columns: Annotated[list[Text | Count], Field(min_length=2)] | None = Field(

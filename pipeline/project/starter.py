@@ -14,14 +14,16 @@ from paritygate.pipeline._support.process.workspace import outside_workspace
 from paritygate.pipeline._support.progress import say
 from paritygate.pipeline._support.templates import Templates
 from paritygate.pipeline.data.input_shapes import array_inputs
-from paritygate.pipeline.model.checkpoints.forms import form_of
+from paritygate.pipeline.model.checkpoints.forms import form_of, names_ultralytics
 from paritygate.pipeline.model.checkpoints.inspecting import inspector
 from paritygate.pipeline.project.settings.load import FILL_IN
 
 _TEMPLATES = Path(__file__).with_name("templates")
 
 
-def starting_params(checkpoint: Path | None, calibration: Path | None, is_trusted: bool = False) -> str:
+def starting_params(
+    checkpoint: Path | None, calibration: Path | None, is_trusted: bool = False, trust_pickle: bool = False
+) -> str:
     """The text of a params.yaml, with FILL_IN for all that the two files do not show."""
     checkpoint, calibration = (path and Path(os.path.expanduser(path)) for path in (checkpoint, calibration))
     for path in filter(None, [checkpoint, calibration]):
@@ -50,6 +52,12 @@ def starting_params(checkpoint: Path | None, calibration: Path | None, is_truste
     seen: dict[str, Any] = {"form": None, "entries": [], "pickled": None, "inputs": {}, "outputs": [], "channels": 3}
     if checkpoint:
         with outside_workspace("init") as workspace, inspector(checkpoint, workspace) as worker:
+            if names_ultralytics(checkpoint) and (
+                known := worker.describe_ultralytics(checkpoint, trust_pickle, "pass --trust-pickle")
+            ):
+                if known["note"]:
+                    say(f"Note: {known['note']}")
+                return render("project/ultralytics.yaml.j2", **known)
             seen |= worker.describe(checkpoint)
     arrays = array_inputs(calibration) if calibration else {}
     inputs = seen["inputs"] or arrays or {"image": ([1, seen["channels"], FILL_IN, FILL_IN], "float32")}
@@ -58,7 +66,8 @@ def starting_params(checkpoint: Path | None, calibration: Path | None, is_truste
     axes = {3} | {count - 1 for count in seen.get("mono", {3})}
     unclear = [key for key, (shape, dtype) in arrays.items() if dtype == "float32" and len(shape) in axes]
     unclear *= not seen["inputs"]
-    return render("project/params.yaml.j2", **seen | {"inputs": inputs}, images=not arrays, unclear=unclear)
+    seen |= {"inputs": inputs, "trust_pickle": trust_pickle}
+    return render("project/params.yaml.j2", **seen, images=not arrays, unclear=unclear)
 
 
 def _yaml_text(value: Any) -> str:

@@ -41,6 +41,7 @@ _MODEL_SETTINGS = {"checkpoint", "build", "build_args", "prepare", "code", "env"
 _MODEL_SETTINGS |= {"trust_remote_code", "tokenizer", "max_samples", "inputs", "outputs", "sizes", "state", "parts"}
 _MODEL_SETTINGS |= {"join", "ship", "noise_inputs", "export", "gates", "test_vectors"}
 _OUTPUT_SETTINGS = {"kind", "axis", "threshold", "boxes", "scores", "box_format", "blank", "metric"}
+_OUTPUT_SETTINGS |= {"keypoints", "masks"}
 _NODE_NAMES = {"keep_float", "cut"}  # they begin with a slash, and are no paths
 _UNMATCHED_LABELS = "Some samples have no label, or some labels no sample. The build's own output names them."
 

@@ -12,7 +12,7 @@ from paritygate.pipeline.places.ssh import Ssh
 from paritygate.pipeline.runtime.shipping import PACKAGE
 from paritygate.pipeline.settings.parts import part_target
 from paritygate.schemas.limits import Gates, Limits
-from paritygate.schemas.params import Input, Model, Params, Preprocess, Size, Target
+from paritygate.schemas.params import Input, Model, Output, Params, Preprocess, Size, Target
 
 MAX_INPUT_VALUES = 2**28
 _RELEASE_ENTRIES = {"onnx", "manifest.json", "sha256sums", "readme.md"}
@@ -53,6 +53,8 @@ def _model(model: Model) -> Iterator[str]:
             yield f"outputs.{name}.labels: a plain tensor has no metric. Give the output a `kind`, or a `metric`."
         if output and output.columns and (not output.labels or output.kind in ("detections", "mask")):
             yield f"outputs.{name}.columns: names the columns of a table of `labels`, and there is none. Remove it."
+        if output:
+            yield from (f"outputs.{name}.{problem}" for problem in _row_endings(output, model.outputs.keys() - {name}))
     dynamic = _dynamic(model)
     example = "{" + ", ".join(f"{name}: 224" for name in sorted(dynamic)) + "}"
     has_images = any(
@@ -72,6 +74,19 @@ def _model(model: Model) -> Iterator[str]:
             yield f"inputs: a shape holds more than the limit of {MAX_INPUT_VALUES:,} values. Make it smaller."
     if model.outputs:
         yield from _gates(model.gates, list(model.outputs))
+
+
+def _row_endings(output: Output, others: Collection[str]) -> Iterator[str]:
+    for key in ("keypoints", "masks") if output.kind != "detections" else ():
+        if getattr(output, key):
+            yield f"{key}: applies only to detections. Set kind: detections, or remove it."
+    if output.keypoints and output.keypoints[1] not in (2, 3):
+        yield "keypoints: give their number, then 2 for x and y, or 3 with a score too, as in keypoints: [17, 3]."
+    if output.keypoints and output.masks:
+        yield "masks: a row ends with keypoints or with a mask's coefficients, not both. Remove one of the two."
+    if output.masks and output.masks not in others:
+        fix = choose_from(output.masks, sorted(others)) if others else "List the prototypes under `outputs` too."
+        yield f"masks: there is no other output `{output.masks}`. {fix}"
 
 
 def _state(model: Model) -> Iterator[str]:

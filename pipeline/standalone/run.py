@@ -21,7 +21,7 @@ from paritygate.pipeline.gate.runs import judge_run
 from paritygate.pipeline.judge.graph import judge_graph
 from paritygate.pipeline.judge.labels import store_labels
 from paritygate.pipeline.judge.target import Judged, judge_target
-from paritygate.pipeline.model.checkpoints.forms import checkpoint_files, form_of
+from paritygate.pipeline.model.checkpoints.forms import checkpoint_files, form_of, names_ultralytics
 from paritygate.pipeline.model.checkpoints.inspecting import inspector
 from paritygate.pipeline.model.exported import Graph, Graphs
 from paritygate.pipeline.model.exporters.warming import warm_torch
@@ -29,6 +29,7 @@ from paritygate.pipeline.settings.jobs import model_jobs
 from paritygate.pipeline.standalone.batch_axis import checkpoint_parameters
 from paritygate.pipeline.standalone.keywords import IN_MEMORY, params_from, require_known, with_folder_entry
 from paritygate.pipeline.standalone.samples import is_path, settle_labels, settle_samples
+from paritygate.pipeline.standalone.ultralytics import with_ultralytics_entry
 from paritygate.schemas.jobs import ExportJob, GateJob
 from paritygate.schemas.params import Tools
 from paritygate.schemas.records import ABSENT, Sources
@@ -36,6 +37,8 @@ from paritygate.schemas.verdict import Verdict
 
 if TYPE_CHECKING:
     from paritygate.pipeline.model.in_memory import Snapshot
+
+_OWN_CODE = {"build", "prepare", "join"}  # with these, a checkpoint does not say what the model takes and returns
 
 
 class ModelRun:
@@ -51,6 +54,9 @@ class ModelRun:
             about = Path(samples), keywords.get("trust_remote_code") is True, keywords.get("columns")
             with inspector(Path(model), self._workspace()) as worker:
                 settings = with_folder_entry(settings, worker.describe_folder(Path(model), *about), Path(model))
+        if not self._snapshot and names_ultralytics(Path(model)) and not keywords.keys() & _OWN_CODE:
+            with inspector(Path(model), self._workspace()) as worker:
+                settings = with_ultralytics_entry(settings, Path(model), worker)
         if self._snapshot:
             parameters = self._snapshot.parameters
         else:

@@ -45,8 +45,9 @@ for _ in range(STEPS):
     model(batch | {"cls": rows[:, 1:2], "bboxes": rows[:, 2:]})[0].sum().backward()
     optimizer.step()
     schedule.step()
-model.criterion, model.model[-1].export = None, True
-torch.save(model.to(memory_format=torch.contiguous_format).eval(), "net.pt")
+model.criterion, model.args, model.names = None, dict(model.args) | {"imgsz": SIDE}, dict(enumerate(SHAPES))
+model = model.to(memory_format=torch.contiguous_format).eval().half()
+torch.save({"epoch": -1, "model": model, "ema": None, "train_args": model.args}, "best.pt")  # as its trainer does
 
 for folder in "images", "labels":
     Path(folder).mkdir()
@@ -54,7 +55,7 @@ for number in range(300):
     image, own = scene()
     image.save(f"images/{number:03}.png")
     Path(f"labels/{number:03}.txt").write_text("".join(" ".join(map(str, row)) + "\n" for row in own))
-settings = {"checkpoint": "net.pt", "trust_pickle": True, "calibration": "images"}
-settings["inputs"] = {"image": {"shape": [1, 3, SIDE, SIDE], "preprocess": {}}}
+settings = {"checkpoint": "best.pt", "trust_pickle": True, "calibration": "images"}
+settings["inputs"] = {"image": {"shape": [1, 3, SIDE, SIDE], "preprocess": {"resize": "letterbox", "antialias": False}}}
 settings["outputs"] = {"detections": {"kind": "detections", "labels": "labels", "names": SHAPES}}
 Path("params.yaml").write_text(json.dumps({"models": {"net": settings}, "targets": {}}))

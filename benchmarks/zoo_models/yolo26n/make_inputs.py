@@ -10,4 +10,5 @@ model = learn_statistics(DetectionModel("yolo26n.yaml", verbose=False), batch)
 for branch in model.model[-1].one2one_cv3:  # so that some detections are confident
     branch[-1].weight.data *= 5
     branch[-1].bias.data.fill_(-6)
+model.end2end = True
 torch.save({"model": model.half()}, "best.pt")

@@ -3,7 +3,6 @@ models:
   yolo26n:
     checkpoint: best.pt
     trust_pickle: true
-    prepare: prepare.py:for_export
     calibration: photos
     inputs:
       image: {shape: [1, 3, 320, 320], preprocess: {resize: letterbox, antialias: false}}

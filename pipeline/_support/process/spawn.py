@@ -54,7 +54,9 @@ def tool_environment(env: Mapping[str, str] | None = None) -> dict[str, str]:
 
 
 def workspace_environment(workspace: Workspace) -> dict[str, str]:
-    return {"TMPDIR": str(workspace.scratch), "OMP_NUM_THREADS": str(workspace.threads)}
+    # Ultralytics would otherwise read, and rewrite, the user's own settings, which may hold a key to its service.
+    folders = dict.fromkeys(["TMPDIR", "YOLO_CONFIG_DIR"], str(workspace.scratch))
+    return folders | {"OMP_NUM_THREADS": str(workspace.threads)}
 
 
 def spawn(

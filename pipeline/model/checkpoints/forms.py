@@ -1,6 +1,7 @@
 """Recognising a checkpoint from its contents, without loading it."""
 
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -49,6 +50,15 @@ def _archive_form(path: Path) -> Form:
     if "data.pkl" not in names:
         raise UserError(f"{path} is a zip archive, not a checkpoint. Unpack it and point `checkpoint` at the weights.")
     return "torchscript" if "constants.pkl" in names else "pickle"
+
+
+def names_ultralytics(path: Path) -> bool:
+    """Whether the file's pickle refers to Ultralytics. It is cheap to tell, and spares other files a closer look."""
+    if not path.is_file() or not zipfile.is_zipfile(path) or form_of(path) != "pickle":
+        return False
+    with zipfile.ZipFile(path) as archive, suppress(zipfile.BadZipFile):  # loading reports any damage
+        return any(b"ultralytics." in archive.read(name) for name in archive.namelist() if name.endswith("data.pkl"))
+    return False
 
 
 def checkpoint_files(job: ExportJob) -> list[Path]:

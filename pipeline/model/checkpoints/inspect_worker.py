@@ -1,8 +1,10 @@
 """Looks into a checkpoint for `init`, in a child process, running none of its code unless it is trusted."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from paritygate.pipeline._support.user_code.loading import add_import_roots
 from paritygate.pipeline.model.checkpoints.forms import external_data_files, form_of
 
 
@@ -18,6 +20,26 @@ class Worker:
         from paritygate.pipeline.model.checkpoints.pretrained_entry import describe_folder
 
         return describe_folder(folder, calibration, is_trusted, columns)
+
+    def describe_ultralytics(
+        self, path: Path, is_trusted: bool, how_to_trust: str, weights_key: str | None = None, code: Sequence[Path] = ()
+    ) -> dict[str, Any] | None:
+        """The model's settings, or None if that is no Ultralytics checkpoint of a known kind."""
+        from paritygate.pipeline.model.checkpoints.entries import choose_entry, find_entries, is_module
+        from paritygate.pipeline.model.checkpoints.load import read_checkpoint
+        from paritygate.pipeline.model.checkpoints.ultralytics import describe_network, require_loadable
+
+        entries = find_entries(unloaded := read_checkpoint(path, trust_pickle=False))
+        if not weights_key and len(entries) > 1:
+            weights_key = "ema" if "ema" in entries else "model"  # as Ultralytics chooses
+        chosen = entries.get(weights_key or next(iter(entries), ""))
+        if chosen is unloaded or not (is_module(chosen) and getattr(chosen, "origin", "").startswith("ultralytics.")):
+            return None
+        add_import_roots(code)
+        require_loadable(path, is_trusted, how_to_trust)
+        loaded = read_checkpoint(path, trust_pickle=True)
+        entry = describe_network(choose_entry(loaded, path, weights_key)[0], loaded)
+        return entry and entry | {"weights_key": weights_key}
 
 
 def _shape(lengths: Any) -> list[int | None]:

@@ -15,6 +15,7 @@ from paritygate.pipeline.model.checkpoints.forms import form_of
 from paritygate.pipeline.model.checkpoints.pretrained import load_pretrained
 from paritygate.pipeline.model.checkpoints.quantized import require_unconverted
 from paritygate.pipeline.model.checkpoints.safe_pickle import Placeholder, load_without_code
+from paritygate.pipeline.model.checkpoints.ultralytics import as_for_prediction
 from paritygate.pipeline.model.checkpoints.weights import load_weights
 from paritygate.schemas.jobs import ExportJob
 
@@ -103,11 +104,13 @@ def load_program(path: Path, trust_pickle: bool) -> torch.nn.Module:
 
 
 def _from_entry(job: ExportJob, path: Path) -> torch.nn.Module:
-    entry, prefix = choose_entry(read_checkpoint(path, job.trust_pickle), path, job.weights_key)
+    entry, prefix = choose_entry(loaded := read_checkpoint(path, job.trust_pickle), path, job.weights_key)
     if isinstance(entry, Placeholder) and entry.is_module:
         raise UserError(f"{path} holds a pickled module ({entry.origin}), whose code would run on loading. {_TRUST}")
     if is_module(entry) and not job.build:
-        return entry
+        # The user's own code, or whoever saved a bare module, expects the outputs that it has now.
+        is_as_given = entry is loaded or job.prepare or job.forward or job.submodule
+        return entry if is_as_given else as_for_prediction(_for_inference(entry), len(job.outputs))
     if not job.build:
         raise UserError(
             f"{path} holds only weights. Set models.{job.model}.build to what makes the network, "
