@@ -187,6 +187,7 @@ class RepairRequest(Schema):
     ranges_from: list[int] = []  # the samples on which to measure tensors, if they are to be fitted into fp16
     size: Size | None
     cut: list[str] = []
+    cuts_decoding: bool = False  # with no `cut`: a detector's decoding, if there is one, is to be left to the host
     up_to: str | None = None  # a node, after which the graph is to end
     inputs: list[Port]
     outputs: list[Port] = []
@@ -199,6 +200,7 @@ class RepairOutcome(Schema):
     inputs: list[Port]  # without those that the graph does not read, and with the types that it now takes
     outputs: list[Port] | None = None  # of a graph that was cut, or that ends early
     tail: Tail | None = None
+    why_cut: str | None = None  # what int8 would have done to the decoding that was cut off
     faster_cut: list[str] = []  # in front of a top-k that is slow in the graph, and that the host could take over
     file: Path | None = None  # None where the graph is used as it is
     applied: list[str] = []

@@ -11,6 +11,7 @@ from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline.backends import backend_named
 from paritygate.pipeline.backends.base import LOWERED, Backend, Build, Source
 from paritygate.pipeline.model.exported import TRACED, Exported, Graphs
+from paritygate.pipeline.passes.registry import CUT_DECODING
 from paritygate.pipeline.places.session import Session
 from paritygate.schemas.jobs import ConvertJob
 from paritygate.schemas.params import Size
@@ -54,7 +55,7 @@ def prepare_source(
         return Source(route, model.folder / TRACED, interface, sizes, [], workspace, skipped), outcome
     file, outline = graphs.of_route(route).onnx, graphs.outline(route)
     uses_every_input = outline.used_inputs == [port.name for port in interface.inputs]
-    may_repair = set(outline.passes).intersection(_passes(job, route, skipped))
+    may_repair = set(outline.passes).intersection(_passes(job, route, skipped)) or _cuts_decoding(job, skipped)
     if fit or job.size or job.cut or up_to or route == LOWERED or not uses_every_input or may_repair:
         samples = model.samples.few(graphs.steady_samples(job.size), PROOF_SAMPLES) if prove else []
         outcome = repair_graph(graphs, job, route, skipped, samples, workspace, fit, up_to)
@@ -85,6 +86,7 @@ def repair_graph(
         ranges_from=graphs.model.samples.gated(job.size) if fit else [],
         size=job.size,
         cut=job.cut,
+        cuts_decoding=_cuts_decoding(job, skipped) and not up_to,
         up_to=up_to,
         inputs=interface.inputs,
         outputs=interface.outputs,
@@ -104,6 +106,11 @@ def repair_graph(
 
 def _passes(job: ConvertJob, route: str, skipped: Collection[str]) -> list[str]:
     return [name for name in backend_named(job.backend).passes_for(route) if name not in skipped]
+
+
+def _cuts_decoding(job: ConvertJob, skipped: Collection[str]) -> bool:
+    is_needed = job.precision == "int8" and CUT_DECODING in backend_named(job.backend).own_repairs
+    return is_needed and not job.cut and CUT_DECODING not in skipped
 
 
 def _at_size(model: Exported, size: Size | None) -> Interface:

@@ -11,7 +11,7 @@ from pathlib import Path
 from paritygate.pipeline._support.errors import ToolError, UserError, some
 from paritygate.pipeline._support.files import fresh_folder, write_json
 from paritygate.pipeline._support.process.workspace import Workspace
-from paritygate.pipeline._support.progress import announced, working
+from paritygate.pipeline._support.progress import announced, say, working
 from paritygate.pipeline.backends import backend_named
 from paritygate.pipeline.backends.base import Source
 from paritygate.pipeline.convert.converted import Converted, emulator_required
@@ -31,7 +31,7 @@ from paritygate.pipeline.data.ports import as_application, is_dynamic
 from paritygate.pipeline.evaluate.recording import record
 from paritygate.pipeline.gate.limits import limits_of, merged_limits
 from paritygate.pipeline.model.exported import RECORD, Exported, Graphs
-from paritygate.pipeline.passes.registry import FOR_FP16
+from paritygate.pipeline.passes.registry import CUT_DECODING, FOR_FP16
 from paritygate.pipeline.places.session import Session
 from paritygate.pipeline.probes.rounds import probe_build
 from paritygate.schemas.jobs import ConvertJob
@@ -99,6 +99,13 @@ def _finish(chosen: FloatBuild, graphs: Graphs, result: Converted, workspace: Wo
         notes = [note]
         if len(quantize_samples) < FEW_TO_QUANTIZE:
             warnings.append(f"Only {len(quantize_samples)} samples set the int8 ranges. Use 100 or more.")
+    if why := chosen.repairs.why_cut:
+        say("  The decoding is cut off and left to the host, since int8 would ruin it")
+        notes.append(
+            f"The decoding is cut off and left to the host, since in int8 {why}. The file gives the "
+            f"{len(chosen.source.interface.outputs)} tensors in front of it, and the gate has judged both pieces "
+            f"together. To keep it in the file, set skip_repairs: [{CUT_DECODING}]."
+        )
     if cut := chosen.repairs.faster_cut:
         warnings.append(slow_tail_warning(job, cut))
     recordings, probed = [], chosen.probed

@@ -124,6 +124,7 @@ class _RealBuilds:
             partial(self._harm, plain),
             deadline,
             self._workspace,
+            self._float.source.interface.tail,
         )
 
     def _harm(self, plain: Result, outputs: Sequence[Arrays], indices: Sequence[int]) -> float:

@@ -10,11 +10,19 @@ import onnx_ir as ir
 
 from paritygate.pipeline._support.arrays import Array
 from paritygate.pipeline._support.errors import ToolError, choose_from, some
-from paritygate.pipeline.passes.graphs import attribute, clean, computed_from_inputs, constant, nodes
+from paritygate.pipeline.passes.graphs import (
+    attribute,
+    clean,
+    computed_from_inputs,
+    constant,
+    constant_input,
+    nodes,
+    operand,
+)
 from paritygate.pipeline.runtime.tail import TAIL_OPERATORS
 from paritygate.schemas.ports import Constant, Port, Step, Tail
 
-MAX_STEPS, MAX_VALUES = 400, 200_000  # in a tail, and in its constants
+MAX_STEPS, MAX_VALUES = 400, 1_000_000  # in a tail, and in its constants, which hold a detector's anchors
 SLOW_TOP_K = 500_000  # values × k; its lowering makes about four times as many comparisons
 
 
@@ -37,10 +45,11 @@ def tail_after(model: ir.Model, names: Sequence[str], outputs: Sequence[Port]) -
     constants = {str(one.name): array for one in read if one not in made and (array := constant(one)) is not None}
     _require_small(steps, constants)
     given = {str(one.name): one for one in read if one not in made and one.name not in constants}
+    plain = [step for node in steps for step in (_as_sum(node, constants) if node.op_type == "Conv" else [_step(node)])]
     return Tail(
         inputs={name: (value.dtype or ir.DataType.FLOAT).numpy().name for name, value in given.items()},
         constants={name: _stored(array) for name, array in constants.items()},
-        steps=[_step(node) for node in steps],
+        steps=plain,
         outputs=list(outputs),
     )
 
@@ -59,8 +68,29 @@ def cut_before_slow_top_k(model: ir.Model) -> list[str]:
 
 def is_computable(node: ir.Node) -> bool:
     """Whether the numpy tail has the node's operator."""
+    if node.op_type == "Conv":
+        return _is_weighted_sum(node)
     is_rare = attribute(node, "reduction") == "mean" or (node.op_type == "Unique" and attribute(node, "sorted") == 0)
     return not node.domain and node.op_type in TAIL_OPERATORS and not is_rare
+
+
+def _is_weighted_sum(conv: ir.Node) -> bool:
+    """Whether the convolution only adds up its input's channels, each with a weight, as DFL's does."""
+    weights, bias = constant_input(conv, 1), constant_input(conv, 2)
+    is_plain = set(attribute(conv, "strides", [1])) == {1} and not any(attribute(conv, "pads", []))
+    has_no_bias = not any(conv.inputs[2:]) or (bias is not None and not bias.any())
+    return weights is not None and weights.size == weights.shape[1] and is_plain and has_no_bias
+
+
+def _as_sum(conv: ir.Node, constants: dict[str, Array]) -> list[Step]:
+    """Such a convolution in plainer operators. The axis that they need is added to `constants`."""
+    result = str(conv.outputs[0].name)
+    terms, axis = f"{result}_terms", f"{result}_axis"
+    constants[axis] = np.array([1], np.int64)
+    return [
+        Step(op="Mul", inputs=[str(operand(conv, at).name) for at in (0, 1)], outputs=[terms], settings={}),
+        Step(op="ReduceSum", inputs=[terms, axis], outputs=[result], settings={"keepdims": 1}),
+    ]
 
 
 def _require_small(steps: list[ir.Node], constants: dict[str, Array]) -> None:

@@ -76,6 +76,7 @@ REPAIRS = (
     "channels_last_input",
 )
 FOR_FP16 = ("fp16_averages", "fp16_exponentials", "fp16_scales")  # made only once fp16 has broken the model
+CUT_DECODING = "cut_decoding"  # in int8, for a backend that lists it among its own repairs
 
 
 def all_passes() -> "dict[str, GraphPass]":

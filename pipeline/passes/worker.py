@@ -1,19 +1,22 @@
 """Applies a backend's passes to a graph, in a child process."""
 
+from contextlib import suppress
 from functools import partial
 
 import onnx_ir as ir
 
 from paritygate.pipeline._support.arrays import Arrays, Lazy
+from paritygate.pipeline._support.errors import ToolError
 from paritygate.pipeline.data.samples import Samples
 from paritygate.pipeline.passes.base import assumed
 from paritygate.pipeline.passes.cutting import cut_before_slow_top_k, end_at, live_tensors_after, tail_after
+from paritygate.pipeline.passes.decoding import find_decoding
 from paritygate.pipeline.passes.folding import fold, settle_graph
 from paritygate.pipeline.passes.graphs import SAMPLES_KEY, fix_inputs, load_graph, mark_layouts, save_graph
 from paritygate.pipeline.passes.proof import Proof, repair
-from paritygate.pipeline.passes.registry import all_passes
+from paritygate.pipeline.passes.registry import CUT_DECODING, all_passes
 from paritygate.pipeline.runtime.tensors import with_tail
-from paritygate.schemas.ports import Port
+from paritygate.schemas.ports import Port, Tail
 from paritygate.schemas.records import RepairOutcome, RepairRequest
 
 _PASSES = all_passes()
@@ -22,6 +25,7 @@ _PASSES = all_passes()
 class Worker:
     def repair(self, request: RepairRequest, threads: int) -> RepairOutcome:
         tail = tail_after(settle_graph(_sized(request)), request.cut, request.outputs) if request.cut else None
+        tail, why_cut = _decoding_as_tail(request) if request.cuts_decoding else (tail, None)
         outputs: list[Port] | None = None
         faster_cut: list[str] = []
 
@@ -50,17 +54,31 @@ class Worker:
         passes = {name: _PASSES[name] for name in request.passes}
         prove = partial(Proof, request=request, threads=threads, finish=finish) if request.indices else None
         model, applied, disproved = repair(load, passes, prove)
+        applied = [CUT_DECODING, *applied] if why_cut else applied
         ports = {port.name: port for port in request.inputs}
         inputs = [ports[str(value.name)] for value in model.graph.inputs]
         for port, value in zip(inputs, model.graph.inputs, strict=True):
             port.dtype = value.dtype.numpy().name if value.dtype else port.dtype
         outcome = RepairOutcome(inputs=inputs, applied=applied, conditions=assumed(model), disproved=disproved)
         outcome.outputs, outcome.tail = outputs, None if request.up_to else tail
+        outcome.why_cut = why_cut
         outcome.faster_cut = faster_cut if "top_k" in applied else []
         if applied or outputs or request.size or request.lowers or len(inputs) < len(ports):
             save_graph(model, request.destination)
             outcome.file = request.destination
         return outcome
+
+
+def _decoding_as_tail(request: RepairRequest) -> tuple[Tail | None, str | None]:
+    """With the reason for it. None for both if there is no decoding, or the graph cannot end in front of it."""
+    model = _sized(request)
+    named = {value.name for node in model.graph for value in node.outputs}  # folding may add others
+    has_detections = any(one.kind == "detections" for one in request.kinds.values())
+    if found := find_decoding(model := settle_graph(model), has_detections):
+        with suppress(ToolError):
+            if named.issuperset((tail := tail_after(model, found.cut, request.outputs)).inputs):
+                return tail, found.reason
+    return None, None
 
 
 def _sized(request: RepairRequest) -> ir.Model:

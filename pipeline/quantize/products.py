@@ -9,6 +9,7 @@ import onnx_ir as ir
 
 from paritygate.pipeline._support.arrays import Array
 from paritygate.pipeline.backends.embeddings import is_worth_int8
+from paritygate.pipeline.passes.decoding import is_expected_value
 from paritygate.pipeline.passes.graphs import attribute, computed_from_inputs, constant, constant_input, nodes, operand
 
 
@@ -96,6 +97,8 @@ def find_products(model: ir.Model) -> Iterator[Product]:
     for node in nodes(model, "Conv", "Gemm", "MatMul"):
         weights = constant_input(node, 1)
         if weights is None or weights.dtype != np.float32 or node.inputs[0] not in varying or not weights.size:
+            continue
+        if is_expected_value(node):  # int8 would move every box, and save a few bytes
             continue
         if node.op_type == "Conv":
             yield Product(node, weights.reshape(len(weights), -1), weights.shape[2:], attribute(node, "group", 1))

@@ -12,7 +12,7 @@ from paritygate.pipeline._support.progress import counted
 from paritygate.pipeline.places.base import Runnable
 from paritygate.pipeline.places.cpu import Cpu
 from paritygate.pipeline.places.session import Session
-from paritygate.schemas.ports import Interface
+from paritygate.schemas.ports import Interface, Tail
 
 if TYPE_CHECKING:
     from paritygate.pipeline.quantize.ranking_worker import Worker
@@ -44,8 +44,12 @@ def rank_layers(
     harm_of: Callable[[Sequence[Arrays], Sequence[int]], float],
     deadline: float,
     workspace: Workspace,
+    tail: Tail | None = None,
 ) -> list[RankedLayer]:
-    """The graph's layers, those most worth keeping in float first. Short of time, it uses fewer samples."""
+    """The graph's layers, those most worth keeping in float first. Short of time, it uses fewer samples.
+
+    What the build's `tail` computes is in float already, and is left out.
+    """
     settings = {"optimize": False, "scan_ranges": False}
     ranked, few = [], evenly(indices, SAMPLES)
     model = Runnable("ONNX Runtime", f"{__package__}.ranking_worker", [graph], interface, settings)
@@ -53,7 +57,7 @@ def rank_layers(
     with session:
         for index in few:
             session.remote.observe(stored[index])
-        layers = session.remote.layers(rounds_outputs)
+        layers = session.remote.layers(rounds_outputs, [step.outputs[0] for step in tail.steps] if tail else [])
         total = sum(size for _, size in layers) or 1
         # From the output backwards: if time runs out, the layers that are seen are those that matter most often.
         for nodes, size in counted(layers[::-1], "Ranking layers"):

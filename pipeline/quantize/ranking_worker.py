@@ -28,9 +28,9 @@ class Worker(worker.Worker):
                 low, high = self._ranges.get(blob.name, (0.0, 0.0))
                 self._ranges[blob.name] = min(low, float(finite.min())), max(high, float(finite.max()))
 
-    def layers(self, rounds_outputs: bool) -> list[tuple[list[str], int]]:
-        """Each layer's nodes, and how many weights it has."""
-        found, taken = [], set[ir.Node]()
+    def layers(self, rounds_outputs: bool, on_host: list[str]) -> list[tuple[list[str], int]]:
+        """Each layer's nodes, and how many weights it has. Those that give the tensors `on_host` are left out."""
+        found, taken = [], {node for node in self._model.graph if node.outputs[0].name in on_host}
         for node in self._model.graph:
             has_weights = node.op_type in WEIGHTED and constant(operand(node, 1)) is not None
             if node in taken or node.outputs[0].name not in self._ranges or not (rounds_outputs or has_weights):

@@ -56,9 +56,8 @@ def test_a_miscompile_is_not_blamed_on_quantisation(project):
 
 def test_tune_rescues_a_detectors_scores_on_rknn(project):
     outputs = {"detections": {"kind": "detections"}}
-    project.create(
-        "Detector", targets("rknn", precision="int8", quantize={"method": "normal"}), photos=64, outputs=outputs
-    )
+    uncut = targets("rknn", precision="int8", quantize={"method": "normal"}, skip_repairs=["cut_decoding"])
+    project.create("Detector", uncut, photos=64, outputs=outputs)
     settings = project / "params.yaml"
     settings.write_text("# my comment\n" + settings.read_text())
     assert project.repro().code and project.verdict("rknn").causes[0].kind == "quantization"

@@ -133,7 +133,7 @@ def test_wide_convolutions_keep_off_the_winograd_kernels_which_still_overflow(tm
 
 def test_boxes_beside_scores_need_no_tuning_on_rknn(tmp_path):
     target = converted(trained("Detector"), photos(), tmp_path, "rknn", outputs={"y": {"kind": "detections"}})["rknn"]
-    assert target.quantization.method == "mixed"
+    assert "cut_decoding" in target.repairs and any("the same scale" in note for note in target.gate.notes)
 
 
 class Remembering(nn.LSTM):

@@ -5,7 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+import torch
 
+import paritygate
 from paritygate.pipeline._support.errors import ToolError
 from paritygate.pipeline.backends.rknn import environment
 from paritygate.schemas.params import Tools
@@ -60,3 +62,9 @@ def test_a_chip_with_no_python_names_its_c_library_and_its_int8_outputs(project)
     project.create("Classifier", targets("rknn", precision="int8", platform="rv1106"), photos=64)
     target, readme = project.release().targets["rknn"], project.released()["rknn/README.md"].decode()
     assert (target.runtime.package, target.outputs[0].dtype) == ("librknnmrt", "int8") and "lite2" not in readme
+
+
+def test_a_padded_max_pool_as_large_as_its_image_is_right(tmp_path):
+    torch.manual_seed(0)
+    model = torch.nn.Sequential(torch.nn.Conv2d(3, 8, 1), torch.nn.MaxPool2d(5, 1, 2))
+    assert paritygate.convert(model, list(torch.randn(8, 1, 3, 4, 4)), "rknn", out=tmp_path, platform="rk3588").passed

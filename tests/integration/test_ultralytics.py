@@ -11,7 +11,7 @@ import paritygate
 from paritygate.pipeline._support.errors import UserError
 from paritygate.pipeline.project.starter import starting_params
 from paritygate.pipeline.project.stored import stored_graphs
-from tests.project import ROOT, pictures
+from tests.project import ROOT, pictures, targets
 
 ULTRALYTICS = ROOT / ".venv-zoo"
 TASKS = ["detect", "end_to_end", "segment", "pose", "obb", "classify"]
@@ -59,6 +59,16 @@ def test_the_reference_gives_what_predict_gives(started, task):
         boxes = ((got[0, : len(expected), :4] - [0, 8, 0, 8]) / 0.8).clip(0, [80, 60, 80, 60])
         assert len(expected) == np.sum(got[0, :, 4] > 0.25) > 0
         np.testing.assert_allclose(np.c_[boxes, got[0, : len(expected), 4:]], expected, atol=1e-3)
+
+
+def test_a_segmenter_is_released_in_int8_on_a_chip_with_no_float(started):
+    project = started("segment")
+    with project.params() as params:
+        params["targets"] = targets("rknn", precision="int8", platform="rv1106")
+    target = project.release().targets["rknn"]
+    assert "cut_decoding" in target.repairs
+    # For each of two scales the boxes, the scores and the coefficients, and then the prototypes.
+    assert [port.shape[1] for port in target.outputs] == [64, 64, 3, 3, 8, 8, 8]
 
 
 def test_oriented_boxes_are_a_plain_tensor(started):

@@ -12,6 +12,7 @@ from paritygate.pipeline.backends.base import Backend, Build, Calibration, Sourc
 from paritygate.pipeline.backends.int8 import Kernels
 from paritygate.pipeline.backends.rknn.environment import ready_python, rknn_python, toolkit_versions
 from paritygate.pipeline.backends.rknn.faults import FAULTS, SEEN_IN
+from paritygate.pipeline.passes.registry import CUT_DECODING
 from paritygate.pipeline.places.base import Processor, Runnable
 from paritygate.pipeline.places.registry import kind_of
 from paritygate.pipeline.places.ssh import Ssh
@@ -48,7 +49,7 @@ class Rknn(Backend):
     conversion_cost = 3.0
     has_dynamic_shapes = False
     faults, faults_seen_in = FAULTS, SEEN_IN
-    own_repairs = ("disable_rule:",)
+    own_repairs = ("disable_rule:", CUT_DECODING)
 
     def tool_versions(self, tools: Tools) -> dict[str, str]:
         return toolkit_versions(tools)

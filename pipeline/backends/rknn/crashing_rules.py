@@ -9,6 +9,9 @@ from paritygate.pipeline._support.process.spawn import SilenceLimit
 
 OPTION = "disable_rules"
 MAX_RULES = 8
+# Silently wrong, so always off. This one takes a padded max pool for a global one once its window is as large as the
+# image, as in YOLO's SPPF on small inputs.
+WRONG_RULES = ["convert_maxpool_to_maxpool_tile"]
 _ADVICE = re.compile(r"disable_rules=\[([^\]]*)\]")
 _APPLIED = re.compile(r"D +(\w+): remove node")  # the last line of a hang
 RULE_SECONDS = 45  # a rule takes milliseconds
@@ -31,7 +34,7 @@ def learn(log: str, learnt: dict[str, list[str]], skipped: Collection[str]) -> b
 
 
 def configured(config: dict[str, Any], learnt: dict[str, list[str]]) -> dict[str, Any]:
-    return config | {OPTION: [*config.get(OPTION, []), *learnt[OPTION]]} if OPTION in learnt else config
+    return config | {OPTION: list(dict.fromkeys([*config.get(OPTION, []), *WRONG_RULES, *learnt.get(OPTION, [])]))}
 
 
 def for_qdq_graphs(options: dict[str, Any]) -> dict[str, Any]:
