@@ -4,6 +4,7 @@ from typing import Literal
 
 from paritygate.schemas._base import Schema
 from paritygate.schemas.contract import Contract
+from paritygate.schemas.decoders import Decoder
 from paritygate.schemas.limits import Limits
 from paritygate.schemas.params import Size
 from paritygate.schemas.ports import Interface, Port, Tail
@@ -50,6 +51,7 @@ class Bundle(Schema):
     outputs: list[Port]
     tail: Tail | None = None
     names: dict[str, list[str]] = {}  # by output, of each class number
+    decoders: dict[str, Decoder] = {}  # by output; one that has none is its own answer
     state: dict[str, str] = {}  # by input, the output that feeds it; each vector is then a stream
     sizes: list[Size]
     accepts: Contract | None = None  # None in releases that state none

@@ -27,7 +27,8 @@ def _prefixes(target: str, bundle: Bundle) -> list[str]:
     return [short, f"{model}_{short}"] if model and not short.startswith(f"{model}_") else [short]
 
 
-def readme_text(target: str, bundle: Bundle, backend: Backend, platform: str | None, conditions: list[str]) -> str:
+def readme_text(target: str, bundle: Bundle, platform: str | None, conditions: list[str]) -> str:
+    backend = backend_named(bundle.backend)
     set_up = _BACKEND_TEMPLATES[backend.name].render("runtime.md.j2", bundle=bundle)
     values = {"target": target, "bundle": bundle, "set_up": set_up, "platform": platform, "conditions": conditions}
     has_python = bool(bundle.runtime and bundle.runtime.package == backend.runtime_package)

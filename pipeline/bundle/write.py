@@ -18,44 +18,21 @@ from paritygate.schemas.ports import Interface
 SPEC = "model.json"
 
 
-def write_bundle(
-    job: ConvertJob,
-    interface: Interface,
-    sizes: list[Size],
-    accepts: Contract | None,
-    conditions: list[str],
-    names: dict[str, list[str]],
-    state: dict[str, str],
-    assets: Sequence[Path],
-    examples: Examples,
-    folder: Path,
-) -> Bundle:
-    """Writes model.json, run.py with its package, model.h, the README, the `assets`, and the vectors."""
-    backend = backend_named(job.backend)
-    bundle = Bundle(
-        model=job.model.partition(".parts.")[0],
-        backend=backend.name,
-        precision=job.precision,
-        runtime=backend.runtime(job.arithmetic, job.platform, job.tools, interface),
-        files=list(backend.files),
-        inputs=interface.inputs,
-        outputs=interface.outputs,
-        tail=interface.tail,
-        names=names,
-        state=state,
-        sizes=sizes,
-        accepts=accepts,
-        vectors=[],
-        made_up=examples.made_up,
-    )
+def write_bundle(bundle: Bundle, assets: Sequence[Path], examples: Examples, folder: Path) -> Bundle:
+    """Writes model.json, run.py with its package, the `assets`, and the vectors. Returns the bundle with those."""
+    bundle = bundle.model_copy(update={"vectors": [], "made_up": examples.made_up})
     for number, one in enumerate(examples.vectors):
         bundle.vectors.append(write_vector(folder / VECTORS / str(number), bundle.tested, *one))
     for file in assets:
         shutil.copyfile(file, folder / file.name)
     _write_program(bundle, folder)
-    write_text(folder / "model.h", texts.header_text(job.target, bundle))
-    write_text(folder / "README.md", texts.readme_text(job.target, bundle, backend, job.platform, conditions))
     return bundle
+
+
+def write_texts(job: ConvertJob, bundle: Bundle, conditions: list[str], folder: Path) -> None:
+    """Writes model.h and the README."""
+    write_text(folder / "model.h", texts.header_text(job.target, bundle))
+    write_text(folder / "README.md", texts.readme_text(job.target, bundle, job.platform, conditions))
 
 
 def write_parts_bundle(target: str, bundle: PartsBundle, files: Path, assets: Sequence[Path], folder: Path) -> None:

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from .sizes import input_size
+
 MAX_IMAGE_PIXELS = 250_000_000
 MAX_ASPECT_RATIO = 200  # before a centre crop, a longer image is trimmed to this, so that scaling it stays cheap
 
@@ -73,3 +75,17 @@ def fit_pixels(pixels: Any, width: int, height: int, resize: dict[str, Any], sca
     else:
         fitted = scaled[-top : height - top, -left : width - left]
     return fitted.reshape(height, width, -1)
+
+
+def prepare_photo(pixels: Any, port: dict[str, Any], spec: dict[str, Any]) -> Any:
+    """A batch of the photo, resized for that input. A dynamic input gets it as near to its own size as is accepted."""
+    contract, usual, resize = spec["accepts"], spec["sizes"][0], port["pixels"]["resize"]
+    sides = port["shape"][2:0:-1] if port["layout"] == "nhwc" else port["shape"][:1:-1]
+    axes = [axis if axis in contract["dimensions"] else usual.get(axis, axis) for axis in sides]
+    width, height = input_size(pixels.shape[1::-1], axes, resize["mode"], contract)
+    return np.stack([fit_pixels(pixels, width, height, resize)] * usual.get(port["shape"][0], port["shape"][0]))
+
+
+def place_of(photo: tuple[int, int], size: tuple[int, int], resize: dict[str, Any]) -> tuple[float, ...]:
+    """`placement`, in shares of the input's `size`."""
+    return tuple(one / size[at % 2] for at, one in enumerate(placement(*photo, *size, resize)))

@@ -53,7 +53,8 @@ def read_text(texts: list[str], ports: list[dict[str, Any]], folder: Path) -> di
     return {port["name"]: tokens.encode(texts, port, port["shape"][1]).astype(port["dtype"]) for port in ports}
 
 
-def read_input(path: Path, port: dict[str, Any], spec: dict[str, Any]) -> Any:
+def read_input(path: Path, port: dict[str, Any], spec: dict[str, Any], photos: dict[str, Any]) -> Any:
+    """One input from its file. A photo is also put into `photos`, at its own size."""
     is_array, shape = path.suffix.lower() == ".npy", [spec["sizes"][0].get(one, one) for one in port["shape"]]
     if port["sample_rate"] and not is_array:
         return read_audio(path, port, shape if spec["state"] else None)
@@ -62,15 +63,20 @@ def read_input(path: Path, port: dict[str, Any], spec: dict[str, Any]) -> Any:
             return np.load(path)
         except ValueError:
             raise Refused(f"{path} is no .npy file of numbers, which the input {port['name']} takes") from None
-    from .images import fit_pixels, open_image
+    from .images import open_image, prepare_photo
 
-    height, width = shape[1:3] if port["layout"] == "nhwc" else shape[2:]
-    image = np.asarray(open_image(path, port["pixels"]["color"] == "gray"))
-    return np.stack([fit_pixels(image, width, height, port["pixels"]["resize"])] * shape[0])
+    photos[port["name"]] = np.asarray(open_image(path, port["pixels"]["color"] == "gray"))
+    return prepare_photo(photos[port["name"]], port, spec)
 
 
-def read_inputs(files: list[Path], texts: list[str], spec: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """The model's inputs by name, if it accepts them. Unless they are given, a state is zeros and noise is drawn."""
+def read_inputs(
+    files: list[Path], texts: list[str], spec: dict[str, Any], folder: Path, photos: dict[str, Any] | None = None
+) -> dict[str, Any]:
+    """The model's inputs by name, if it accepts them. Unless they are given, a state is zeros and noise is drawn.
+
+    `photos` receives the pixels of each image file, by its input.
+    """
+    photos = {} if photos is None else photos
     inputs, ports = {}, [port for port in spec["inputs"] if not port["noise"] and port["name"] not in spec["state"]]
     if texts:
         inputs = read_text(texts, [port for port in ports if port["tokens"]], folder)
@@ -79,7 +85,7 @@ def read_inputs(files: list[Path], texts: list[str], spec: dict[str, Any], folde
     ports = [port for port in ports if port["name"] not in inputs]
     if len(files) != len(ports):
         raise Refused(f"give a file for each of: {', '.join(port['name'] for port in ports)}")
-    inputs.update({port["name"]: read_input(path, port, spec) for path, port in zip(files, ports)})
+    inputs.update({port["name"]: read_input(path, port, spec, photos) for path, port in zip(files, ports)})
     steps = [len(one) for name, one in inputs.items() if name not in spec["state"]][:1] if spec["state"] else []
     for port in spec["inputs"]:
         name, shape = port["name"], [spec["sizes"][0].get(axis, axis) for axis in axes_of(port)]

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import importlib
 import json
-import os
 import re
 import sys
 from pathlib import Path
@@ -12,8 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from .answers import context_of, read_answers, stream_answers
 from .contract import Refused
 from .inputs import argument_parser, read_inputs
+from .printing import print_answers, reserve_output
 from .serving import serve
 
 
@@ -50,30 +52,53 @@ def version_number(text: str) -> list[str]:
     return re.findall(r"\d+(?:\.\d+)+", text)[:1]
 
 
-def main(model_class: Any, folder: Path) -> None:
-    parser = argument_parser("Runs the model beside this file.")
+def runner(spec: dict[str, Any]) -> Any:
+    """The runtime's `Model` class."""
+    return importlib.import_module(f".{spec['backend']}_runner", __package__).Model
+
+
+def answers_for(
+    inputs: dict[str, Any], outputs: dict[str, Any], photos: dict[str, Any], texts: list[str], spec: Any, folder: Path
+) -> dict[str, Any]:
+    if spec["state"]:
+        step = {name: one if name in spec["state"] else one[0] for name, one in inputs.items()}
+        return stream_answers(outputs, spec, context_of(step, photos, spec))
+    context = context_of(inputs, photos, spec)
+    if len(texts) == 1:
+        from .tokens import TOKENIZER, Tokens
+
+        port = next(port for port in spec["inputs"] if port["tokens"])
+        context = context._replace(text=texts[0], words=Tokens(folder / TOKENIZER).words(texts[0], port))
+    return read_answers(outputs, spec, context)
+
+
+def main(folder: Path) -> None:
+    parser = argument_parser("Runs the model beside this file, and prints its answers.")
+    parser.add_argument("--json", action="store_true", help="print one JSON object, with a key for each output")
+    parser.add_argument("--draw", type=Path, metavar="FILE", help="write the photo with its answers on it")
     parser.add_argument("--vectors", type=Path, metavar="FOLDER", help="write the test vectors' outputs there")
     parser.add_argument("--serve", action="store_true", help=argparse.SUPPRESS)
-    given = parser.parse_args()
-    spec = json.loads((folder / "model.json").read_bytes())
-    if given.serve:  # from here on, what a runtime prints must not come between the replies
-        sys.stdout.flush()
-        replies = os.fdopen(os.dup(1), "wb")
-        os.dup2(2, 1)
-        return serve(load(folder, model_class, given.device, given.threads), replies)
+    given, output = parser.parse_args(), reserve_output()
+    spec, photos = json.loads((folder / "model.json").read_bytes()), {}  # type: ignore[var-annotated]
+    if given.serve:
+        return serve(load(folder, runner(spec), given.device, given.threads), output.buffer)
     try:
-        inputs = {} if given.vectors else read_inputs(given.inputs, given.text, spec, folder)
-        model, gated = load(folder, model_class, given.device, given.threads), spec["runtime"]["version"]
+        inputs = {} if given.vectors else read_inputs(given.inputs, given.text, spec, folder, photos)
+        model, gated = load(folder, runner(spec), given.device, given.threads), spec["runtime"]["version"]
         if version_number(gated) != version_number(model.version):
             print(f"Warning: it was gated with {spec['runtime']['package']} {gated}, not this one.", file=sys.stderr)
         if given.vectors:
             return run_vectors(model, spec, folder / "vectors", given.vectors)
         outputs = run_sample(model, inputs, spec)
+        answers = answers_for(inputs, outputs, photos, given.text, spec, folder)
+        if given.save:
+            np.savez(given.save, **outputs)
+        if given.draw and not spec["decoders"]:
+            raise Refused("--draw has nothing to draw. Give an output a `kind`, and build the release again.")
+        if given.draw:
+            from .drawing import draw
+
+            draw(next(iter(photos.values()), None), answers, spec, given.draw)
     except (OSError, RuntimeError, ValueError, ImportError) as error:
         parser.exit(2 if isinstance(error, Refused) else 1, f"{error}\n")
-    for name, output in outputs.items():
-        names, values = spec.get("names", {}).get(name, []), output if output.size else np.zeros(1)
-        best = f"at index {values.argmax()}" + (f" ({names[values.argmax()]!a})" if len(names) == values.size else "")
-        print(f"{name} {list(output.shape)}: from {values.min():.4g} to {values.max():.4g} {best}")
-    if given.save:
-        np.savez(given.save, **outputs)
+    print_answers(answers, given.json, output)

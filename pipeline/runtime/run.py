@@ -1,7 +1,9 @@
 """Runs the model in this folder, with the runtime options in model.json. The code is in paritygate_runtime/.
 
-python run.py INPUT...             an image, an audio file or a .npy for each input, or one .npz; prints the outputs
+python run.py INPUT...             an image, an audio file or a .npy for each input, or one .npz; prints the answers
 python run.py --text TEXT [TEXT]   for a model with a tokenizer
+python run.py INPUT --json         the answers as JSON
+python run.py PHOTO --draw FILE    the photo with its answers on it
 python run.py --help               the other options
 """
 
@@ -32,11 +34,8 @@ def _register_package(path: str) -> str:
 
 _package = _register_package(str(FOLDER / "paritygate_runtime"))
 _spec = json.loads((FOLDER / "model.json").read_bytes())
-if "parts" in _spec:
-    if __name__ == "__main__":
-        importlib.import_module(".parts_program", _package).main(FOLDER)
-else:
-    _program = importlib.import_module(".program", _package)
-    Model, load = importlib.import_module(f".{_spec['backend']}_runner", _package).Model, _program.load
-    if __name__ == "__main__":
-        _program.main(Model, FOLDER)
+_program = importlib.import_module(".parts_program" if "parts" in _spec else ".program", _package)
+if __name__ == "__main__":
+    _program.main(FOLDER)
+elif "parts" not in _spec:
+    Model, load = _program.runner(_spec), _program.load

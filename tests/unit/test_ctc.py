@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 
 from paritygate.pipeline.gate.allowances.ctc_timing import timing_error
-from paritygate.pipeline.gate.texts import decoded
+from paritygate.pipeline.runtime.texts import decoded
 from tests.judging import failures
 
 LINES = st.lists(st.integers(0, 2), min_size=2, max_size=6)

@@ -1,12 +1,12 @@
-"""The metric's non-maximum suppression, against torchvision's."""
+"""The non-maximum suppression of the metric and of run.py, against torchvision's."""
 
 import numpy as np
 import pytest
 import torch
 from torchvision.ops import nms
 
-from paritygate.pipeline.gate.boxes import Boxes
-from paritygate.pipeline.gate.metrics.boxes import MAX_DETECTIONS, NMS_OVERLAP, _unsuppressed
+from paritygate.pipeline.gate.metrics.boxes import MAX_DETECTIONS, NMS_OVERLAP
+from paritygate.pipeline.runtime.detections import Found, suppressed
 
 
 @pytest.mark.parametrize(("count", "spread"), [(0, 1), (40, 10), (1500, 25), (1500, 300)])
@@ -18,4 +18,5 @@ def test_it_keeps_the_best_of_each_class(count, spread):
     for own in (np.flatnonzero(classes == number) for number in range(3)):
         kept = nms(torch.tensor(corners[own]), torch.tensor(scores[own]), NMS_OVERLAP).numpy()
         expected += own[kept[:MAX_DETECTIONS]].tolist()
-    assert _unsuppressed(Boxes(corners, classes, scores)).tolist() == sorted(expected)
+    found = Found(np.arange(count), classes, scores, corners)
+    assert suppressed(found, NMS_OVERLAP, MAX_DETECTIONS).rows.tolist() == sorted(expected)

@@ -46,15 +46,16 @@ def test_it_is_written_for_python_3_7_with_relative_imports(source):
 @pytest.mark.parametrize(
     ("change", "module"),
     [
-        ({"inputs": [PORT | {"pixels": {"color": "rgb"}}]}, "images"),
+        ({"inputs": [PORT | {"pixels": {"color": "rgb"}}]}, "images sizes"),
         ({"inputs": [PORT | {"sample_rate": 16000}]}, "audio"),
         ({"inputs": [PORT | {"tokens": "ids"}]}, "tokens"),
         ({"state": {"x": "y"}}, "streams"),
         ({"tail": {"steps": []}}, "tail"),
+        ({"decoders": {"y": {"kind": "detections"}}}, "classes detections masks drawing"),
     ],
 )
 def test_a_module_ships_only_with_a_model_that_needs_it(change, module):
-    assert modules(PLAIN | change) - modules(PLAIN) == {module}
+    assert modules(PLAIN | change) - modules(PLAIN) == set(module.split())
     assert not {"ncnn_runner", "mnn_runner", "parts_program", "shipping"} & modules(PLAIN | change)
 
 

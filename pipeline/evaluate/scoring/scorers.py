@@ -11,7 +11,8 @@ from paritygate.pipeline.gate.metrics import TASKS
 from paritygate.pipeline.gate.metrics.base import Measure, Unit
 from paritygate.pipeline.gate.metrics.scoring import Scorer
 from paritygate.pipeline.gate.reference import Reference
-from paritygate.pipeline.runtime.images import placement
+from paritygate.pipeline.runtime.images import place_of
+from paritygate.schemas.decoders import Decoder
 from paritygate.schemas.jobs import LabelsJob
 from paritygate.schemas.records import Labels, Member, SampleIndex, Truth
 
@@ -28,6 +29,7 @@ def make_scorer(
     Only a function of the user's needs the `job` and the `workspace`.
     """
     measures: list[Measure] = []
+    decoders: dict[str, Decoder] = {}
     for reference in references:
         scored: set[str] = set()  # boxes and scores in two outputs have one metric
         outputs = [name for name in reference.profiles if name in reference.kinds]
@@ -38,6 +40,8 @@ def make_scorer(
             task = TASKS[settings.kind](name, reference, truth) if settings.kind in TASKS else None
             if names := task.names if task else truth.names:
                 reference.names |= dict.fromkeys(task.read if task else [name], names)
+            if task and task.decoder and name not in scored:
+                decoders.setdefault(name, task.decoder)
             if settings.metric and job and workspace:
                 measures.append(UserMetric(name, reference, task, job, workspace))
             elif task and task.no_metric and settings.labels:
@@ -45,7 +49,7 @@ def make_scorer(
             elif task and not task.no_metric and name not in scored:
                 measures.append(task)
             scored.update(task.read if task else ())
-    return Scorer(measures, units_of(index))
+    return Scorer(measures, units_of(index), decoders)
 
 
 def units_of(index: SampleIndex) -> dict[int, list[Unit]]:
@@ -57,11 +61,10 @@ def units_of(index: SampleIndex) -> dict[int, list[Unit]]:
         lengths = index.sizes[entry.size] or next(iter(index.own_sizes), {})
         size = height_and_width(port, sized(port.shape, lengths))[::-1] if port else None
 
-        def frame(member: Member, size: tuple[int, int] | None = size) -> tuple[float, float, float, float]:
+        def frame(member: Member, size: tuple[int, int] | None = size) -> tuple[float, ...]:
             if not (port and port.pixels and size and member.photo):
                 return 0, 0, 1, 1
-            left, top, width, height = placement(*member.photo, *size, port.pixels.resize.model_dump())
-            return left / size[0], top / size[1], width / size[0], height / size[1]
+            return place_of(member.photo, size, port.pixels.resize.model_dump())
 
         units[at] = [Unit(at, one.label, row, len(members), size, frame(one)) for row, one in enumerate(members)]
     return units

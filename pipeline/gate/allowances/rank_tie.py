@@ -4,7 +4,7 @@ import numpy as np
 
 from paritygate.pipeline._support.arrays import Array
 from paritygate.pipeline.gate.allowances.base import Allowance, ChangedIds
-from paritygate.pipeline.gate.texts import as_lines
+from paritygate.pipeline.runtime.texts import as_lines
 
 MOST_PLACES = 2
 

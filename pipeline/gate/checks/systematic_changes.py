@@ -10,7 +10,7 @@ from paritygate.pipeline.gate.decisions.base import Decision
 from paritygate.pipeline.gate.pair import Pair
 from paritygate.pipeline.gate.statistics import CHANCE, SMALLEST_GROUP, recurring
 from paritygate.pipeline.gate.subject import Subject
-from paritygate.pipeline.gate.texts import class_name
+from paritygate.pipeline.runtime.classes import class_name
 
 OFTEN, FAR_MORE_OFTEN = 16, 10  # a place that changes this often, and this many times as often as the others
 # Noise flips about as many values as lead by less than 0.4 of its size, and its tail reaches ten times that size.

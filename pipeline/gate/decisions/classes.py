@@ -9,7 +9,7 @@ from paritygate.pipeline._support.arrays import Array, rms
 from paritygate.pipeline.gate.axes import class_axis, mask_axis
 from paritygate.pipeline.gate.decisions.base import Choices, Decision
 from paritygate.pipeline.gate.pair import LARGEST, Pair
-from paritygate.pipeline.gate.texts import class_name
+from paritygate.pipeline.runtime.classes import class_name
 
 SMALLEST_PROBABILITY = 1e-6
 

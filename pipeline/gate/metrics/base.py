@@ -14,6 +14,7 @@ from paritygate.pipeline._support.arrays import Array, Arrays, column
 from paritygate.pipeline._support.errors import UserError
 from paritygate.pipeline.gate.discrete import is_discrete
 from paritygate.pipeline.gate.reference import Reference
+from paritygate.schemas.decoders import Decoder, Scoring
 from paritygate.schemas.records import Label, Truth
 from paritygate.schemas.verdict import Answer
 
@@ -29,7 +30,7 @@ class Unit:
     row: int = 0
     rows: int = 1
     size: tuple[int, int] | None = None  # the width and height of the input, if it is an image
-    frame: tuple[float, float, float, float] = (0, 0, 1, 1)  # the photo's left, top, width and height, in shares of it
+    frame: tuple[float, ...] = (0, 0, 1, 1)  # the photo's left, top, width and height, in shares of it
 
     def part(self, array: Array) -> Array:
         """Its row of an output, along the first axis that is as long as the batch."""
@@ -77,6 +78,7 @@ class Task(Measure):
     With no labels, the reference's answer is the truth.
     """
 
+    decoder: Decoder | None = None  # how it reads an answer, which is how a release does; `prepare` settles it
     no_metric: str | None = None  # why this output has none; it follows the output's name
 
     def __init__(self, name: str, reference: Reference, truth: Truth) -> None:
@@ -144,6 +146,17 @@ class Task(Measure):
         """Whether the output holds class numbers, and no scores."""
         samples = column(self.reference.samples, self.name)
         return is_discrete(self.settings.kind, self.profile, samples, [])
+
+    def read_scores_by(self, axis: int, **settings: Any) -> None:
+        """Settles the decoder of an output that holds scores along `axis`, or class numbers."""
+        values = "numbers" if self.discrete else "probabilities" if self.profile.probabilities else "logits"
+        self.decoder = Scoring.model_validate({"kind": self.settings.kind, "axis": axis, "values": values} | settings)
+
+    @cached_property
+    def decoding(self) -> dict[str, Any]:
+        """The decoder as the shipped code takes it."""
+        assert self.decoder
+        return self.decoder.model_dump()
 
     def misfit(self, unit: Unit, problem: str) -> UserError:
         return UserError(f"{self.settings.labels}: the label of {unit.label} {problem}")

@@ -15,11 +15,9 @@ from paritygate.pipeline.gate.decisions.classes import describe_classes
 from paritygate.pipeline.gate.decisions.labels import threshold_of
 from paritygate.pipeline.gate.metrics.base import Scores, Task, Unit, share, summed
 from paritygate.pipeline.gate.metrics.naming import ClassNumbers
-from paritygate.pipeline.gate.texts import class_name
+from paritygate.pipeline.runtime.classes import TOP, best_classes, class_name, labels_on
 from paritygate.schemas.records import Label
 from paritygate.schemas.verdict import Answer
-
-TOP = 5
 
 
 class TopClass(Task):
@@ -27,13 +25,12 @@ class TopClass(Task):
 
     def prepare(self) -> Sequence[str]:
         shape = self.profile.mean.shape
-        self._axis = class_axis(self.name, self.settings, shape)
-        is_one_hot = (
-            shape[self._axis] > 1 and self.profile.probabilities and np.allclose(self.profile.mean.sum(self._axis), 1)
-        )
+        axis = class_axis(self.name, self.settings, shape)
+        is_one_hot = shape[axis] > 1 and self.profile.probabilities and np.allclose(self.profile.mean.sum(axis), 1)
         self.discrete &= not is_one_hot
-        self._count = None if self.discrete else max(shape[self._axis], 2)
-        self._is_many = not self.discrete and self.profile.mean.size > shape[0] * shape[self._axis]
+        self._count = None if self.discrete else max(shape[axis], 2)
+        self._is_many = not self.discrete and self.profile.mean.size > shape[0] * shape[axis]
+        self.read_scores_by(axis, threshold=threshold_of(self.settings, self.profile) if shape[axis] == 1 else None)
         found = [word for value in self.truth.found for word in self._words(value)]
         self.numbers = ClassNumbers(self.name, self.settings, self.truth.names, found, self._count)
         return self.numbers.names
@@ -42,14 +39,8 @@ class TopClass(Task):
         return value.split() if self._is_many else [value]
 
     def answer(self, outputs: Arrays, unit: Unit) -> tuple[Array, Array | None]:
-        output = outputs[self.name]
-        if self.discrete:
-            return np.round(output.astype(float)).reshape(-1, 1), None
-        scores = np.moveaxis(output, self._axis, -1).reshape(-1, output.shape[self._axis]).astype(np.float64)
-        if scores.shape[1] == 1:
-            return (scores > threshold_of(self.settings, self.profile)).astype(int), scores
-        best = np.argsort(-scores, 1, kind="stable")[:, :TOP]
-        return best, np.take_along_axis(scores, best, 1)
+        best, scores = best_classes(outputs[self.name], self.decoding)
+        return best, None if self.discrete else scores
 
     def as_truth(self, answer: tuple[Array, Array | None]) -> Array:
         return answer[0][:, 0]
@@ -85,9 +76,10 @@ class F1(Task):
 
     def prepare(self) -> Sequence[str]:
         shape = self.profile.mean.shape
-        self._count = shape[class_axis(self.name, self.settings, shape)]
-        self._lists_numbers = self.discrete and not self.profile.probabilities
-        count = None if self._lists_numbers else self._count
+        self._count = shape[axis := class_axis(self.name, self.settings, shape)]
+        self.discrete = self.discrete and not self.profile.probabilities
+        self.read_scores_by(axis, threshold=threshold_of(self.settings, self.profile))
+        count = None if self.discrete else self._count
         self._is_yes_or_no = count == 1
         count = 2 if self._is_yes_or_no and len(self.truth.names) != 1 else count
         for self._separator in r"[|;,]", r"[|;,\s]", "\n":  # the first under which the labels make sense
@@ -106,11 +98,8 @@ class F1(Task):
         return [word.strip() for value in values for word in re.split(self._separator, value) if word.strip()]
 
     def answer(self, outputs: Arrays, unit: Unit) -> set[int]:
-        output = outputs[self.name]
-        if self._lists_numbers:
-            return set(np.round(output.astype(float)).astype(int).ravel().tolist())
-        last = np.moveaxis(output, class_axis(self.name, self.settings, self.profile.mean.shape), -1)
-        return set(np.flatnonzero(last > threshold_of(self.settings, self.profile)).tolist())
+        positions = enumerate(labels_on(outputs[self.name], self.decoding))
+        return {at * self._count + number for at, (numbers, _) in positions for number in numbers.tolist()}
 
     def labelled(self, label: Label, unit: Unit) -> set[int]:
         numbers = [self._numbers.of(word) for word in self._words(label.values)]
@@ -121,7 +110,7 @@ class F1(Task):
 
     def tally(self, answer: set[int], truth: set[int], unit: Unit) -> Counter[Any]:
         return Counter(
-            (at % self._count if not self._lists_numbers else at, at in answer and at in truth) for at in answer | truth
+            (at % self._count if not self.discrete else at, at in answer and at in truth) for at in answer | truth
         )
 
     def scores(self, tallies: Sequence[Counter[Any]]) -> Scores:
@@ -133,5 +122,5 @@ class F1(Task):
         return {"F1": share(counts[:, 0].sum(), counts.sum()), "macro F1": share(by_label.sum(), len(by_label))}
 
     def shown(self, answer: set[int], unit: Unit) -> Answer:
-        numbers = answer if self._lists_numbers else {at % self._count for at in answer}
+        numbers = answer if self.discrete else {at % self._count for at in answer}
         return Answer(text=some([class_name(self.names, one) for one in sorted(numbers)], 12) or "none")

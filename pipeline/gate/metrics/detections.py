@@ -15,7 +15,7 @@ from paritygate.pipeline.gate.boxes import Boxes
 from paritygate.pipeline.gate.metrics.base import Scores, Task, Unit
 from paritygate.pipeline.gate.metrics.boxes import MAX_DETECTIONS, BoxReader
 from paritygate.pipeline.gate.metrics.naming import ClassNumbers
-from paritygate.pipeline.gate.texts import class_name
+from paritygate.pipeline.runtime.classes import class_name
 from paritygate.schemas.records import Label
 from paritygate.schemas.verdict import Answer, Box
 
@@ -41,6 +41,8 @@ class AveragePrecision(Task):
         self.read, names = reader.outputs, list(truth.names)
         if reader.are_offsets:
             self.no_metric = "holds offsets from priors, and no boxes"
+        else:
+            self.decoder = reader.decoder
         if names and reader.first and len(names) + 1 == reader.count:
             names.insert(0, "background")
         if self._reader.layout.background and len(names) - 1 == reader.count:

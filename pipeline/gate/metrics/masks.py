@@ -16,7 +16,9 @@ from paritygate.pipeline.gate.axes import mask_axis
 from paritygate.pipeline.gate.decisions.labels import threshold_of
 from paritygate.pipeline.gate.metrics.base import Marks, Scores, Task, Unit, share, summed
 from paritygate.pipeline.gate.metrics.naming import ClassNumbers
-from paritygate.pipeline.gate.texts import class_name
+from paritygate.pipeline.runtime.classes import class_name
+from paritygate.pipeline.runtime.frames import Frame
+from paritygate.pipeline.runtime.masks import at_photo_size, class_planes
 from paritygate.schemas.records import Label
 from paritygate.schemas.verdict import Answer
 
@@ -37,27 +39,17 @@ class Overlap(Task):
 
     def prepare(self) -> Sequence[str]:
         shape = self.profile.mean.shape
-        self._axis = mask_axis(self.name, self.settings, shape)
-        thresholded = self.settings.threshold is not None or shape[self._axis] == 1
+        axis = mask_axis(self.name, self.settings, shape)
+        thresholded = self.settings.threshold is not None or shape[axis] == 1
         self._is_yes_or_no = self.profile.probabilities if self.discrete else thresholded
-        self._count = 2 if self._is_yes_or_no else None if self.discrete else shape[self._axis]
+        self._count = 2 if self._is_yes_or_no else None if self.discrete else shape[axis]
+        self.read_scores_by(axis, threshold=threshold_of(self.settings, self.profile) if self._is_yes_or_no else None)
         if self._is_yes_or_no:
-            return ["background", *self.truth.names] if len(self.truth.names) == shape[self._axis] else self.truth.names
+            return ["background", *self.truth.names] if len(self.truth.names) == shape[axis] else self.truth.names
         return ClassNumbers(self.name, self.settings, self.truth.names, [], self._count).names
 
     def answer(self, outputs: Arrays, unit: Unit) -> Array:
-        output = outputs[self.name]
-        if self.discrete:
-            numbers = np.round(output.astype(np.float32)).astype(np.int64)
-            numbers = numbers[..., 0] if numbers.ndim > 2 and numbers.shape[-1] == 1 else numbers
-        elif self._is_yes_or_no:
-            planes = np.moveaxis(output > threshold_of(self.settings, self.profile), self._axis, 0)
-            numbers = (planes.T * np.arange(1, len(planes) + 1)).T
-            numbers = numbers[..., 0] if numbers.ndim > 3 and numbers.shape[-1] == 1 else numbers
-        else:
-            numbers = output.argmax(self._axis)
-        numbers = np.atleast_2d(numbers)
-        return numbers.reshape(-1, *numbers.shape[-2:])
+        return class_planes(outputs[self.name], self.decoding)
 
     @cached_property
     def _values(self) -> set[int]:
@@ -109,8 +101,7 @@ class Overlap(Task):
         """The answer and the truth for each pixel that counts."""
         if len(answer) > 1:
             raise self.misfit(unit, f"is one mask, but the model gives {len(answer)}. Give the output a `metric`.")
-        left, top, width, height = unit.frame
-        seen = _looked_up(answer[0], truth.numbers.shape, (top, height), (left, width))
+        seen = _looked_up(answer[0], truth.numbers.shape, unit.frame)
         counted = (seen >= 0) & (truth.numbers >= 0)  # a crop leaves some of the photo out
         return seen[counted], truth.numbers[counted]
 
@@ -130,12 +121,12 @@ class Overlap(Task):
     def shown(self, answer: Array, unit: Unit) -> Answer:
         numbers = answer.max(0)
         scale = min(SHOWN_SIDE / max(numbers.shape), 1)
-        return self._drawing(_looked_up(numbers, [max(round(one * scale), 1) for one in numbers.shape], (0, 1), (0, 1)))
+        return self._drawing(_looked_up(numbers, [max(round(one * scale), 1) for one in numbers.shape], (0, 0, 1, 1)))
 
     def shown_truth(self, truth: _Drawn, unit: Unit) -> Answer:
         left, top, width, height = unit.frame
-        spans = (-top / height, 1 / height), (-left / width, 1 / width)
-        return self._drawing(_looked_up(truth.numbers, (SHOWN_SIDE, SHOWN_SIDE), *spans))
+        place = -left / width, -top / height, 1 / width, 1 / height
+        return self._drawing(_looked_up(truth.numbers, (SHOWN_SIDE, SHOWN_SIDE), place))
 
     def _drawing(self, numbers: Array) -> Answer:
         from PIL import Image
@@ -153,14 +144,9 @@ def _decoded(label: Label) -> Array:
     return np.asarray(Image.open(io.BytesIO(base64.b64decode(label.mask)))).astype(np.int32)
 
 
-def _looked_up(numbers: Array, shape: Sequence[int], *spans: tuple[float, float]) -> Array:
-    """The nearest of `numbers` for each pixel of a grid that starts and stretches as `spans` say; -1 outside them."""
-    places = [
-        np.floor((start + (np.arange(count) + 0.5) / count * length) * own).astype(int)
-        for count, own, (start, length) in zip(shape, numbers.shape, spans, strict=True)
-    ]
-    rows, columns = (at.clip(-1, own) + 1 for at, own in zip(places, numbers.shape, strict=True))
-    return np.pad(numbers.astype(np.int32), 1, constant_values=-1)[rows[:, None], columns]
+def _looked_up(numbers: Array, shape: Sequence[int], place: tuple[float, ...]) -> Array:
+    """The numbers on a grid of that shape, which lies at `place` within them."""
+    return at_photo_size(numbers, Frame((shape[1], shape[0]), numbers.shape[::-1], place))
 
 
 def _mean_overlap(total: Counter[Any]) -> float:

@@ -11,6 +11,7 @@ from paritygate.pipeline._support.errors import UserError
 from paritygate.pipeline.gate.limits import limits_of
 from paritygate.pipeline.gate.metrics import interval
 from paritygate.pipeline.gate.metrics.base import Marks, Measure, Unit, first
+from paritygate.schemas.decoders import Decoder
 from paritygate.schemas.limits import Limits
 from paritygate.schemas.verdict import Check, Example, Metric, Run, Score
 
@@ -24,6 +25,7 @@ class Scorer:
 
     measures: list[Measure]
     units: Mapping[int, Sequence[Unit]]
+    decoders: dict[str, Decoder] = field(default_factory=dict)  # by output, how the metrics read an answer
     _of_the_reference: dict[tuple[int, ...], Marks] = field(default_factory=dict)
 
     def judge(self, run: Run, outputs: Sequence[Arrays], indices: Sequence[int], limits: Limits) -> None:

@@ -12,7 +12,11 @@ from paritygate.pipeline._support.errors import UserError
 from paritygate.pipeline.gate.axes import class_axis
 from paritygate.pipeline.gate.metrics.base import Scores, Task, Unit, share, summed
 from paritygate.pipeline.gate.metrics.naming import whole_number
-from paritygate.pipeline.gate.texts import as_lines, as_text, decoded, is_text, spelled
+from paritygate.pipeline.runtime.texts import as_lines
+from paritygate.pipeline.gate.texts import as_text
+from paritygate.pipeline.runtime.texts import decoded
+from paritygate.pipeline.gate.texts import is_text
+from paritygate.pipeline.runtime.texts import read_lines, spelled
 from paritygate.schemas.records import Label
 from paritygate.schemas.verdict import Answer
 
@@ -31,7 +35,7 @@ class ErrorRates(Task):
             self._settle_case()
             return ()
         shape, blank, names = self.profile.mean.shape, self.settings.blank, list(self.truth.names)
-        self._axis = class_axis(self.name, self.settings, shape)
+        self.read_scores_by(axis := class_axis(self.name, self.settings, shape), blank=blank)
         pad = next((at for at, one in enumerate(names) if _PAD.fullmatch(one)), None)
         if pad is not None and "|" in names and " " not in names:  # wav2vec2's alphabet
             is_wrong = blank is None or len("".join(names[blank : blank + 1])) == 1  # a letter
@@ -39,8 +43,8 @@ class ErrorRates(Task):
                 raise UserError(f"outputs.{self.name}.blank: this alphabet's blank is {names[pad]}. Set it to {pad}.")
             names = [" " if one == "|" else one for one in names]  # the end of a word
             if blank == pad and not self.discrete:  # its tokenizer adds these after those of vocab.json
-                names += ["<added>"] * min(shape[self._axis] - len(names), 2)
-        if names and not self.discrete and (lacking := shape[self._axis] - len(names)):
+                names += ["<added>"] * min(shape[axis] - len(names), 2)
+        if names and not self.discrete and (lacking := shape[axis] - len(names)):
             if blank is None or not 1 <= lacking <= (1 if " " in names else 2):
                 fix = (
                     "If it leaves out CTC's blank, set `blank`, which is mostly 0."
@@ -48,7 +52,7 @@ class ErrorRates(Task):
                     else "Correct it."
                 )
                 raise UserError(
-                    f"outputs.{self.name}.names has {len(names)} symbols for {shape[self._axis]} classes. {fix}"
+                    f"outputs.{self.name}.names has {len(names)} symbols for {shape[axis]} classes. {fix}"
                 )
             names += [" "] * (lacking - 1)  # as PaddleOCR adds it
             names.insert(blank, BLANK)
@@ -71,9 +75,7 @@ class ErrorRates(Task):
         output = outputs[self.name]
         if self._is_spelled:
             return [self._in_the_labels_case(" ".join(as_text(output).split()))]
-        steps = np.round(output.astype(float)).astype(int) if self.discrete else output.argmax(self._axis)
-        lines = [decoded(line, self.settings.blank).tolist() for line in as_lines(np.atleast_1d(steps))]
-        return [spelled(self.names, line) if self.names else line for line in lines]
+        return [spelled(self.names, line) if self.names else line for line in read_lines(output, self.decoding)]
 
     def labelled(self, label: Label, unit: Unit) -> list[Line]:
         text = " ".join(label.values)

@@ -7,7 +7,7 @@ import numpy as np
 
 from paritygate.pipeline._support.arrays import Array, Arrays, evenly
 from paritygate.pipeline.gate.axes import chosen_axis, misfit
-from paritygate.pipeline.gate.boxes import as_corners
+from paritygate.pipeline.runtime.detections import as_corners, confidences, table
 from paritygate.pipeline.gate.profile import Profile
 from paritygate.schemas.params import Output
 
@@ -25,9 +25,7 @@ class Columns:
 
     def table(self, array: Array) -> Array:
         """Rows × these columns, of the output or of a per-element statistic of it."""
-        if self.axis is None:
-            return array.reshape(-1, 1)
-        return np.moveaxis(array.take(self.indices, self.axis), self.axis, -1).reshape(-1, len(self.indices))
+        return table(array, self.axis, self.indices)
 
     def of(self, outputs: Arrays) -> Array:
         return self.table(outputs[self.output]).astype(np.float32)
@@ -44,13 +42,7 @@ class DetectionLayout:
 
     def confidences(self, outputs: Arrays) -> Array:
         """Rows × classes."""
-        scores = self.scores.of(outputs)
-        if self.logits and self.background is None:
-            return 0.5 + 0.5 * np.tanh(scores / 2)
-        if self.logits:
-            scores = np.exp(scores - scores.max(1, keepdims=True))
-            scores /= scores.sum(1, keepdims=True)
-        return scores if self.background is None else np.delete(scores, self.background, 1)
+        return confidences(self.scores.of(outputs), self.logits, self.background)
 
     def corners(self, outputs: Arrays) -> Array:
         return as_corners(self.boxes.of(outputs), self.xyxy)
@@ -117,7 +109,7 @@ def _in_two_outputs(
             continue
         axis, rows = len(shape) - (1 if shape[-1] == 4 else 2), profiles[boxes].mean.size // 4
         tables = [one for output in shapes if output != boxes and (one := _with_rows(output, shapes[output], rows))]
-        if tables and name in (boxes, *(table.output for table in tables)):
+        if tables and name in (boxes, *(one.output for one in tables)):
             return Columns(boxes, axis, (0, 1, 2, 3)), tables[0]
     return None
 

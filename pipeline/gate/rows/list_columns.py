@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from paritygate.pipeline._support.arrays import Array
-from paritygate.pipeline.gate.boxes import Boxes, as_corners
+from paritygate.pipeline.gate.boxes import Boxes
+from paritygate.pipeline.runtime.detections import as_corners
 from paritygate.schemas.params import Output
 
 _FEWEST_STEPS = 8  # from one row to the next, for a column that only falls to be no coincidence

@@ -12,12 +12,13 @@ from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline.bundle.class_names import public_class_names
 from paritygate.pipeline.bundle.results import read_results
 from paritygate.pipeline.bundle.vectors import Examples, Vectors, vector_kinds, vector_limits
-from paritygate.pipeline.bundle.write import write_bundle
+from paritygate.pipeline.bundle.write import write_bundle, write_texts
 from paritygate.pipeline.convert.converted import Converted
 from paritygate.pipeline.evaluate.engine import Evaluation
 from paritygate.pipeline.evaluate.trials import Trial
 from paritygate.pipeline.gate.reference import Reference
 from paritygate.pipeline.gate.runs import judge_run
+from paritygate.pipeline.judge.bundling.description import describe_bundle
 from paritygate.pipeline.judge.bundling.made_up_vectors import made_up_vectors
 from paritygate.pipeline.judge.bundling.stream_vectors import choose_streams
 from paritygate.pipeline.judge.gate import Gate
@@ -45,10 +46,8 @@ def write_and_try_bundle(gate: Gate, job: TargetGateJob, converted: Converted, g
 
     `gated` holds the trials of its single calls, or for a model with `state`, of its streams.
     """
-    built, model, done, shipped = converted.job, gate.model, converted.record, Examples([])
-    names = public_class_names(gate.labels.class_names, job.kinds, job.test_vectors)
-    about = model.samples.sizes(built.size), gate.verdict.accepts, done.conditions, names, model.job.state
-    write = partial(write_bundle, built, done.interface, *about, [] if model.is_part else model.given.assets)
+    model, bundle, shipped = gate.model, describe_bundle(gate, job, converted), Examples([])
+    write = partial(write_bundle, bundle, [] if model.is_part else model.given.assets)
     warnings = list[str]()
     if job.test_vectors == "made_up":
         shipped, warnings = made_up_vectors(job, converted, model, gated)
@@ -61,7 +60,8 @@ def write_and_try_bundle(gate: Gate, job: TargetGateJob, converted: Converted, g
     if run := _run_its_program(job, converted, write(tried, workspace.scratch), gated.limits, workspace):
         gate.verdict.runs.append(run)
         gate.verdict.causes += [] if run.passed else [_NOT_AS_GATED]
-    write(shipped, fresh_folder(folder))
+    bundle = write(shipped, fresh_folder(folder))
+    write_texts(converted.job, bundle, converted.record.conditions, folder)
     gate.verdict.warnings += warnings
 
 
