@@ -6,7 +6,6 @@ from pathlib import Path
 
 from paritygate.pipeline._support.templates import Templates
 from paritygate.pipeline.backends import BACKENDS, backend_named
-from paritygate.pipeline.backends.base import Backend
 from paritygate.pipeline.runtime.lengths import describe_sizes, describe_values
 from paritygate.schemas.bundle import Bundle, PartsBundle
 

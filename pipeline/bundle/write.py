@@ -5,15 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from paritygate.pipeline._support.files import write_json, write_text
-from paritygate.pipeline.backends import backend_named
 from paritygate.pipeline.bundle import texts
 from paritygate.pipeline.bundle.vectors import VECTORS, Examples, write_vector
 from paritygate.pipeline.runtime.shipping import code_files
 from paritygate.schemas.bundle import Bundle, PartsBundle
-from paritygate.schemas.contract import Contract
 from paritygate.schemas.jobs import ConvertJob
-from paritygate.schemas.params import Size
-from paritygate.schemas.ports import Interface
 
 SPEC = "model.json"
 

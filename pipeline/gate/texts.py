@@ -11,7 +11,6 @@ from paritygate.pipeline._support.arrays import Array
 from paritygate.pipeline.runtime.texts import decoded
 
 
-
 def is_text(array: Array) -> bool:
     return array.dtype == np.uint32 and array.ndim == 1
 

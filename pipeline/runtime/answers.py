@@ -21,7 +21,7 @@ class Context(NamedTuple):
 
 
 def context_of(inputs: dict[str, Any], photos: dict[str, Any], spec: dict[str, Any]) -> Context:
-    """For one call's inputs. `photos` has the pixels of those that were made of a photo. The first image sets the frame."""
+    """For one call's inputs. `photos` has the photos that they were made of. The first image sets the frame."""
     ports = [port for port in spec["inputs"] if port["name"] not in spec["state"]] or spec["inputs"]
     port = min(ports, key=lambda one: (not one["pixels"], not one["layout"]))
     array = inputs[port["name"]]

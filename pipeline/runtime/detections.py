@@ -107,14 +107,18 @@ def suppressed(found: Found, overlap: float | None, most: int) -> Found:
 def in_photo(found: Found, decoder: dict[str, Any], frame: Frame | None) -> Found:
     """The boxes in the photo's pixels, cut off at its edges, without those that have no area there."""
     if frame:
-        found = found._replace(corners=frame.in_photo(found.corners.reshape(-1, 2), decoder["in_shares"]).reshape(-1, 4))
+        found = found._replace(
+            corners=frame.in_photo(found.corners.reshape(-1, 2), decoder["in_shares"]).reshape(-1, 4)
+        )
     return found.only((found.corners[:, 2:] > found.corners[:, :2]).all(1))
 
 
 def read_detections(outputs: dict[str, Any], decoder: dict[str, Any], names: list[str], frame: Frame | None) -> Any:
     """Each detection as a class with a `box`, and with its `keypoints` and `mask` if the model has those."""
     found = candidates(outputs, decoder, decoder["threshold"], every_class=False)
-    found = in_photo(suppressed(found, decoder["overlap"], decoder["most"]).only(slice(decoder["most"])), decoder, frame)
+    found = in_photo(
+        suppressed(found, decoder["overlap"], decoder["most"]).only(slice(decoder["most"])), decoder, frame
+    )
     answers = [
         {**as_class(names, number, score), "box": _rounded(box)}
         for number, score, box in zip(found.classes, found.scores, found.corners)

@@ -33,7 +33,7 @@ def print_answers(answers: dict[str, Any], as_json: bool, stream: Any) -> None:
 
 def _as_lists(array: Any) -> Any:
     """JSON has no NaN or infinity, so those are null."""
-    return np.where(np.isfinite(array), array.astype(object), None).tolist()  # type: ignore[call-overload]
+    return np.ma.masked_array(array, ~np.isfinite(array)).tolist()
 
 
 def printable(text: str) -> str:

@@ -53,7 +53,9 @@ def read_sequence(output: Any, decoder: dict[str, Any], alphabet: list[str]) -> 
     return "\n".join(spelled(alphabet, line) for line in lines) if alphabet else list(itertools.chain(*lines))
 
 
-def read_spans(output: Any, decoder: dict[str, Any], names: list[str], words: list[tuple[int, int, int]], text: str) -> Any:
+def read_spans(
+    output: Any, decoder: dict[str, Any], names: list[str], words: list[tuple[int, int, int]], text: str
+) -> Any:
     """The tagged spans. Each of the `words` is its first token, whose tag it takes, and its start and end in `text`."""
     best, scores = best_classes(output, decoder)
     spans: list[dict[str, Any]] = []

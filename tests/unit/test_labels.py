@@ -123,7 +123,7 @@ def test_class_subfolders_are_in_image_folders_order(tmp_path):
         Image.new("L", (2, 2)).save(tmp_path / name / "1.png")
     index = sample_index(["Zebra/1.png", "ant/1.png", "bee/1.png"])
     metric = scored(SCORES, SCORES, index, kind="classes", labels=tmp_path)
-    assert metric.candidate == 1 and metric.examples[0].candidate.text == "Zebra (3.5), ant (1.5)"
+    assert metric.candidate == 1 and metric.examples[0].candidate.text == "Zebra (0.844), ant (0.114)"
 
 
 @pytest.mark.parametrize(

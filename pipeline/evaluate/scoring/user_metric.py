@@ -13,8 +13,7 @@ from paritygate.pipeline._support.user_code.watching import Reads
 from paritygate.pipeline.gate.decisions.base import describe_values
 from paritygate.pipeline.gate.metrics.base import Marks, Measure, Task, Unit
 from paritygate.pipeline.gate.reference import Reference
-from paritygate.pipeline.gate.texts import as_text
-from paritygate.pipeline.gate.texts import is_text
+from paritygate.pipeline.gate.texts import as_text, is_text
 from paritygate.schemas.jobs import LabelsJob
 from paritygate.schemas.verdict import Answer
 

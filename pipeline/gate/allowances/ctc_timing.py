@@ -8,8 +8,8 @@ import numpy as np
 from paritygate.pipeline._support.arrays import Array
 from paritygate.pipeline.gate.allowances.base import Allowance, Errors
 from paritygate.pipeline.gate.axes import class_axis
-from paritygate.pipeline.runtime.texts import as_lines
 from paritygate.pipeline.gate.texts import changed_lines
+from paritygate.pipeline.runtime.texts import as_lines
 
 
 def forgives(errors: Errors) -> Array | None:

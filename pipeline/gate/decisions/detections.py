@@ -3,10 +3,10 @@
 import numpy as np
 
 from paritygate.pipeline._support.arrays import Arrays
-from paritygate.pipeline.runtime.detections import iou
 from paritygate.pipeline.gate.decisions.base import Choices, Decision
 from paritygate.pipeline.gate.pair import Pair
 from paritygate.pipeline.gate.subject import Subject
+from paritygate.pipeline.runtime.detections import iou
 
 MIN_OVERLAP = 0.5
 

@@ -12,8 +12,8 @@ from paritygate.pipeline.gate.decisions.base import Choices, Decision
 from paritygate.pipeline.gate.decisions.classes import describe_classes
 from paritygate.pipeline.gate.decisions.lines import MAX_SHOWN, describe_line
 from paritygate.pipeline.gate.pair import Pair
-from paritygate.pipeline.runtime.texts import as_lines
 from paritygate.pipeline.gate.texts import changed_lines
+from paritygate.pipeline.runtime.texts import as_lines
 
 SHORTEST_RANKING = 5
 

@@ -9,10 +9,8 @@ from paritygate.pipeline.gate.axes import misfit
 from paritygate.pipeline.gate.decisions.base import Choices
 from paritygate.pipeline.gate.decisions.classes import Classes
 from paritygate.pipeline.gate.pair import Pair
-from paritygate.pipeline.runtime.texts import as_lines
 from paritygate.pipeline.gate.texts import changed_lines
-from paritygate.pipeline.runtime.texts import decoded
-from paritygate.pipeline.runtime.texts import spelled
+from paritygate.pipeline.runtime.texts import as_lines, decoded, spelled
 
 MAX_SHOWN = 24
 

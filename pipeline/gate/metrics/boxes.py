@@ -48,7 +48,7 @@ class BoxReader:
     def read(self, outputs: Arrays, size: tuple[int, int] | None, place: tuple[float, ...]) -> Boxes:
         """Boxes in shares of the photo, which lies at `place` in an input of that `size`. With no size they stay."""
         found = candidates(outputs, self._decoding, min(LEAST_SCORE, self.layout.threshold), every_class=True)
-        found = suppressed(found, self._decoding["overlap"], MAX_DETECTIONS)
+        found = suppressed(found, self.decoder.overlap, MAX_DETECTIONS)
         found = in_photo(found, self._decoding, Frame((1, 1), size, place) if size else None)
         return Boxes(found.corners, found.classes, found.scores)
 
@@ -68,7 +68,10 @@ def _row_ends(reference: Reference, name: str) -> dict[str, Any]:
         return asdict(replace(boxes, indices=tuple(range(length - count, length))))
 
     if settings.keypoints:
-        return {"keypoints": last(settings.keypoints[0] * settings.keypoints[1]), "keypoint_values": settings.keypoints[1]}
+        return {
+            "keypoints": last(settings.keypoints[0] * settings.keypoints[1]),
+            "keypoint_values": settings.keypoints[1],
+        }
     if settings.masks:
         return {"coefficients": last(reference.profiles[settings.masks].mean.shape[-3]), "prototypes": settings.masks}
     return {}

@@ -5,17 +5,12 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-import numpy as np
-
 from paritygate.pipeline._support.arrays import Arrays
 from paritygate.pipeline._support.errors import UserError
 from paritygate.pipeline.gate.axes import class_axis
 from paritygate.pipeline.gate.metrics.base import Scores, Task, Unit, share, summed
 from paritygate.pipeline.gate.metrics.naming import whole_number
-from paritygate.pipeline.runtime.texts import as_lines
-from paritygate.pipeline.gate.texts import as_text
-from paritygate.pipeline.runtime.texts import decoded
-from paritygate.pipeline.gate.texts import is_text
+from paritygate.pipeline.gate.texts import as_text, is_text
 from paritygate.pipeline.runtime.texts import read_lines, spelled
 from paritygate.schemas.records import Label
 from paritygate.schemas.verdict import Answer
@@ -51,9 +46,7 @@ class ErrorRates(Task):
                     if lacking in (1, 2)
                     else "Correct it."
                 )
-                raise UserError(
-                    f"outputs.{self.name}.names has {len(names)} symbols for {shape[axis]} classes. {fix}"
-                )
+                raise UserError(f"outputs.{self.name}.names has {len(names)} symbols for {shape[axis]} classes. {fix}")
             names += [" "] * (lacking - 1)  # as PaddleOCR adds it
             names.insert(blank, BLANK)
         self._in_its_case = _case_of("".join(one for one in names if len(one) == 1))

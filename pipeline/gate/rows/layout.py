@@ -7,8 +7,8 @@ import numpy as np
 
 from paritygate.pipeline._support.arrays import Array, Arrays, evenly
 from paritygate.pipeline.gate.axes import chosen_axis, misfit
-from paritygate.pipeline.runtime.detections import as_corners, confidences, table
 from paritygate.pipeline.gate.profile import Profile
+from paritygate.pipeline.runtime.detections import as_corners, confidences, table
 from paritygate.schemas.params import Output
 
 DEFAULT_THRESHOLD = 0.25

@@ -9,7 +9,6 @@ from pathlib import Path
 from paritygate.pipeline._support.arrays import Lazy, evenly, select
 from paritygate.pipeline._support.files import fresh_folder, link
 from paritygate.pipeline._support.process.workspace import Workspace
-from paritygate.pipeline.bundle.class_names import public_class_names
 from paritygate.pipeline.bundle.results import read_results
 from paritygate.pipeline.bundle.vectors import Examples, Vectors, vector_kinds, vector_limits
 from paritygate.pipeline.bundle.write import write_bundle, write_texts

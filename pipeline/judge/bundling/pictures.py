@@ -39,6 +39,8 @@ def _scale(low: float, high: float, channels: int, recipe: Pixels | None) -> tup
     usual = [*_USUAL_SCALES, *[(0.0, 1.0)] * bool(high >= _LEAST_OF_255)]
     scales = [([mean] * channels, [norm] * channels) for mean, norm in usual]
     for mean, norm in sorted(scales + ([(recipe.mean, recipe.norm)] if recipe else []), key=lambda one: one[1][0]):
-        if (low / np.array(norm) + mean).max() >= -_OVERSHOOT and (high / np.array(norm) + mean).min() <= 255 + _OVERSHOOT:
+        if (low / np.array(norm) + mean).max() >= -_OVERSHOOT and (
+            high / np.array(norm) + mean
+        ).min() <= 255 + _OVERSHOOT:
             return mean, norm
     return None, None
