@@ -33,6 +33,7 @@ class Limits(OutputLimits):
     )
     max_latency_ms: Error | None = Field(None, description="On an ssh device: the 95th percentile of a sample's time.")
     max_memory_mb: Error | None = Field(None, description="On an ssh device: the peak memory of run.py.")
+    max_size_mb: Error | None = Field(None, description="A target's model files together, in millions of bytes.")
     outputs: dict[str, OutputLimits] = Field({}, description="Limits for single outputs, by name.")
 
 

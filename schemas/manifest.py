@@ -6,6 +6,7 @@ from pydantic import Field
 
 from paritygate.schemas._base import Schema
 from paritygate.schemas.bundle import Runtime
+from paritygate.schemas.cost import Cost
 from paritygate.schemas.limits import Limits
 from paritygate.schemas.params import Output
 from paritygate.schemas.ports import Port
@@ -47,6 +48,7 @@ class ReleasedTarget(Schema):
     kept_in_fp32: list[str] = Field([], description="ncnn: the layers whose fp16 is switched off.")
     runtime: Runtime | None = None
     quantization: Quantization | None
+    cost: Cost | None = Field(None, description="Of one call. Of a model in parts, of one whole sample.")
     inputs: list[Port]
     outputs: list[Port]
     tools: dict[str, str]

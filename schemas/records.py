@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from paritygate.schemas._base import Schema
+from paritygate.schemas.cost import Cost
 from paritygate.schemas.manifest import Attempt, Quantization
 from paritygate.schemas.params import Output, Size
 from paritygate.schemas.ports import Interface, Port, Tail
@@ -145,6 +146,20 @@ class Conversion(Schema):
     recordings: list[Recording] = []
     sizes: list[Size] = []  # that the converter was shown
     probed: Probed = Probed()
+    cost: Cost | None = None
+
+
+class NodeCount(Schema):
+    type: str
+    multiply_adds: int
+    values: int  # that it writes
+
+
+class GraphCount(Schema):
+    """What a graph computes in one call."""
+
+    nodes: dict[str, NodeCount]
+    peak_values: int
 
 
 class SampleLoad(Schema):
@@ -195,6 +210,13 @@ class RepairRequest(Schema):
     kinds: dict[str, Output]
 
 
+class Edited(Schema):
+    """The nodes that a repair has added to a graph, and those that it has removed."""
+
+    added: list[str]
+    removed: list[str]
+
+
 class RepairOutcome(Schema):
     inputs: list[Port]  # without those that the graph does not read, and with the types that it now takes
     outputs: list[Port] | None = None  # of a graph that was cut, or that ends early
@@ -202,5 +224,6 @@ class RepairOutcome(Schema):
     faster_cut: list[str] = []  # in front of a top-k that is slow in the graph, and that the host could take over
     file: Path | None = None  # None where the graph is used as it is
     applied: list[str] = []
+    edited: dict[str, Edited] = {}  # by each of those
     conditions: list[str] = []  # that the applied repairs put on the data
     disproved: dict[str, str] = {}  # each repair that changed the model and was left out, with what it changed

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from paritygate.schemas._base import Schema
 from paritygate.schemas.contract import Contract
+from paritygate.schemas.cost import Cost
 
 OWN_LENGTHS = "their own lengths"  # the `size` of samples that were not padded
 NOT_TRIED = "(This was not tried.)"  # after any fix that is only a suggestion
@@ -193,6 +194,7 @@ class Verdict(Schema):
     notes: list[str] = []
     probes: int = Field(0, description="How many inputs that were made from the samples it has run too.")
     accepts: Contract | None = None
+    cost: Cost | None = Field(None, description="Of a target. A manifest has it beside the verdict.")
     runs: list[Run] = []
     resize_effects: list[ImageEffect] = []
     layers: list[LayerFigures] = []

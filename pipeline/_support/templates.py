@@ -6,7 +6,7 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoescape
 
-from paritygate.pipeline._support.text import as_markdown, number, printable, score
+from paritygate.pipeline._support.text import as_markdown, byte_size, number, printable, quantity, score
 
 _ALL: list[Environment] = []
 
@@ -23,9 +23,8 @@ class Templates:
             lstrip_blocks=True,
             keep_trailing_newline=True,
         )
-        self._environment.filters.update(
-            markdown=as_markdown, number=number, printable=printable, score=score, **filters
-        )
+        shared = {one.__name__: one for one in (byte_size, number, printable, quantity, score)}
+        self._environment.filters.update(shared, markdown=as_markdown, **filters)
         _ALL.append(self._environment)
 
     def render(self, template: str, /, **values: Any) -> str:

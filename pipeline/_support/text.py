@@ -15,6 +15,17 @@ def score(value: float | None) -> str:
     return "-" if value is None else f"{value:.3f}"
 
 
+def byte_size(size: float) -> str:
+    return f"{size / 1e6:.1f} MB" if abs(size) >= 1e5 else f"{size / 1e3:.1f} kB"
+
+
+def quantity(count: float) -> str:
+    """A count to three digits, such as 1.81 G."""
+    count = float(f"{count:.3g}")
+    scale, unit = next((one for one in ((1e9, " G"), (1e6, " M"), (1e3, " k")) if abs(count) >= one[0]), (1, ""))
+    return f"{count / scale:g}{unit}"
+
+
 def printable(line: str) -> str:
     """The line with `?` for each control character, so that a file's or layer's name cannot steer the terminal."""
     return "".join(character if character.isprintable() else "?" for character in line)

@@ -18,6 +18,7 @@ from paritygate.pipeline.places.cpu import host_is_arm
 from paritygate.pipeline.places.registry import PLACES, kind_of, place_named
 from paritygate.pipeline.places.session import Session
 from paritygate.schemas.bundle import Runtime
+from paritygate.schemas.cost import NpuCost, RepairCost
 from paritygate.schemas.jobs import ConvertJob
 from paritygate.schemas.params import App, Arithmetic, Size, Target, Tools
 from paritygate.schemas.ports import Interface, Port
@@ -57,6 +58,12 @@ class Source:
     in_fp32: Collection[str] = ()  # for a backend with a switch on each layer: those that a phone must not round
     operators: Collection[str] = ()  # of the graph, before its repairs
 
+    @property
+    def channels_first(self) -> list[str]:
+        """The NHWC inputs that the graph takes as NCHW, since a repair has reordered them."""
+        is_moved = "channels_last_input" in self.repairs
+        return [port.runtime_name for port in self.interface.inputs if is_moved and port.layout == "nhwc"]
+
 
 @dataclass(frozen=True)
 class Calibration:
@@ -80,6 +87,12 @@ class Build:
     warnings: list[str] = field(default_factory=list)
     session: Session | None = None  # from a backend that can run only the build in memory
     kept_in_fp32: list[str] = field(default_factory=list)
+    # For its cost:
+    in_int8: list[str] = field(default_factory=list)  # the nodes that multiply in int8, or layers named after them
+    weight_bytes: int | None = None  # where the size of its last file would not tell
+    activation_width: int | None = None  # the bytes of a value between layers, if not the arithmetic's
+    repair_costs: list[RepairCost] = field(default_factory=list)  # of the repairs that it made itself
+    npu: NpuCost | None = None
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from paritygate.pipeline._support.progress import quiet, say, working
 from paritygate.pipeline.backends import backend_named
 from paritygate.pipeline.backends.base import LOWERED, Build, NeedsFixedSizes, Source, UnsupportedOperators
 from paritygate.pipeline.convert.bisection import Bisection
+from paritygate.pipeline.convert.cost import CostCounter
 from paritygate.pipeline.convert.fixes import tried_fix, untried_fixes, with_samples_at
 from paritygate.pipeline.convert.made_up import record_made_up
 from paritygate.pipeline.convert.sources import WrongCut, open_build, open_to_probe, prepare_source
@@ -56,6 +57,7 @@ class FloatBuild:
     error: float
     right: bool  # on the samples
     probed: Probed
+    counter: CostCounter
     left_out: dict[str, str] = field(default_factory=dict)  # repairs, each with the reason
     causes: list[Cause] = field(default_factory=list)  # that block it, whatever the gate finds
 
@@ -244,8 +246,8 @@ class RouteSearch:
             if is_the_gates_run and job.app:
                 session.rebind(as_application(session.interface, job.app))
                 recording = record(session, samples, indices, outputs)
-        about = worst_error(run), run.passed, probed, dict(repairs.disproved)
-        return FloatBuild(source, repairs, folder, build, outputs, recording, *about)
+        about = worst_error(run), run.passed, probed, CostCounter(job, self._graphs, source, repairs)
+        return FloatBuild(source, repairs, folder, build, outputs, recording, *about, dict(repairs.disproved))
 
     @property
     def _unproved(self) -> Probed:

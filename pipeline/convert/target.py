@@ -133,6 +133,11 @@ def _finish(chosen: FloatBuild, graphs: Graphs, result: Converted, workspace: Wo
     quantization = calibration and Quantization(
         method=calibration.method, keep_float=calibration.keep_float, samples=len(calibration.samples)
     )
+    cost = None
+    try:
+        cost = chosen.counter.cost_of(build, result.files)
+    except ToolError as error:  # it says nothing of whether the build is right
+        notes.append(f"Its cost could not be counted: {error.reason}")
     return Conversion(
         route=chosen.source.route,
         attempts=[],
@@ -151,6 +156,7 @@ def _finish(chosen: FloatBuild, graphs: Graphs, result: Converted, workspace: Wo
         recordings=recordings,
         probed=probed,
         sizes=chosen.source.sizes,
+        cost=cost,
     )
 
 

@@ -1,10 +1,17 @@
-"""Holding a real device's latency and memory to their limits."""
+"""Holding a real device's latency and memory, and a model's size, to their limits."""
 
 import re
+from collections.abc import Iterable
+from pathlib import Path
 
 from paritygate.schemas.bundle import Runtime
 from paritygate.schemas.limits import Limits
 from paritygate.schemas.verdict import Cause, Check, Measured, Run
+
+_SMALLER = {
+    "fp32": "Use `precision: fp16` for about half the size, or `int8` for a quarter.",
+    "fp16": "Use `precision: int8` for about half the size.",
+}
 
 
 def hold_to_limits(run: Run, measured: Measured, limits: Limits) -> list[Cause]:
@@ -21,6 +28,14 @@ def hold_to_limits(run: Run, measured: Measured, limits: Limits) -> list[Cause]:
             run.passed, message = False, f"{said.format(value)} on the device, limit {name}: {limit:g}."
             causes.append(Cause(kind=kind, message=message, fix="Try a lower precision, or a smaller input or model."))
     return causes
+
+
+def size_causes(files: Iterable[Path], limit: float | None, precision: str) -> list[Cause]:
+    """A cause if the files together take more than `limit` megabytes."""
+    if limit is None or (size := sum(file.stat().st_size for file in files) / 1e6) <= limit:
+        return []
+    fix = _SMALLER.get(precision, "Use a smaller model, or raise the limit.")
+    return [Cause(kind="size", message=f"The model takes {size:g} MB, limit max_size_mb: {limit:g}.", fix=fix)]
 
 
 def version_warnings(run: Run, gated: Runtime) -> list[str]:

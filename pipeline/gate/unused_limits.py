@@ -8,11 +8,11 @@ from paritygate.schemas.verdict import OutputFigures, Verdict
 
 _OF_METRICS = {"min_metric", "max_metric_drop"}
 _OF_COSTS = {"max_latency_ms", "max_memory_mb"}
-_NOT_CHECKS = {"tie_margin", "outputs", "max_resize_error", *_OF_METRICS, *_OF_COSTS}
+_NOT_CHECKS = {"tie_margin", "outputs", "max_resize_error", "max_size_mb", *_OF_METRICS, *_OF_COSTS}
 _OF_DECISIONS = {"min_agreement", "min_sample_agreement"}
 
 
-def unused_limits(verdict: Verdict, stated: Limits, names: Collection[str]) -> Iterator[str]:
+def unused_limits(verdict: Verdict, stated: Limits, names: Collection[str], holds_size: bool = False) -> Iterator[str]:
     """`stated` holds only what the user wrote, and `names` are the model's outputs."""
     if not verdict.runs or not (outputs := verdict.runs[0].outputs):
         return
@@ -23,6 +23,8 @@ def unused_limits(verdict: Verdict, stated: Limits, names: Collection[str]) -> I
     timed = {check.name for run in verdict.runs if run.measured for check in run.measured.checks}
     for key in sorted(_OF_COSTS & stated.model_dump(exclude_none=True).keys() - timed):
         yield f"{key} checked nothing: it is measured on an ssh device. Add one to `devices`."
+    if stated.max_size_mb is not None and not holds_size:
+        yield "max_size_mb checked nothing: it holds for a target's files, as they are built."
     yield from _unused(stated, outputs, "")
     for name, limits in stated.outputs.items():
         if name in names:

@@ -28,7 +28,7 @@ from paritygate.pipeline.model.exported import Exported
 from paritygate.pipeline.model.noise import unrepeatable_cause
 from paritygate.pipeline.model.reference import open_torch
 from paritygate.pipeline.places.host import Host
-from paritygate.schemas.jobs import ALONE, GateJob
+from paritygate.schemas.jobs import ALONE, GateJob, TargetGateJob
 from paritygate.schemas.params import Size
 from paritygate.schemas.records import Labels
 from paritygate.schemas.verdict import NOT_TRIED, Metric, Verdict
@@ -150,7 +150,7 @@ class Gate:
             verdict.refused = verdict.refused or (part.refused and f'Part "{name}": {part.refused}')
         if verdict.runs:
             outputs = [port.name for port in self.model.record.interface.outputs]
-            unused = unused_limits(verdict, self.job.stated, outputs)
+            unused = unused_limits(verdict, self.job.stated, outputs, isinstance(self.job, TargetGateJob))
             verdict.warnings[:0] = [*unused, *self.labels.warnings, *too_few_warnings(verdict.runs[0])]
         return sum_up(verdict)
 

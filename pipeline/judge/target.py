@@ -19,6 +19,7 @@ from paritygate.pipeline.evaluate.trials import Trial
 from paritygate.pipeline.judge.accepts import probe_target, unfit_samples
 from paritygate.pipeline.judge.bundling.network import write_and_try_bundle
 from paritygate.pipeline.judge.bundling.parts import write_and_try_parts_bundle
+from paritygate.pipeline.judge.cost import add_cost
 from paritygate.pipeline.judge.end_to_end import judge_end_to_end
 from paritygate.pipeline.judge.end_to_end_fixes import more_exact_setting
 from paritygate.pipeline.judge.gate import Gate, gate_with_parts
@@ -83,6 +84,7 @@ def judge_target(
             places_for(builds.values(), job.devices),
             job.arm_limits,
         )
+    add_cost(gate, converted)
     for name, own in gate.networks.items():
         if gate.is_clear:
             streams = whole if own is gate else None

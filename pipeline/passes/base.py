@@ -18,8 +18,9 @@ from paritygate.pipeline.passes.graphs import (
     rewrite,
     static_shape,
 )
+from paritygate.schemas.records import Edited
 
-_ASSUMED = "conditions"  # in a graph's `meta`
+_ASSUMED, _EDITED = "conditions", "edited"  # in a graph's `meta`
 
 
 @dataclass(frozen=True)
@@ -102,6 +103,20 @@ def assume(node: ir.Node, condition: str) -> None:
 def assumed(model: ir.Model) -> list[str]:
     """The conditions that the edits of this model have noted."""
     return list(model.graph.meta.get(_ASSUMED, ()))
+
+
+def apply_noting(name: str, graph_pass: GraphPass, model: ir.Model) -> bool:
+    """Applies the pass, and notes for `edited` which nodes it has added and removed."""
+    before = {str(node.name) for node in model.graph}
+    if changed := graph_pass.apply(model):
+        after = {str(node.name) for node in model.graph}
+        edited(model)[name] = Edited(added=sorted(after - before), removed=sorted(before - after))
+    return changed
+
+
+def edited(model: ir.Model) -> dict[str, Edited]:
+    """What each pass has done to this model."""
+    return model.graph.meta.setdefault(_EDITED, {})
 
 
 def floats(*values: float) -> Array:

@@ -11,7 +11,7 @@ from paritygate.pipeline.data.samples import Samples
 from paritygate.pipeline.gate.limits import merged_limits
 from paritygate.pipeline.gate.reference import Reference
 from paritygate.pipeline.gate.runs import judge_run
-from paritygate.pipeline.passes.base import GraphPass
+from paritygate.pipeline.passes.base import GraphPass, apply_noting
 from paritygate.pipeline.passes.running import GraphRunner
 from paritygate.schemas.records import RepairRequest
 
@@ -72,7 +72,7 @@ def repair(
         model, applied = load(), []
         for name in names:
             try:
-                applied += [name] if passes[name].apply(model) else []
+                applied += [name] if apply_noting(name, passes[name], model) else []
             except Exception as error:  # a graph that its writer did not foresee; the converter may take it as it is
                 traceback.print_exc()
                 model, applied, broken = repaired([other for other in names if other != name])

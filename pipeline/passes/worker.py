@@ -6,7 +6,7 @@ import onnx_ir as ir
 
 from paritygate.pipeline._support.arrays import Arrays, Lazy
 from paritygate.pipeline.data.samples import Samples
-from paritygate.pipeline.passes.base import assumed
+from paritygate.pipeline.passes.base import assumed, edited
 from paritygate.pipeline.passes.cutting import cut_before_slow_top_k, end_at, live_tensors_after, tail_after
 from paritygate.pipeline.passes.folding import fold, settle_graph
 from paritygate.pipeline.passes.graphs import SAMPLES_KEY, fix_inputs, load_graph, mark_layouts, save_graph
@@ -56,6 +56,7 @@ class Worker:
             port.dtype = value.dtype.numpy().name if value.dtype else port.dtype
         outcome = RepairOutcome(inputs=inputs, applied=applied, conditions=assumed(model), disproved=disproved)
         outcome.outputs, outcome.tail = outputs, None if request.up_to else tail
+        outcome.edited = edited(model)
         outcome.faster_cut = faster_cut if "top_k" in applied else []
         if applied or outputs or request.size or request.lowers or len(inputs) < len(ports):
             save_graph(model, request.destination)

@@ -46,13 +46,6 @@ class Worker(worker.Worker):
         )
         self._histograms: dict[tuple[str, int], Array] = defaultdict(lambda: np.zeros(clipping.BINS, np.int64))
 
-    def _feed(self, session: Any, inputs: Arrays) -> Arrays:
-        feed, moved = super()._feed(session, inputs), self._spec["channels_first"]
-        return {
-            name: np.ascontiguousarray(one.transpose(0, 3, 1, 2)) if name in moved else one
-            for name, one in feed.items()
-        }
-
     def _values(self, inputs: Arrays) -> Arrays:
         return self._feed(self._session, inputs) | self._run(self._session, inputs)
 

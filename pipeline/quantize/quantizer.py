@@ -67,9 +67,7 @@ def possible_layers(source: Source, calibration: Calibration, kernels: Kernels) 
 
 def _open(source: Source, exported: Path) -> "Session[Worker]":
     """Starts the quantiser on the source's graph, or on the `exported` one if the source is TorchScript."""
-    graph, inputs = source.file if source.file.suffix == ".onnx" else exported, source.interface.inputs
-    moved = [port.runtime_name for port in inputs if port.layout == "nhwc" and "channels_last_input" in source.repairs]
-    model = Runnable(
-        "The quantiser", f"{__package__}.calibration_worker", [graph], source.interface, {"channels_first": moved}
-    )
+    graph = source.file if source.file.suffix == ".onnx" else exported
+    settings = {"channels_first": source.channels_first}
+    model = Runnable("The quantiser", f"{__package__}.calibration_worker", [graph], source.interface, settings)
     return Cpu().open(model, source.workspace)

@@ -3,8 +3,7 @@
 from pathlib import Path
 
 from paritygate.pipeline._support.templates import Templates
-from paritygate.pipeline._support.text import number, score
-from paritygate.pipeline.report.table import byte_size
+from paritygate.pipeline._support.text import byte_size, number, score
 from paritygate.schemas.difference import Figure, ReleaseDifference
 
 _TEMPLATES = Templates(Path(__file__).with_name("templates"))

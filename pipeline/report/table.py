@@ -7,14 +7,10 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from paritygate.pipeline._support.text import number, printable, score
+from paritygate.pipeline._support.text import byte_size, number, printable, score
 from paritygate.pipeline.report.text import worst_error
 from paritygate.schemas.manifest import Manifest
 from paritygate.schemas.verification import PreprocessorComparison
-
-
-def byte_size(size: float) -> str:
-    return f"{size / 1e6:.1f} MB" if size >= 1e5 else f"{size / 1e3:.1f} kB"
 
 
 def describe_release(manifest: Manifest, folder: Path) -> str:

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from paritygate.pipeline._support.errors import some
-from paritygate.pipeline._support.text import number, printable, score
+from paritygate.pipeline._support.text import byte_size, number, printable, quantity, score
 from paritygate.pipeline.runtime.lengths import describe_contract
+from paritygate.schemas.cost import Cost, NpuCost
 from paritygate.schemas.verdict import Cause, Check, Metric, Run, Verdict
 
 if TYPE_CHECKING:
@@ -118,6 +119,20 @@ def describe_accepted(verdict: Verdict) -> str:
     return said + f" ({verdict.probes} probes)" * (bool(said) and verdict.probes > 1)
 
 
+def describe_cost(cost: Cost) -> str:
+    work = f"{quantity(cost.multiply_adds)} multiply-adds{f' at {cost.size}' if cost.size else ''}"
+    work += f" ({cost.int8_share:.0%} in int8)" * bool(cost.int8_share)
+    return f"{work}, {byte_size(cost.weight_bytes)} of weights, {byte_size(cost.peak_activation_bytes)} of activations"
+
+
+def describe_npu(npu: NpuCost) -> str:
+    on_cpu = f", and puts {some(npu.cpu_operators)} on the CPU" if npu.cpu_operators else ""
+    return (
+        f"The NPU's compiler counts {quantity(npu.cycles)} cycles, {byte_size(npu.memory_traffic_bytes)} of memory "
+        f"traffic and {byte_size(npu.activation_bytes)} of activations{on_cpu}"
+    )
+
+
 def describe_verdict(verdict: Verdict) -> str:
     """The verdict as the terminal shows it: what passed or failed, then causes, warnings and notes."""
     parts = list(map(describe_verdict, verdict.parts.values()))
@@ -133,6 +148,7 @@ def describe_verdict(verdict: Verdict) -> str:
         lines = [f"✓ {verdict.subject}: {figures} ({verdict.ran_on})"]
         lines += [f"  Forgiven: {said}" for said in map(describe_forgiven, verdict.runs[:1]) if said]
         lines += [f"  Accepts: {said}" for said in [describe_accepted(verdict)] if said]
+        lines += [f"  Cost: {describe_cost(verdict.cost)}"] if verdict.cost else []
     else:
         lines = list(_failure(verdict))
     lines += [

@@ -21,6 +21,9 @@ def test_int8_on_all_three_runtimes(project):
         gate = manifest.targets[name].gate
         assert 0.005 < gate.error < 0.4 and "quantised on 32 samples, gated on the other 32" in gate.notes[0]
         assert [run.name for run in gate.runs][:2] == ["model", "float_build"]
+    share = {name: target.cost.int8_share for name, target in manifest.targets.items()}
+    assert share["rknn"] > 0.5 and share["rv1106"] == 1 and share["weights"] == 0
+    assert 0 < share["ncnn-kept"] < share["ncnn"] < 1 and 0 < share["mnn-kept"] < share["mnn"] < 1
     assert files["ncnn/model.param"].count(b" 18=2") == files["ncnn-kept/model.param"].count(b" 18=2") + 1
     assert [manifest.targets[name].runtime.options["memory"] for name in ("mnn", "weights")] == ["low", "normal"]
     for file in "ncnn/model.bin", "mnn/model.mnn":

@@ -35,6 +35,11 @@ def test_parts_are_gated_alone_and_joined_and_released_together(project):
     assert [port.name for port in manifest.parts["decoder"].onnx.inputs] == ["token", "memory"]
     assert manifest.targets["rknn"].gate.metrics[0].name == "characters right"
     assert not manifest.targets["ncnn"].gate.warnings
+    whole, *own = (
+        target.cost for one in [manifest, *manifest.networks] for name, target in one.targets.items() if "ncnn" in name
+    )
+    assert whole.weight_bytes == sum(one.weight_bytes for one in own)
+    assert whole.multiply_adds > sum(one.multiply_adds for one in own)  # the decoder is called for each letter
 
     torch.manual_seed(0)
     network, values = looping.Speller().requires_grad_(False), np.load(project / "values.npy")[3:4].astype("f")

@@ -47,6 +47,7 @@ def test_a_python_without_the_toolkit_is_an_error_only_for_rknn(project):
 def test_operators_on_the_cpu_are_warned_of(project):
     target = project.create_on_arrays("Angular", targets("rknn"), [1, 3, 8, 8]).release().targets["rknn"]
     assert "on the CPU" in target.gate.warnings[0] and "/Atan" in target.gate.warnings[0]
+    assert any("/Atan" in name for name in target.cost.npu.cpu_operators)
     assert "custom operators" in target.gate.warnings[1]
 
 

@@ -88,19 +88,21 @@ class Mnn(Backend):
         if precision.endswith("-weights"):
             convert(source.file, destination, precision, options, workspace)
             return build
-        if calibration and calibration.written:
+        if calibration and calibration.written and calibration.decisions:
             from paritygate.pipeline.backends.mnn import int8
 
             int8.write_int8(calibration.written, destination, options, workspace)
             build.interface.runtime_options = int8.OPTIONS
+            build.in_int8 = [layer.node for layer in calibration.decisions.layers]
             return build
         if not in_float.exists():  # once per source, however many precisions are made from it
             convert(source.file, in_float, "fp32", options, workspace)
         if calibration:
-            from paritygate.pipeline.backends.mnn.native_int8 import quantize
+            from paritygate.pipeline.backends.mnn.native_int8 import quantize, quantized_nodes
 
             open_float = partial(self.open, [in_float], arithmetic="fp32", workspace=workspace)
             build.repairs += quantize(source, build.interface, in_float, destination, calibration, open_float)
+            build.in_int8, build.activation_width = quantized_nodes(source, calibration), 1
         elif precision == "fp16" and half.NAME in source.skipped:
             convert(in_float, destination, precision, job.options, workspace)
         elif precision == "fp16":

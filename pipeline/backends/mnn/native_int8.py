@@ -12,7 +12,7 @@ from paritygate.pipeline.backends.base import Calibration, Source
 from paritygate.pipeline.backends.mnn import magnitudes, scales
 from paritygate.pipeline.backends.mnn.convert import move_result, tools_child
 from paritygate.pipeline.backends.mnn.formats import Net
-from paritygate.pipeline.passes.graphs import load_graph
+from paritygate.pipeline.passes.graphs import constant_input, load_graph, nodes
 from paritygate.pipeline.places.session import Session
 from paritygate.pipeline.runtime.tensors import to_tensor
 from paritygate.schemas.ports import Interface, Port
@@ -42,6 +42,13 @@ def quantize(
     scales.recalibrate(net, statistics, calibration.method, [port.runtime_name for port in interface.outputs])
     destination.write_bytes(net.data)
     return [scales.NAME]
+
+
+def quantized_nodes(source: Source, calibration: Calibration) -> list[str]:
+    """MNN makes a convolution of every product with fixed weights, and its quantiser takes each convolution."""
+    products = nodes(load_graph(source.file), "Conv", "Gemm", "MatMul")
+    names = (str(node.name) for node in products if constant_input(node, 1) is not None)
+    return [name for name in names if name not in calibration.keep_float]
 
 
 def _run_quantizer(source: Source, float_model: Path, destination: Path, calibration: Calibration) -> None:

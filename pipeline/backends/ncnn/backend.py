@@ -24,6 +24,7 @@ from paritygate.pipeline.backends.ncnn.faults import FAULTS, SEEN_IN
 from paritygate.pipeline.passes.registry import LOWERINGS
 from paritygate.pipeline.places.base import Processor, Runnable
 from paritygate.pipeline.places.session import Session
+from paritygate.schemas.cost import RepairCost
 from paritygate.schemas.jobs import ConvertJob
 from paritygate.schemas.params import Size, Target, Tools
 from paritygate.schemas.ports import Interface
@@ -103,7 +104,7 @@ class Ncnn(Backend):
 
             assert calibration.decisions
             shapes = self._shapes(layers, interface, calibration.samples[0], source.workspace)
-            layers = write_int8(layers, calibration.decisions, shapes)
+            layers, build.in_int8 = write_int8(layers, calibration.decisions, shapes)
         if precision != "fp32" and job.arithmetic == "fp16":
             unfit = fp32_layers.with_unfit_constants(layers) | set(source.in_fp32) | exact
             unfit |= {one.name for one in layers if one.name.partition("#")[0] in unfit}
@@ -111,7 +112,10 @@ class Ncnn(Backend):
             made = {name: kept for name, kept in wanted.items() if kept and name not in source.skipped}
             build.repairs += made
             build.kept_in_fp32 = [one.name for one in layers if any(one.name in kept for kept in made.values())]
-            layers = fp32_layers.keep_in_fp32(layers, set(build.kept_in_fp32))
+            count, layers = len(layers), fp32_layers.keep_in_fp32(layers, set(build.kept_in_fp32))
+            if fp32_layers.NAME in made:
+                added = {"operators": len(layers) - count, "weight_bytes": half.bytes_not_saved(layers)}
+                build.repair_costs.append(RepairCost(name=fp32_layers.NAME, **added))
         if rounds:
             half.round_weights(layers)
             build.repairs.append(half.NAME)

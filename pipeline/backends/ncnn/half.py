@@ -15,3 +15,9 @@ def round_weights(layers: list[Layer]) -> None:
             # Weights that fp16 cannot hold, such as a mask's constant, stay float32: the format allows a mix.
             if weight.tagged and weight.values.dtype == np.float32 and survives_fp16(weight.values):
                 weight.values = weight.values.astype(np.float16)
+
+
+def bytes_not_saved(layers: list[Layer]) -> int:
+    """How much less the weights of the layers that are kept in fp32 would take in fp16."""
+    weights = (one for layer in layers if is_kept(layer) for one in layer.weights if one.tagged)
+    return sum(one.values.nbytes // 2 for one in weights if one.values.dtype == np.float32)

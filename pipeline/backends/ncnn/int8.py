@@ -29,8 +29,8 @@ _ALIKE = 1e-3
 _LARGEST_BIAS = 1000  # after the division by its row's factor; fp16 must hold it beside the sums
 
 
-def write_int8(layers: list[Layer], decisions: Decisions, shapes: Shapes) -> list[Layer]:
-    """The layers, with each product and embedding that was decided on in int8."""
+def write_int8(layers: list[Layer], decisions: Decisions, shapes: Shapes) -> tuple[list[Layer], list[str]]:
+    """The layers, with each product and embedding that was decided on in int8, and the nodes of those products."""
     layers = [part for layer in layers for part in split_attention(layer, shapes)]
     matches = {layer.name: one for layer in layers if (one := _match(layer, decisions.layers))}
     producers = {blob: layer for layer in layers for blob in layer.outputs}
@@ -41,7 +41,7 @@ def write_int8(layers: list[Layer], decisions: Decisions, shapes: Shapes) -> lis
             result += _int8_layers(layer, one, shapes, layer.name in folded)
         else:
             result += _int8_table(layer, decisions.tables.values()) if layer.type == "Embed" else [layer]
-    return result
+    return result, [one.node for one in matches.values()]
 
 
 def _rows(layer: Layer) -> Array | None:

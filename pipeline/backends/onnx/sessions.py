@@ -1,19 +1,22 @@
 """Opening an ONNX file with ONNX Runtime."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from paritygate.pipeline._support.errors import ToolError, UserError
+from paritygate.pipeline._support.process.child import Child
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline.backends.adopting import Adoption, require_shapes
 from paritygate.pipeline.places.base import Runnable
 from paritygate.pipeline.places.cpu import Cpu
 from paritygate.pipeline.places.session import Session
 from paritygate.schemas.ports import Interface
+from paritygate.schemas.records import GraphCount
 
 if TYPE_CHECKING:
+    from paritygate.pipeline._support.arrays import Arrays
     from paritygate.pipeline.backends.onnx.worker import Worker
 
 WORKER = f"{__package__}.worker"
@@ -33,6 +36,16 @@ def open_rounded(path: Path, interface: Interface, workspace: Workspace) -> "Ses
     session = Cpu().open(Runnable("ONNX Runtime", WORKER, [path], interface, settings), workspace)
     session.options = {}
     return session
+
+
+def count_graph(
+    path: Path, interface: Interface, sample: "Arrays", workspace: Workspace, channels_first: Sequence[str] = ()
+) -> GraphCount:
+    """What the graph computes for that sample."""
+    spec = interface.model_dump() | {"files": [str(path.absolute())], "channels_first": channels_first}
+    child: Child[Worker] = Child("ONNX Runtime", WORKER, workspace)
+    with child:
+        return child.remote.count(spec, sample, workspace.threads)
 
 
 def adopt_onnx_file(adoption: Adoption, precision: str) -> Callable[[], Session]:

@@ -10,13 +10,23 @@ import onnx_ir as ir
 import onnxruntime
 
 from paritygate.pipeline._support.arrays import FP16_CROWDED, Array, Arrays, finite_peak, in_fp16
+from paritygate.pipeline.backends.onnx.counting import count, counted_values
 from paritygate.pipeline.backends.onnx.leads import deciding_nodes, leads_at
 from paritygate.pipeline.backends.onnx.ranges import RangeScan
 from paritygate.pipeline.backends.onnx.rounding import round_to_fp16
-from paritygate.pipeline.passes.graphs import computed_from_inputs, constant, data_operands, load_graph, serialized
+from paritygate.pipeline.passes.graphs import (
+    computed_from_inputs,
+    constant,
+    data_operands,
+    has_dynamic_input,
+    infer_shapes,
+    load_graph,
+    serialized,
+    static_shape,
+)
 from paritygate.pipeline.places.blobs import Blob
 from paritygate.pipeline.runtime.tensors import to_tensor, with_tail
-from paritygate.schemas.records import Ranges
+from paritygate.schemas.records import GraphCount, Ranges
 
 
 class Worker:
@@ -43,6 +53,8 @@ class Worker:
 
     def _feed(self, session: Any, inputs: Arrays) -> Arrays:
         feed = {port["runtime_name"]: to_tensor(inputs[port["name"]], port) for port in self._spec["inputs"]}
+        for name in self._spec.get("channels_first", ()):
+            feed[name] = np.ascontiguousarray(feed[name].transpose(0, 3, 1, 2))
         return {one.name: feed[one.name] for one in session.get_inputs()}  # an exporter drops unused inputs
 
     def _run(self, session: Any, inputs: Arrays) -> Arrays:
@@ -119,6 +131,19 @@ class Worker:
         values = self._run(self._exposed[0], inputs)
         shapes = {name: one.shape for name, one in self._outputs(values).items()}
         return sum(getattr(one, "size", 0) for one in values.values()), shapes
+
+    def count(self, spec: dict[str, Any], inputs: Arrays, threads: int) -> GraphCount:
+        """What that graph computes for one sample. It needs no `load`, and runs only if some shape is not known."""
+        self._spec, self._threads = spec, threads
+        model = infer_shapes(self._graph())
+        values, is_fixed = counted_values(model), not has_dynamic_input(model)
+        shapes = {value: shape for value in values if is_fixed and (shape := static_shape(value)) is not None}
+        taps = {value: ir.node("Shape", [value], graph=model.graph) for value in values if value not in shapes}
+        for number, tap in enumerate(taps.values()):
+            tap.name = tap.outputs[0].name = f"paritygate_shape_{number}"
+            model.graph.outputs.append(tap.outputs[0])
+        found = self._run(self._open(serialized(model), False), inputs) if taps else {}
+        return count(model, shapes | {value: found[str(tap.name)].tolist() for value, tap in taps.items()})
 
     def trace(self, inputs: Arrays) -> tuple[list[Blob], Arrays]:
         session, made = self._exposed

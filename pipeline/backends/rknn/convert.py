@@ -14,6 +14,7 @@ from paritygate.pipeline.backends.base import Build, Calibration, Source, Unsupp
 from paritygate.pipeline.backends.failures import max_silence_for, with_last_error_line
 from paritygate.pipeline.backends.rknn import crashing_rules
 from paritygate.pipeline.backends.rknn.environment import rknn_python
+from paritygate.pipeline.backends.rknn.layer_table import LayerTable
 from paritygate.pipeline.backends.rknn.simulator import SimulatorSession
 from paritygate.pipeline.places.session import Session
 from paritygate.pipeline.places.simulator import Simulator
@@ -24,8 +25,6 @@ from paritygate.schemas.ports import Interface
 if TYPE_CHECKING:
     from paritygate.pipeline.backends.rknn.worker import Worker
 
-_CPU_LAYER = re.compile(r"^D RKNN: \[.*?\] \d+ +(\w+) +\S+ +CPU .*?(\S+) *$", re.MULTILINE)
-_NO_COMPUTE = ("InputOperator", "OutputOperator", "Reshape", "Flatten", "Squeeze", "Unsqueeze")
 _CUSTOM = re.compile(r"No lowering found for: (.*), node type")
 _UNSUPPORTED = re.compile(r"(?:No Op registered for|Unsupport(?:ed)? (?:CPU )?op:?) (\w+)")
 
@@ -75,7 +74,11 @@ def convert(
         return again
 
     session.source, session.build_again = source, build_again
-    return Build(interface, crashing_rules.repairs(source.learnt), _cpu_warnings(child.output()), session)
+    table = LayerTable(log := child.output())
+    build = Build(interface, crashing_rules.repairs(source.learnt), _cpu_warnings(table.on_cpu, log), session)
+    build.in_int8, build.weight_bytes, build.npu = table.in_int8, table.weight_bytes, table.cost
+    build.activation_width = 1 if calibration else 2
+    return build
 
 
 def device_interface(source: Interface, app: Mapping[str, App]) -> Interface:
@@ -107,9 +110,7 @@ def _normalization(interface: Interface) -> dict[str, Any]:
     }
 
 
-def _cpu_warnings(log: str) -> list[str]:
-    layers = [name for kind, name in _CPU_LAYER.findall(log) if kind not in _NO_COMPUTE]
-    layers = list(dict.fromkeys(layers))
+def _cpu_warnings(layers: list[str], log: str) -> list[str]:
     warnings = [f"RKNN places these operators on the CPU, which is slow: {some(layers, 12)}."] if layers else []
     if custom := list(dict.fromkeys(_CUSTOM.findall(log))):
         warnings.append(
