@@ -27,6 +27,23 @@ class Pixels(Schema):
     resize: Resize
 
 
+class Waveform(Schema):
+    """wav2vec2's input: the audio itself. Any padding is added afterwards, as zeros."""
+
+    kind: Literal["waveform"] = "waveform"
+    normalize: bool = Field(description="(audio - mean) / sqrt(variance + 1e-7), over the whole recording.")
+
+
+class LogMel(Schema):
+    """Whisper's input: a log-mel spectrogram, bands × frames."""
+
+    kind: Literal["log_mel"] = "log_mel"
+    bands: int
+    window: int = Field(description="The audio values in a frame.")
+    hop: int = Field(description="The audio values from one frame to the next.")
+    length: int = Field(description="The audio is first padded with silence to so many values.")
+
+
 class Port(Schema):
     name: str = Field(description="The name in params.yaml.")
     runtime_name: str = Field(description="The name in the model file.")
@@ -41,6 +58,7 @@ class Port(Schema):
     )
     prompt: str | None = Field(None, description="What is put in front of the text before it is tokenized.")
     sample_rate: int | None = Field(None, description="It takes one channel of audio, from -1 to 1, at this rate.")
+    features: Waveform | LogMel | None = Field(None, description="What is made of that audio first.")
     noise: Literal["normal", "uniform"] | None = Field(None, description="It takes fresh draws: N(0, 1), or 0 to 1.")
 
 

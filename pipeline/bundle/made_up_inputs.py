@@ -87,7 +87,7 @@ def _maker(port: Port, arrays: list[Array]) -> _Maker:
         return lambda draw, shape: getattr(draw.random, str(port.noise))(size=shape)
     if is_pixels(arrays[0], port.model_dump()):
         return _of_pixels(np.concatenate([one.reshape(-1, one.shape[-1])[::7] for one in arrays]).astype(float))
-    if rate := port.sample_rate:
+    if (rate := port.sample_rate) and not port.features:
         level = _rounded_scale(rms(np.concatenate([one.ravel() for one in arrays])))
         limit = 1 if level < 1 else np.iinfo(np.int16).max
         return lambda draw, shape: np.clip(

@@ -28,11 +28,11 @@ from paritygate.pipeline.data import decode
 from paritygate.pipeline.data.bit_depths import BitDepths
 from paritygate.pipeline.data.items import Item
 from paritygate.pipeline.data.listing import AUDIO_SUFFIXES
-from paritygate.pipeline.data.ports import is_dynamic
+from paritygate.pipeline.data.ports import input_ports, is_dynamic
 from paritygate.pipeline.runtime.audio import as_frames, fit_audio
 from paritygate.pipeline.runtime.tokens import TOKENIZER, Tokens
 from paritygate.schemas.jobs import CalibrateJob
-from paritygate.schemas.ports import Port
+from paritygate.schemas.ports import LogMel, Port
 
 if TYPE_CHECKING:
     from paritygate.pipeline.data.worker import Worker
@@ -53,6 +53,8 @@ class RowReader:
             self._save_tokenizer(Path(job.tokenizer))
         if job.features:
             write_text(assets / PROCESSOR, json.dumps(audio_settings(Path(job.features)), indent=2) + "\n")
+            for port in (one for one in input_ports(job) if one.features):
+                self._features(None, port)  # the samples may be arrays, which show nothing of the recipe
 
     def row(self, item: Item, port: Port, shape: Shape) -> Array:
         """One input of an item, with a batch axis. Images, text and audio are fitted to `shape`; arrays are not."""
@@ -65,7 +67,9 @@ class RowReader:
             pixels = np.asarray(self._depths.read(source, port.pixels.color == "gray"))
             return self._fitted(pixels, item.label, port, shape)
         array = self._decoded(source, port)
-        fitted = fit_audio(array, port.shape) if port.sample_rate else array
+        fitted = array
+        if port.sample_rate and not isinstance(port.features, LogMel):
+            fitted = fit_audio(array.ravel(), port.shape)
         self.cut.update([item.label] * (fitted.size < array.size))
         return self.of_array(fitted, item.label, port, shape)
 
@@ -103,14 +107,19 @@ class RowReader:
         if isinstance(function := settings.preprocess, str):
             return self._worker().preprocess(function, tuple(job.code), path, settings.sample_rate)
         if is_audio and job.features and port.name in FEATURES:
-            require_loadable(Path(job.features), job.trust_remote_code)
-            return self._worker().features(Path(job.features), job.trust_remote_code, path, port.name)
+            return self._features(path, port)
         if settings.sample_rate:
             return decode.read_audio(path, settings.sample_rate)
         example = "preprocess: {mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225]}"
         if is_audio:
             raise UserError(f"{path} is audio, so {key} needs the model's rate, as in sample_rate: 16000.")
         raise UserError(f"{path} is not an array, so {key} needs `preprocess`, as in {example}.")
+
+    def _features(self, path: Path | None, port: Port) -> Array:
+        job, folder = self._job, Path(str(self._job.features))
+        require_loadable(folder, job.trust_remote_code)
+        key = f"models.{job.model}.inputs.{port.name}"
+        return self._worker().features(folder, job.trust_remote_code, path, port, key)
 
     def _fitted(self, pixels: Array, label: str, port: Port, shape: Shape) -> Array:
         assert port.pixels

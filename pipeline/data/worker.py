@@ -12,6 +12,8 @@ from paritygate.pipeline._support.pretrained import loading_options, longest_tex
 from paritygate.pipeline._support.user_code.loading import UserCodeWorker, blaming_user, load_function
 from paritygate.pipeline.data.bit_depths import BitDepths
 from paritygate.pipeline.data.decode import read_audio
+from paritygate.pipeline.data.features import require_same_features, trial_audio
+from paritygate.schemas.ports import Port
 
 _loaded = cache(load_function)
 
@@ -54,12 +56,19 @@ class Worker(UserCodeWorker):
         plain.enable_truncation(longest_text(whole, folder), direction=whole.truncation_side)
         return str(plain.to_str())
 
-    def features(self, folder: Path, is_trusted: bool, path: Path, name: str) -> Array:
-        """What a Hugging Face folder's feature extractor makes of an audio file."""
-        with blaming_user(f"The feature extractor of {folder} failed on {path}"):
+    def features(self, folder: Path, is_trusted: bool, path: Path | None, port: Port, key: str) -> Array:
+        """What a Hugging Face folder's feature extractor makes of an audio file.
+
+        It raises UserError if the port's recipe gives something else. With no `path`, that is tried on made-up audio.
+        """
+        label = str(path or "made-up audio")
+        with blaming_user(f"The feature extractor of {folder} failed on {label}"):
             extract = _extractor(folder, is_trusted)
-            audio = read_audio(path, extract.sampling_rate)
-            return np.asarray(extract(audio, sampling_rate=extract.sampling_rate, return_tensors="np")[name])
+            audio = read_audio(path, extract.sampling_rate) if path else trial_audio(extract.sampling_rate)
+            own = np.asarray(extract(audio, sampling_rate=extract.sampling_rate, return_tensors="np")[port.name])
+        if port.features:
+            require_same_features(own, audio, port, key, label)
+        return own
 
 
 @cache

@@ -8,9 +8,11 @@ from pathlib import Path
 
 from paritygate.pipeline._support.errors import TimedOut, ToolError, Unavailable
 from paritygate.pipeline._support.files import write_json
+from paritygate.pipeline._support.pretrained import FEATURES
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline.backends.onnx.sessions import open_onnx
 from paritygate.pipeline.convert.fixes import untried_fixes
+from paritygate.pipeline.data.features import not_shipped
 from paritygate.pipeline.evaluate.network import Network, graph_network
 from paritygate.pipeline.judge.accepts import add_probes
 from paritygate.pipeline.judge.crashes import crash_cause
@@ -51,6 +53,8 @@ def judge_graph(
         _judge_single_calls(own, graph.part(name), earlier, keep and keep / name)
         networks[name] = graph_network(own.model, graph.part(name).onnx, workspace)
         exact[name] = exact_network(own.model, earlier, workspace)
+    if not before and any(port.name in FEATURES for port in model.whole.index.inputs):
+        gate.verdict.warnings += filter(None, [not_shipped(Path(model.job.checkpoint))])
     judge_end_to_end(gate, networks, exact, lambda *_: (_UNSTABLE, False))
     return gate.finish()
 

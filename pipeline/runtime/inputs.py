@@ -28,11 +28,19 @@ def read_audio(path: Path, port: dict[str, Any], frame: list[int] | None) -> Any
     from .audio import as_frames, fit_audio, open_audio
 
     audio = open_audio(path, port["sample_rate"])
-    fitted = as_frames(audio, frame) if frame else fit_audio(audio, port["shape"])
-    has, takes = (f"{one.size / port['sample_rate']:.3f} s" for one in (audio, fitted))
-    if fitted.size < audio.size and not frame:
+    if not audio.size:
+        raise Refused(f"{path} holds no audio.")
+    if port.get("features"):
+        from .features import input_from_audio
+
+        fitted, room = input_from_audio(audio, port)
+    else:
+        fitted = as_frames(audio, frame) if frame else fit_audio(audio, port["shape"])
+        room = fitted.size
+    has, takes = (f"{count / port['sample_rate']:.3f} s" for count in (audio.size, room))
+    if room < audio.size and not frame:
         raise Refused(f"{path} lasts {has}, but this release takes {takes} at most. Split it.")
-    if fitted.size != audio.size:
+    if room != audio.size and (port.get("features") or {}).get("kind") != "log_mel":  # which is trained on padded audio
         how = "fills no last frame, so the rest is left out after" if frame else "is padded with silence to"
         print(f"Note: {path} lasts {has}, and {how} {takes}.", file=sys.stderr)
     return fitted

@@ -17,6 +17,7 @@ def code_files(spec: dict[str, Any]) -> dict[str, Path]:
     optional = {
         "images": any(port["pixels"] for port in spec["inputs"]),
         "audio": any(port["sample_rate"] for port in spec["inputs"]),
+        "features": any(port.get("features") for port in spec["inputs"]),
         "tokens": any(port["tokens"] for port in spec["inputs"]) or spec.get("texts"),
         "streams": spec.get("state"),
         "tail": spec.get("tail"),

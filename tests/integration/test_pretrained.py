@@ -16,12 +16,14 @@ from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer import modules as st
 
 import paritygate
+from paritygate.pipeline.data.features import feature_recipe, not_shipped, require_same_features, trial_audio
 from paritygate.pipeline.data.ports import input_port
 from paritygate.pipeline.model.checkpoints.image_processor import ImageProcessor
 from paritygate.pipeline.model.checkpoints.pretrained import load_pretrained
 from paritygate.pipeline.runtime.images import fit_pixels
 from paritygate.pipeline.runtime.tensors import to_tensor
 from paritygate.schemas.params import Input
+from paritygate.schemas.ports import Port
 from tests.project import pictures
 
 WORDS = ["the", "cat", "sat", "on", "a", "mat", "dog", "ran", "far", "away", "and", "slept"]
@@ -279,8 +281,11 @@ def test_a_speech_model_takes_recordings_of_their_own_lengths(project):
         "conv_kernel": [20, 8],
         "num_conv_pos_embedding_groups": 2,
     }
-    config = transformers.Wav2Vec2Config(vocab_size=6, num_conv_pos_embeddings=4, **convolutions, **SMALL)
-    for one in transformers.Wav2Vec2ForCTC(config), transformers.Wav2Vec2FeatureExtractor():
+    config = transformers.Wav2Vec2Config(vocab_size=7, num_conv_pos_embeddings=4, **convolutions, **SMALL)
+    (project / "vocab.json").write_text(json.dumps({"a": 0, "|": 1, "n": 2, "'": 3, "[UNK]": 4, "[PAD]": 5}))
+    tokenizer = transformers.Wav2Vec2CTCTokenizer(project / "vocab.json", unk_token="[UNK]", pad_token="[PAD]")
+    model, extract = transformers.Wav2Vec2ForCTC(config).eval(), transformers.Wav2Vec2FeatureExtractor()
+    for one in model, extract, tokenizer:
         one.save_pretrained(project / "net")
     (project / "speech").mkdir()
     for number in range(8):
@@ -290,3 +295,35 @@ def test_a_speech_model_takes_recordings_of_their_own_lengths(project):
     manifest = started(project, "speech").release()
     assert manifest.targets["net-ncnn"].inputs[0].shape == [1, 16000]
     assert manifest.targets["net-mnn"].gate.metrics[-1].size == "their own lengths"
+    assert manifest.output_kinds["logits"].blank == 5
+    assert manifest.class_names == {"logits": ["a", " ", "n", "'", "", "", ""]}
+    soundfile.write(project / "new.wav", audio := np.random.default_rng(9).normal(0.1, 0.03, 7000), 16000, "FLOAT")
+    for name, padding in ("net-mnn", {}), ("net-ncnn", {"padding": "max_length", "max_length": 16000}):
+        values = extract(audio, return_attention_mask=True, return_tensors="pt", **padding).input_values
+        project.run(sys.executable, f"artifacts/net/release/{name}/run.py", "new.wav", "--save", "got.npz").ok()
+        np.testing.assert_allclose(np.load(project / "got.npz")["logits"], model(values).logits.detach(), atol=0.05)
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [
+        ("Whisper", {}),
+        ("Whisper", {"feature_size": 128, "chunk_length": 1, "n_fft": 511, "hop_length": 130, "sampling_rate": 22050}),
+        ("Wav2Vec2", {"do_normalize": False}),
+    ],
+)
+def test_the_features_that_ship_are_the_extractors(tmp_path, kind, settings):
+    (extract := getattr(transformers, f"{kind}FeatureExtractor")(**settings)).save_pretrained(tmp_path)
+    rate, recipe = feature_recipe(tmp_path)
+    port = Port(name="x", runtime_name="x", shape=[1], dtype="float32", sample_rate=rate, features=recipe)
+    for audio in np.zeros(500, np.float32), np.sin(np.arange(9000, dtype=np.float32)), trial_audio(rate):
+        own = extract(audio, sampling_rate=rate, return_tensors="np")[extract.model_input_names[0]]
+        require_same_features(own, audio, port, "x", "audio")
+    with pytest.raises(paritygate.UserError, match="gives other values"):
+        require_same_features(own, audio * 1.05, port, "x", "audio")
+
+
+@pytest.mark.parametrize(("kind", "settings"), [("Whisper", {"dither": 0.1}), ("SeamlessM4T", {})])
+def test_another_extractor_is_said_not_to_ship(tmp_path, kind, settings):
+    getattr(transformers, f"{kind}FeatureExtractor")(**settings).save_pretrained(tmp_path)
+    assert f"{kind}FeatureExtractor does not ship" in not_shipped(tmp_path)

@@ -23,6 +23,7 @@ from paritygate.pipeline._support.pretrained import (
 )
 from paritygate.pipeline._support.user_code.loading import blaming_user
 from paritygate.pipeline.data.decode import read_audio
+from paritygate.pipeline.data.features import not_shipped
 from paritygate.pipeline.data.input_shapes import array_inputs
 from paritygate.pipeline.data.listing import AUDIO_SUFFIXES, files_of_one_input, is_list_file, numbered_lines
 from paritygate.pipeline.data.tables import Columns, UnclearColumns
@@ -65,7 +66,7 @@ def describe_folder(folder: Path, calibration: Path | None, is_trusted: bool, co
     with blaming_user(f"{folder} fails on its own inputs"), torch.no_grad():
         returned = model(**example)
     outputs = {name: one for name, one in returned.items() if torch.is_tensor(one)}
-    return {"question": None, "note": None} | entry | {"outputs": _outputs(folder, config, outputs)}
+    return {"question": None, "note": None} | entry | {"outputs": _outputs(folder, config, outputs, options)}
 
 
 def _text(
@@ -132,18 +133,20 @@ def _audio(folder: Path, calibration: Path | None, parameters: list[str], option
     pairs = list(zip(short.shape, longest.shape, strict=True))
     inputs = {name: {"shape": [one if one == other else "length" for one, other in pairs]}}
     size = next(({"length": other} for one, other in pairs if one != other), None)
-    note = size and (
-        f"The model takes audio of any length, but a target with `size: {{length: {size['length']}}}` refuses more. "
-        "That holds the samples. Raise it if your audio is longer."
-    )
-    return {"inputs": inputs, "size": size, "note": note}, {name: short}
+    notes = list(filter(None, [not_shipped(folder)]))
+    if size:
+        notes.append(
+            f"The model takes audio of any length, but a target with `size: {{length: {size['length']}}}` refuses "
+            "more. That holds the samples. Raise it if your audio is longer."
+        )
+    return {"inputs": inputs, "size": size, "note": " ".join(notes) or None}, {name: short}
 
 
 def _rounded_up(number: int, step: int) -> int:
     return math.ceil(number / step) * step
 
 
-def _outputs(folder: Path, config: Entry, outputs: dict[str, torch.Tensor]) -> Entry:
+def _outputs(folder: Path, config: Entry, outputs: dict[str, torch.Tensor], options: Entry) -> Entry:
     """The `outputs` setting: those that an application reads, each with the kind that the model's head implies."""
     head, labels = next(iter(config.get("architectures") or ()), ""), list(config.get("id2label", {}).values())
     names = {"names": (folder / CONFIG).as_posix()} if labels and not str(labels[0]).startswith("LABEL_") else {}
@@ -156,11 +159,35 @@ def _outputs(folder: Path, config: Entry, outputs: dict[str, torch.Tensor]) -> E
     if "logits" not in outputs:
         return {next(iter(outputs)): {"kind": "tensor"}}
     if head.endswith("CTC"):
-        alphabet = {"names": (folder / "vocab.json").as_posix()} if (folder / "vocab.json").is_file() else {}
-        return {"logits": {"kind": "sequence", "blank": config.get("pad_token_id") or 0} | alphabet}
+        with blaming_user(f"The tokenizer of {folder} cannot be loaded"):
+            return {"logits": {"kind": "sequence"} | _alphabet(folder, config, outputs["logits"].shape[-1], options)}
     if outputs["logits"].ndim == 4:
         return {"logits": {"kind": "mask"} | names}
     if outputs["logits"].shape[-1] == 1:
         return {"logits": {"kind": "ranking"}}
     kinds = {"multi_label_classification": "labels", "regression": "tensor"}
-    return {"logits": {"kind": kinds.get(config.get("problem_type", ""), "classes")} | names}
+    by_token = {"axis": -1} if outputs["logits"].ndim == 3 else {}
+    return {"logits": {"kind": kinds.get(config.get("problem_type", ""), "classes")} | by_token | names}
+
+
+def _alphabet(folder: Path, config: Entry, classes: int, options: Entry) -> Entry:
+    """CTC's `blank`, and as `names` what each class adds to the text. A special token adds nothing."""
+    from transformers import AutoTokenizer
+
+    if not has_tokenizer(folder):
+        return {"blank": config.get("pad_token_id") or 0}
+    tokenizer = AutoTokenizer.from_pretrained(folder, **options)
+    # The tokenizer's is the one that decodes, and some folders' config.json states another.
+    blank = next(one for one in (tokenizer.pad_token_id, config.get("pad_token_id"), 0) if one is not None)
+    special, known = set(tokenizer.all_special_ids), range(min(classes, len(tokenizer)))
+    letter = next((one for one in known if one not in special and tokenizer.decode([one]).isalpha()), blank)
+
+    def spelled(*numbers: int) -> str:
+        apart = [one for number in numbers for one in (number, blank)]
+        return str(tokenizer.decode(apart, clean_up_tokenization_spaces=False)).replace(tokenizer.pad_token or "", "")
+
+    # Between two letters, since a tokenizer strips a space at either end.
+    start, end = len(spelled(letter)), len(spelled(letter)) - len(spelled(letter, letter))
+    names = [spelled(letter, one, letter)[start : end or None] for one in known]
+    names = ["" if one == blank or (one in special and name.strip()) else name for one, name in enumerate(names)]
+    return {"blank": blank, "names": names + [""] * (classes - len(names))}
