@@ -1,6 +1,6 @@
 """A target's model.json, format version 1: all that its run.py needs."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from paritygate.schemas._base import Schema
 from paritygate.schemas.contract import Contract
@@ -80,6 +80,7 @@ class PartsBundle(Schema):
     version: Literal[1] = 1
     join: str  # module:function
     roots: list[str]  # where it is imported from, within the folder join/
+    join_args: dict[str, Any] = {}
     parts: dict[str, Interface]  # as the function sees them
     inputs: list[Port]
     outputs: list[str]

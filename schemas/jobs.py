@@ -89,6 +89,7 @@ class ExportJob(SourceJob, NetworkJob):
     submodule: str | None = None  # for a part: which of the loaded model it is, or else
     forward: str | None = None  # the function that computes it
     join: str | None = None
+    join_args: dict[str, Any] = {}
     ship: list[str] = []
     texts: list[str] = []  # the outputs of `join` that are sequences of tokens
 

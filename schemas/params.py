@@ -3,7 +3,7 @@
 import os
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, StringConstraints
+from pydantic import AfterValidator, Field, JsonValue, StringConstraints
 
 from paritygate.schemas._base import Schema
 from paritygate.schemas.limits import Gates, Limits
@@ -87,7 +87,7 @@ class Part(Schema):
     build: Function | None = Field(None, description="With `checkpoint`: as for a model.")
     build_args: dict[str, Any] = {}
     weights_key: Text | None = None
-    forward: Function | None = Field(None, description="Takes the loaded model, then the part's inputs.")
+    forward: Function | None = Field(None, description="A function of the loaded model and the inputs, or a class.")
     outputs: dict[Text, Output | None] = Field({}, description="In the order returned. A kind marks a decision.")
     export: Export | None = None
     gates: Gates | None = None
@@ -117,6 +117,7 @@ class Model(Schema):
     state: dict[Text, Text] = Field({}, description="By input, the output that is fed to it at the next step.")
     parts: dict[Identifier, Part | None] = Field({}, description="The networks that `join` calls, by name.")
     join: Function | None = Field(None, description="Takes the inputs and the parts by name, and returns the answer.")
+    join_args: dict[Identifier, JsonValue] = Field({}, description="Keyword arguments for `join`. They ship with it.")
     ship: list[PathText] = Field([], description="The data files that `join` reads. They go into the release.")
     noise_inputs: bool = Field(False, description="Make each random draw an input, so that both sides get the same.")
     export: Export = Field(default_factory=Export)

@@ -8,11 +8,14 @@ from typing import Any
 import numpy as np
 
 
-def call_join(join: Any, inputs: dict[str, Any], parts: dict[str, Any]) -> Any:
-    """The inputs go by name if the function has those names, and otherwise in their order. Parts go by name."""
+def call_join(join: Any, inputs: dict[str, Any], keywords: dict[str, Any]) -> Any:
+    """The inputs go by name if the function has those names, and otherwise in their order.
+
+    `keywords` holds the parts and the `join_args`.
+    """
     if set(inputs) <= set(inspect.signature(join).parameters):
-        return join(**inputs, **parts)
-    return join(*inputs.values(), **parts)
+        return join(**inputs, **keywords)
+    return join(*inputs.values(), **keywords)
 
 
 def as_argument(value: Any) -> Any:

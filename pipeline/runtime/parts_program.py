@@ -46,26 +46,55 @@ def as_text(answer: Any, folder: Path) -> Any:
     return Tokens(folder / TOKENIZER).tokenizer.decode(answer.ravel().astype(int).tolist())
 
 
+def load_join(spec: dict[str, Any], folder: Path) -> Any:
+    """The function, which then runs in the folder of its files."""
+    os.chdir(folder / "join" if (folder / "join").is_dir() else folder)
+    sys.path[:0] = map(os.path.abspath, spec["roots"])
+    module, _, name = spec["join"].partition(":")
+    found = importlib.import_module(".generation" if module == "paritygate" else module, __package__)
+    return functools.reduce(getattr, name.split("."), found)
+
+
+def as_json(answer: Any) -> Any:
+    """JSON has no NaN or infinity, so those become null."""
+    if isinstance(answer, str):
+        return answer
+    values = answer.astype(object)
+    values[~np.isfinite(answer)] = None
+    return values.tolist()
+
+
 def main(folder: Path) -> None:
     parser = argument_parser("Runs the parts beside this file as one model.")
     parser.add_argument("--seed", type=int, help="for a function that draws noise")
-    given, spec = parser.parse_args(), json.loads((folder / "model.json").read_bytes())
+    parser.add_argument("--json", action="store_true", help="print one JSON object, with a key for each output")
+    spec = json.loads((folder / "model.json").read_bytes())
+    arguments = spec.get("join_args", {})
+    if "max_new_tokens" in arguments:
+        parser.add_argument("--max-new-tokens", type=int, default=arguments["max_new_tokens"], metavar="COUNT")
+    given = parser.parse_args()
+    if "max_new_tokens" in arguments:
+        arguments["max_new_tokens"] = given.max_new_tokens
+    sys.stdout.flush()
+    printed = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors="replace")
+    os.dup2(2, 1)  # what a runtime prints must not come between the answers
     sys.dont_write_bytecode = True  # for join/: a new file would make the release differ from its manifest
     try:
         parts = {name: Part(folder / name, ports, given.device, given.threads) for name, ports in spec["parts"].items()}
         read = read_inputs(given.inputs, given.text, spec, folder)
         inputs = {port["name"]: to_tensor(read[port["name"]], port) for port in spec["inputs"]}
-        os.chdir(folder / "join" if (folder / "join").is_dir() else folder)
-        sys.path[:0] = map(os.path.abspath, spec["roots"])
-        module, _, name = spec["join"].partition(":")
-        join = functools.reduce(getattr, name.split("."), importlib.import_module(module))
+        join = load_join(spec, folder)
         if given.seed is not None:
             random.seed(given.seed)
             np.random.seed(given.seed)
-        answers = as_answers(call_join(join, inputs, parts), spec["outputs"])
+        answers = as_answers(call_join(join, inputs, {**parts, **arguments}), spec["outputs"])
+        shown = {name: as_text(one, folder) if name in spec["texts"] else one for name, one in answers.items()}
     except (OSError, RuntimeError, ValueError, ImportError) as error:
         parser.exit(2 if isinstance(error, Refused) else 1, f"{error}\n")
-    for name, answer in answers.items():
-        print(f"{name}: {str(as_text(answer, folder) if name in spec['texts'] else answer).strip()}")
+    with printed:
+        if given.json:
+            print(json.dumps({name: as_json(one) for name, one in shown.items()}), file=printed)
+        else:
+            printed.writelines(f"{name}: {str(one).strip()}\n" for name, one in shown.items())
     if given.save:
         np.savez(given.save, **answers)

@@ -19,6 +19,7 @@ def code_files(spec: dict[str, Any]) -> dict[str, Path]:
         "audio": any(port["sample_rate"] for port in spec["inputs"]),
         "features": any(port.get("features") for port in spec["inputs"]),
         "tokens": any(port["tokens"] for port in spec["inputs"]) or spec.get("texts"),
+        "generation": spec.get("join", "").startswith("paritygate:"),
         "streams": spec.get("state"),
         "tail": spec.get("tail"),
     }

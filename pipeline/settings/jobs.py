@@ -153,7 +153,7 @@ def _calibrate(name: str, model: Model, targets: Iterable[Target]) -> jobs.Calib
 
 def export_job(name: str, model: Model) -> jobs.ExportJob:
     copied = {"checkpoint", "build", "build_args", "prepare", "code", "weights_key", "trust_pickle", "export"}
-    copied |= {"trust_remote_code", "check_processor", "state", "noise_inputs", "join", "ship"}
+    copied |= {"trust_remote_code", "check_processor", "state", "noise_inputs", "join", "join_args", "ship"}
     return jobs.ExportJob(
         model=name,
         tools=_tools("torch", "onnx", "onnxscript", "onnxruntime"),

@@ -3,7 +3,10 @@
 import math
 from collections.abc import Collection, Iterable, Iterator
 
+from pydantic import ValidationError
+
 from paritygate.pipeline._support.errors import choose_from
+from paritygate.pipeline._support.validation import explain
 from paritygate.pipeline.backends import BACKENDS, backend_named
 from paritygate.pipeline.data.ports import channels_of, per_channel, sized
 from paritygate.pipeline.passes.registry import REPAIRS
@@ -11,6 +14,7 @@ from paritygate.pipeline.places.registry import kind_of
 from paritygate.pipeline.places.ssh import Ssh
 from paritygate.pipeline.runtime.shipping import PACKAGE
 from paritygate.pipeline.settings.parts import part_target
+from paritygate.schemas.generation import JOIN_ARGS
 from paritygate.schemas.limits import Gates, Limits
 from paritygate.schemas.params import Input, Model, Params, Preprocess, Size, Target
 
@@ -94,6 +98,15 @@ def _parts(model: Model) -> Iterator[str]:
         yield "parts: name the networks that `join` calls, as in parts: {encoder: {}, decoder: {}}."
     if model.ship and not model.join:
         yield "ship: lists the files that a `join` function reads, and this model has none. Remove it."
+    if model.join_args and not model.join:
+        yield "join_args: are for a `join` function, and this model has none. Remove them."
+    for key in model.join_args.keys() & {*model.inputs, *model.parts}:
+        yield f"join_args.{key}: an input or a part has this name too. Rename one of them."
+    if schema := JOIN_ARGS.get(model.join or ""):
+        try:
+            schema.model_validate(model.join_args)
+        except ValidationError as error:
+            yield from (f"join_args.{problem}" for problem in explain(error, schema))
     for key in ("state", "noise_inputs") if model.parts else ():
         if getattr(model, key):
             yield f"{key}: with `parts`, the `join` function passes on any state and seeded noise. Remove it."
@@ -120,6 +133,12 @@ def _target_of_parts(target: Target, model: Model) -> Iterator[str]:
     for key, fix in fixes.items() if model.parts else ():
         if getattr(target, key):
             yield f"{key}: does not apply to a whole model in parts. {fix}."
+    grows = model.join in JOIN_ARGS and not model.join_args.get("fixed_cache")
+    if grows and not backend_named(target.backend).has_dynamic_attention:
+        yield (
+            f"backend: {target.backend} needs a cache of one size. Under models.{target.model}.join_args, set "
+            "`fixed_cache: true`, and as small a `context` as your texts allow."
+        )
     if target.quantize and target.quantize.keep_float and model.parts:
         yield "quantize.keep_float: its nodes are one part's. Put it under `parts`."
     for name in model.parts:

@@ -22,7 +22,7 @@ _OF_FILES = {"build", "build_args", "prepare", "weights_key", "trust_pickle"}
 _MODEL_KEYS = set(Model.model_fields) - {"checkpoint", "calibration"}
 _TARGET_KEYS = set(Target.model_fields) - {"model", "parts"}  # a target has its `parts` under `targets`
 _KEYS = {*_MODEL_KEYS, *_TARGET_KEYS, *Tools.model_fields, "name", "targets"}
-_DICTS = "inputs", "state", "targets"  # they are read before they are validated
+_DICTS = "inputs", "state", "targets", "join_args"  # they are read before they are validated
 
 
 def require_known(keywords: Mapping[str, Any], from_file: bool) -> None:
@@ -44,9 +44,26 @@ def with_folder_entry(keywords: Mapping[str, Any], entry: Mapping[str, Any], fol
     targets = [own if isinstance(own, Mapping) else {} for own in (keywords.get("targets") or {"": {}}).values()]
     names = {str(own.get("backend", keywords.get("backend"))) for own in targets if "size" not in own} & set(BACKENDS)
     needs_size = computes_positions(folder) or not all(backend_named(name).has_dynamic_attention for name in names)
+    if "join" in entry:
+        return _with_generation(keywords, entry, names)
     if needs_size and entry["note"] and "size" not in keywords:
         say(f"Note: {entry['note']}")
     return {**entry, "size": entry["size"] if needs_size else None, **keywords}
+
+
+def _with_generation(keywords: Mapping[str, Any], entry: Mapping[str, Any], backends: set[str]) -> dict[str, Any]:
+    """For a model that writes text. Each of the `join_args` that is given replaces only its own."""
+    if entry["note"]:
+        say(f"Note: {entry['note']}")
+    arguments, stated = dict(entry["join_args"]), keywords.get("join_args") or {}
+    if not all(backend_named(name).has_dynamic_attention for name in backends):
+        arguments |= {"fixed_cache": True, "context": entry["fixed_context"]}
+        if "context" not in stated:
+            say(
+                f"Note: the cache has a fixed size of {arguments['context']} tokens. `join_args` can set its `context`."
+            )
+    has_fp32 = all(backend_named(name).float_precision == "fp32" for name in backends)
+    return {**entry, "arithmetic": "fp32" if has_fp32 else None, **keywords, "join_args": arguments | dict(stated)}
 
 
 def params_from(checkpoint: str, calibration: str, keywords: Mapping[str, Any]) -> Params:

@@ -47,7 +47,12 @@ class ModelRun:
         settings = {"name": self._snapshot.name if self._snapshot else "model", **keywords, "calibration": samples}
         self.log, self._tools = folder / "log.txt", Tools()
         self.log.touch()
-        if not self._snapshot and is_path(samples) and is_pretrained(Path(model)) and "inputs" not in keywords:
+        if (
+            not self._snapshot
+            and is_path(samples)
+            and is_pretrained(Path(model))
+            and not {"inputs", "join"} & {*keywords}
+        ):
             about = Path(samples), keywords.get("trust_remote_code") is True, keywords.get("columns")
             with inspector(Path(model), self._workspace()) as worker:
                 settings = with_folder_entry(settings, worker.describe_folder(Path(model), *about), Path(model))

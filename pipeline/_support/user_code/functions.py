@@ -6,6 +6,15 @@ from pathlib import Path
 
 from paritygate.pipeline._support.errors import UserError
 
+# The functions and classes that paritygate supplies, by the names that settings use, with their modules.
+SUPPLIED = {
+    **dict.fromkeys(["paritygate:generate", "paritygate:transcribe"], "paritygate.pipeline.runtime.generation"),
+    **dict.fromkeys(
+        ["paritygate:Decoder", "paritygate:WhisperEncoder", "paritygate:WhisperDecoder"],
+        "paritygate.pipeline.model.generation.parts",
+    ),
+}
+
 
 def split_function(function: str) -> tuple[str, str]:
     """The module or file, and the function's name within it."""

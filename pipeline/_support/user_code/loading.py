@@ -15,7 +15,7 @@ from typing import Any
 from paritygate.pipeline._support.errors import ParitygateError, UserError, some
 from paritygate.pipeline._support.process.child import Child
 from paritygate.pipeline._support.process.workspace import Workspace
-from paritygate.pipeline._support.user_code.functions import import_roots, split_function
+from paritygate.pipeline._support.user_code.functions import SUPPLIED, import_roots, split_function
 from paritygate.pipeline._support.user_code.watching import Reads, Watcher, owner
 
 # What a model's code needs to find its packages and its own caches and downloads.
@@ -92,6 +92,7 @@ def _environment_hint(error: BaseException | None = None) -> str:
 def load_function(function: str, code: Sequence[str]) -> Callable[..., Any]:
     """Imports `module:name` or `path.py:name`, with the `code` folders on the search path."""
     location, name = split_function(function)
+    location = SUPPLIED.get(function, location)
     add_import_roots(import_roots(function, code))
     with blaming_user(f"{function} cannot be loaded"):
         module = _import_file(Path(location)) if location.endswith(".py") else importlib.import_module(location)

@@ -32,6 +32,7 @@ def write_and_try_parts_bundle(
     job, record = model.job, model.record
     bundle = PartsBundle(
         **read_json(model.folder / JOIN_CODE, JoinCode).model_dump(),
+        join_args=job.join_args,
         parts={part: model.part(part).record.interface for part in job.parts},
         inputs=record.interface.inputs,
         outputs=[port.name for port in record.interface.outputs],

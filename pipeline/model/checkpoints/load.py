@@ -62,7 +62,12 @@ class Computed(torch.nn.Module):
 
 def _part_of(module: torch.nn.Module, job: ExportJob) -> torch.nn.Module:
     if job.forward:
-        return Computed(module, load_function(job.forward, job.code))
+        forward = load_function(job.forward, job.code)
+        if not (isinstance(forward, type) and issubclass(forward, torch.nn.Module)):
+            return Computed(module, forward)
+        named = {key: one for key, one in job.join_args.items() if key in inspect.signature(forward).parameters}
+        with blaming_user(f"forward: {job.forward} failed"):
+            return forward(module, **named).eval()
     if not job.submodule:
         return module
     found = [name for name, _ in module.named_modules() if name.rpartition(".")[2] == job.submodule]

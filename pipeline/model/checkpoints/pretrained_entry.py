@@ -30,6 +30,8 @@ from paritygate.pipeline.data.tables import Columns, UnclearColumns
 from paritygate.pipeline.data.texts import read_texts
 from paritygate.pipeline.model.checkpoints.image_processor import ImageProcessor
 from paritygate.pipeline.model.checkpoints.pretrained import load_pretrained
+from paritygate.pipeline.model.generation.entry import generation_entry
+from paritygate.pipeline.model.generation.parts import can_generate
 
 DEFAULT_TOKENS, DEFAULT_SECONDS = 128, 5  # with no samples to go by
 TOKEN_STEP = 16
@@ -41,11 +43,13 @@ def describe_folder(folder: Path, calibration: Path | None, is_trusted: bool, co
     """`inputs` and `outputs` as their settings, and the `size` for a runtime that needs a fixed one, if any varies.
 
     `question` asks for `columns`, where a file of text needs them. `note` says how much less than the model a target
-    with that `size` takes.
+    with that `size` takes. A model that writes text gets `parts`, `join` and `join_args` too.
     """
     model, config = load_pretrained(folder, is_trusted).eval(), settings_in(folder / CONFIG)
     parameters, options = list(inspect.signature(model.forward).parameters), loading_options(is_trusted)
-    if "decoder_input_ids" in parameters and "pixel_mask" not in parameters:
+    generates = can_generate(model)
+    is_whisper = generates and config.get("model_type") == "whisper" and "decoder_input_ids" in parameters
+    if "decoder_input_ids" in parameters and "pixel_mask" not in parameters and not is_whisper:
         raise UserError(
             f"{folder} is an encoder with a decoder, which runs in a loop. Describe it with `parts` and `join`, "
             "as docs/streams.md does for Whisper."
@@ -63,10 +67,14 @@ def describe_folder(folder: Path, calibration: Path | None, is_trusted: bool, co
         )
     with blaming_user(f"The tokenizer or processor of {folder} cannot be loaded"):
         entry, example = modalities[found[0]](folder, calibration, parameters, options)
+    entry = {"question": None, "note": None} | entry
+    if is_whisper or (generates and found == ["input_ids"]):
+        inputs = {found[0]: entry["inputs"][found[0]]}
+        return entry | {"inputs": inputs} | generation_entry(folder, model, (entry["size"] or {}).get("length", 0))
     with blaming_user(f"{folder} fails on its own inputs"), torch.no_grad():
         returned = model(**example)
     outputs = {name: one for name, one in returned.items() if torch.is_tensor(one)}
-    return {"question": None, "note": None} | entry | {"outputs": _outputs(folder, config, outputs, options)}
+    return entry | {"outputs": _outputs(folder, config, outputs, options)}
 
 
 def _text(

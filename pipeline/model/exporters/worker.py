@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from paritygate.pipeline._support.arrays import Array, Arrays
+from paritygate.pipeline._support.errors import UserError
 from paritygate.pipeline._support.pretrained import is_pretrained
 from paritygate.pipeline._support.user_code.loading import UserCodeWorker, blaming_user
 from paritygate.pipeline.data.in_memory import Reading
@@ -23,9 +24,11 @@ from paritygate.pipeline.model.exporters.tidy import tidy_export
 from paritygate.pipeline.model.exporters.tracing import effect_of, watched_trace
 from paritygate.pipeline.model.exporters.watching import BatchStatistics, TensorRecorder, ValueCounter, users_line
 from paritygate.pipeline.model.float_form import FloatForm
+from paritygate.pipeline.model.generation.check import difference_from_own
 from paritygate.pipeline.model.python_reads import Effect, PythonRead
 from paritygate.pipeline.places.blobs import Blob
 from paritygate.pipeline.runtime.tensors import to_tensor
+from paritygate.schemas.generation import JOIN_ARGS
 from paritygate.schemas.jobs import ExportJob
 from paritygate.schemas.params import Export
 from paritygate.schemas.ports import Interface, Port
@@ -54,6 +57,17 @@ class Worker(UserCodeWorker):
         self, folder: Path, is_trusted: bool, port: Port, shape: list[int], key: str, photo: tuple[str, Array] | None
     ) -> None:
         _processor(folder, is_trusted).require_same(port, shape, key, photo)
+
+    def require_same_as_own_forward(self) -> None:
+        """For a model with a `join` that paritygate supplies. It leaves the model changed."""
+        job = self._job
+        with blaming_user(f"models.{job.model}: {job.join} does not suit this model"):
+            problem = difference_from_own(self._loaded, JOIN_ARGS[str(job.join)].model_validate(job.join_args))
+        if problem:
+            raise UserError(
+                f"models.{job.model}.join_args: they do not suit this model: {problem}. "
+                "In a new project, `paritygate init` writes some that do."
+            )
 
     def readings(self, sample: Arrays, names: list[str]) -> list[Reading]:
         return readings(self._loaded, sample, names)

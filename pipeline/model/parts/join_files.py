@@ -7,7 +7,7 @@ from pathlib import Path
 
 from paritygate.pipeline._support.errors import UserError, some
 from paritygate.pipeline._support.files import identity, walk, write_json
-from paritygate.pipeline._support.user_code.functions import import_roots, split_function
+from paritygate.pipeline._support.user_code.functions import SUPPLIED, import_roots, split_function
 from paritygate.pipeline._support.user_code.watching import Reads
 from paritygate.pipeline.model.exported import JOIN
 from paritygate.schemas.bundle import JoinCode
@@ -82,6 +82,8 @@ def _place_of(file: Path, name: str) -> Path:
 
 def _join_code(job: ExportJob, imported: dict[str, str]) -> JoinCode:
     assert job.join
+    if job.join in SUPPLIED:
+        return JoinCode(join=job.join, roots=[])
     module, function = split_function(job.join)
     names = {os.path.realpath(file): name for file, name in imported.items()}
     if module.endswith(".py"):

@@ -2,6 +2,7 @@
 
 import random
 import threading
+from copy import deepcopy
 from functools import partial
 from queue import SimpleQueue
 from typing import Any
@@ -40,9 +41,10 @@ class Worker(UserCodeWorker):
     def _join(self, inputs: Arrays, label: str) -> None:
         job, turn = self._job, threading.Lock()
         parts = {name: partial(self._call, turn, name) for name in job.parts}
+        keywords = parts | deepcopy(job.join_args)  # the function may change them, and run.py starts afresh
         try:
             with blaming_user(f"join: {job.join} failed on {label}"):
-                self._asked.put(as_answers(call_join(self._function, inputs, parts), job.outputs))
+                self._asked.put(as_answers(call_join(self._function, inputs, keywords), job.outputs))
         except Exception as error:
             self._asked.put(error)
 

@@ -12,6 +12,7 @@ from paritygate.pipeline._support.arrays import Arrays, evenly, write_samples
 from paritygate.pipeline._support.errors import UserError, some
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline._support.progress import counted, working
+from paritygate.pipeline._support.user_code.functions import SUPPLIED
 from paritygate.pipeline._support.user_code.watching import Reads
 from paritygate.pipeline.model.checkpoints.forms import form_of, onnx_inputs
 from paritygate.pipeline.model.exported import PARTS, REFERENCE, WHOLE, Exported
@@ -22,6 +23,7 @@ from paritygate.pipeline.model.processor_check import require_same_as_processor
 from paritygate.pipeline.model.reference import difference, open_checkpoint, open_torch, output_ports
 from paritygate.pipeline.places.session import Session
 from paritygate.pipeline.runtime.join_calls import by_name
+from paritygate.schemas.generation import JOIN_ARGS
 from paritygate.schemas.jobs import ExportJob
 from paritygate.schemas.ports import Interface
 from paritygate.schemas.records import ExportRecord
@@ -32,6 +34,9 @@ MOST_CALLS = 100_000  # on one sample
 def record_join(model: Exported, workspace: Workspace) -> tuple[ExportRecord, Reads]:
     """Writes the answers, each part's samples, and the function's own files into the model's folder."""
     job, samples, listed = model.job, model.whole, listed_files(model.job)
+    if job.join in JOIN_ARGS and any(part.forward in SUPPLIED for part in job.parts.values()):
+        with working("Comparing the decoder with the model's own"), open_torch(job, [], workspace) as session:
+            session.remote.require_same_as_own_forward()
     with ExitStack() as resources:
         require_same_as_processor(job, samples, lambda: resources.enter_context(open_torch(job, [], workspace)).child)
         joiner = resources.enter_context(Joiner(job, samples, workspace))
