@@ -153,6 +153,7 @@ class ConvertJob(NetworkJob):
 
 class TargetGateJob(GateJob):
     target: str
+    has_compiler: bool = False  # so that the gate runs again once there is one for the C++
     float_limits: Limits
     arm_limits: Limits | None  # None for a target that does not compute in fp16 on a CPU
     app: dict[str, App]

@@ -181,6 +181,8 @@ class Tools(Schema):
     timeout: Positive = Field(1800.0, description="Seconds that one call into a converter or runtime may take.")
     rknn_python: PathText | None = Field(None, description="The Python of an existing rknn-toolkit2 environment.")
     emulate: bool = Field(True, description="Run targets that compute in fp16 on an emulated Arm CPU.")
+    sdks: dict[Text, PathText] = Field({}, description="By backend, the folder of its C++ library.")
+    toolchain: PathText | None = Field(None, description="For adb: an NDK, a cross compiler or a CMake toolchain file.")
     ssh_python: Text | None = Field(None, description="The Python to run on ssh devices. Unset: python3.")
 
 

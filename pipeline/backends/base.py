@@ -1,12 +1,14 @@
 """The interface of a backend. `plan` imports it, so it imports nothing heavy."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
-from paritygate.pipeline._support.errors import ToolError, choose_from, some
+from paritygate.pipeline._support.errors import ToolError, Unavailable, choose_from, some
 from paritygate.pipeline._support.process.child import warm_worker
 from paritygate.pipeline._support.process.warm import WarmProcess
 from paritygate.pipeline._support.process.workspace import Workspace
@@ -26,6 +28,7 @@ from paritygate.schemas.ports import Interface, Port
 if TYPE_CHECKING:
     from paritygate.pipeline._support.arrays import Array, Arrays
     from paritygate.pipeline.backends.adopting import Adoption
+    from paritygate.pipeline.cpp.cmake import Toolchain
 
 
 LOWERED = "lowered"  # the last route: the graph with its rarer operators written in common ones
@@ -188,8 +191,37 @@ class Backend(ABC):
         self, files: Sequence[Path], interface: Interface, runtime: Runtime, platform: str | None = None
     ) -> Runnable:
         """A build's files and settings, in the form that every place takes."""
+        from paritygate.pipeline.cpp.cmake import Adapter
+
         settings = {"backend": self.name, "platform": platform}
-        return Runnable(runtime.package, self.worker, files, interface, settings, self.fixed_threads, runtime)
+        adapter = Adapter(self.templates, partial(self.cpp_library, files, runtime))
+        return Runnable(
+            runtime.package, self.worker, files, interface, settings, self.fixed_threads, runtime, adapter=adapter
+        )
+
+    def cpp_library(
+        self, files: Sequence[Path], runtime: Runtime, toolchain: "Toolchain", workspace: Workspace
+    ) -> list[str]:
+        """The CMake options that find its runtime's C++ library, for a model's files. It raises Unavailable."""
+        if not (sdk := self.stated_sdk(workspace.tools)):
+            raise Unavailable(
+                f"The C++ needs {self.name}'s own library. Set tools.sdks.{self.name}, or {self._sdk_variable}, "
+                "to the folder that holds it and its headers."
+            )
+        return [f"-D{self.cmake_variable}={sdk}"]
+
+    def stated_sdk(self, tools: Tools) -> Path | None:
+        stated = os.environ.get(self._sdk_variable) or tools.sdks.get(self.name)
+        return Path(stated).absolute() if stated else None
+
+    @property
+    def _sdk_variable(self) -> str:
+        return f"PARITYGATE_{self.name.upper()}_SDK"
+
+    @property
+    def cmake_variable(self) -> str:
+        """What tells a bundle's CMake project where the runtime's library is."""
+        return f"{self.name.upper()}_SDK"
 
     @property
     def devices(self) -> list[str]:
@@ -267,9 +299,9 @@ class Backend(ABC):
         return f"{__package__}.{self.name}.worker"
 
     @property
-    def folder(self) -> Path:
-        """The folder of its source files."""
-        return Path(__file__).with_name(self.name)
+    def templates(self) -> Path:
+        """The folder with its parts of a bundle: the README's set-up, the C++ adapter, and the CMake that finds it."""
+        return Path(__file__).with_name(self.name) / "templates"
 
     def prepare(self, tools: Tools) -> None:  # noqa: B027
         """Set up whatever the converter needs, before any route is tried."""

@@ -2,14 +2,30 @@
 
 import hashlib
 import re
+from dataclasses import dataclass
 from pathlib import Path
 
 from paritygate.pipeline._support.templates import Templates
 from paritygate.pipeline.backends import BACKENDS, backend_named
+from paritygate.pipeline.cpp.literals import c_string
+from paritygate.pipeline.cpp.names import Names
 from paritygate.pipeline.runtime.lengths import describe_sizes, describe_values
 from paritygate.schemas.bundle import Bundle, PartsBundle
 
 _HERE = Path(__file__).parent
+
+
+@dataclass(frozen=True)
+class ShippedCpp:
+    """A bundle's C++: its names, the number of inputs that it was checked on, and where its adapter has run."""
+
+    names: Names
+    inputs: int
+    adapter_ran_on: list[str]
+
+    def checked(self, backend: str) -> str:
+        adapter = f"has run on {' and on '.join(self.adapter_ran_on)}" if self.adapter_ran_on else "has not run"
+        return f"The C++ does as run.py does on {self.inputs} inputs. Its {backend} adapter {adapter}."
 
 
 def header_text(target: str, bundle: Bundle) -> str:
@@ -26,10 +42,19 @@ def _prefixes(target: str, bundle: Bundle) -> list[str]:
     return [short, f"{model}_{short}"] if model and not short.startswith(f"{model}_") else [short]
 
 
-def readme_text(target: str, bundle: Bundle, platform: str | None, conditions: list[str]) -> str:
+def readme_text(
+    target: str, bundle: Bundle, platform: str | None, conditions: list[str], cpp: ShippedCpp | None
+) -> str:
     backend = backend_named(bundle.backend)
     set_up = _BACKEND_TEMPLATES[backend.name].render("runtime.md.j2", bundle=bundle)
-    values = {"target": target, "bundle": bundle, "set_up": set_up, "platform": platform, "conditions": conditions}
+    values: dict[str, object] = {
+        "target": target,
+        "bundle": bundle,
+        "set_up": set_up,
+        "platform": platform,
+        "conditions": conditions,
+    }
+    values |= {"cpp": cpp, "cpp_option": f"-D{backend.cmake_variable}=FOLDER_OF_{backend.name.upper()}"}
     has_python = bool(bundle.runtime and bundle.runtime.package == backend.runtime_package)
     return _TEMPLATES.render("README.md.j2", **values, has_python=has_python, prefixes=_prefixes(target, bundle))
 
@@ -38,19 +63,12 @@ def parts_readme_text(target: str, bundle: PartsBundle) -> str:
     return _TEMPLATES.render("whole.md.j2", target=target, bundle=bundle)
 
 
-def _c_string(text: str | None) -> str:
-    plain = re.compile(r"[\w .:/-]", re.ASCII)
-    return (
-        '"' + "".join(chr(byte) if plain.match(chr(byte)) else f"\\{byte:03o}" for byte in (text or "").encode()) + '"'
-    )
-
-
 _TEMPLATES = Templates(
     _HERE / "templates",
-    c_string=_c_string,
+    c_string=c_string,
     c_float=lambda value: f"{float(value)!r}f",
     sizes=describe_sizes,
     values=describe_values,
 )
 # Each backend's runtime.md.j2 says how an application sets its runtime up as it was gated.
-_BACKEND_TEMPLATES = {name: Templates(backend_named(name).folder / "templates") for name in BACKENDS}
+_BACKEND_TEMPLATES = {name: Templates(backend_named(name).templates) for name in BACKENDS}

@@ -25,10 +25,12 @@ def write_bundle(bundle: Bundle, assets: Sequence[Path], examples: Examples, fol
     return bundle
 
 
-def write_texts(job: ConvertJob, bundle: Bundle, conditions: list[str], folder: Path) -> None:
+def write_texts(
+    job: ConvertJob, bundle: Bundle, conditions: list[str], cpp: texts.ShippedCpp | None, folder: Path
+) -> None:
     """Writes model.h and the README."""
     write_text(folder / "model.h", texts.header_text(job.target, bundle))
-    write_text(folder / "README.md", texts.readme_text(job.target, bundle, job.platform, conditions))
+    write_text(folder / "README.md", texts.readme_text(job.target, bundle, job.platform, conditions, cpp))
 
 
 def write_parts_bundle(target: str, bundle: PartsBundle, files: Path, assets: Sequence[Path], folder: Path) -> None:

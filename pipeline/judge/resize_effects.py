@@ -18,8 +18,9 @@ from paritygate.pipeline.judge.gate import Gate
 from paritygate.pipeline.model.exported import Exported
 from paritygate.pipeline.runtime.images import fit_pixels, scale_pixels
 from paritygate.schemas.limits import Limits
-from paritygate.schemas.verdict import Cause, ImageEffect
+from paritygate.schemas.verdict import Cause, ImageEffect, Verdict
 
+_DECODER = "OpenCV's decoder"
 SAMPLES = 8  # where it is only reported; with a limit, all are measured
 UNRELATED = 1.0  # the error of a sample whose outputs cannot be lined up: that of one that ignores its input
 MOST_ERROR = 10.0  # more comes only from a mask's huge constant, and says nothing further
@@ -45,7 +46,7 @@ def measure_effects(gate: Gate, built: Built, gated: Trial) -> list[ImageEffect]
     with network.on_host() as runner:
         own_scale = steps.child_scale(runner.remote.scale) if is_own else steps.library_scale(False, "bilinear")
         variants: dict[str, tuple[steps.Decode, steps.Scale]] = {
-            "OpenCV's decoder": (steps.opencv_decode, scale_pixels),
+            _DECODER: (steps.opencv_decode, scale_pixels),
             f"{backend.name if is_own else 'OpenCV'}'s resize": (steps.pillow_decode, own_scale),
         }
         for step, (decode, scale) in variants.items():
@@ -99,17 +100,20 @@ def blocking_causes(effects: list[ImageEffect]) -> list[Cause]:
     ]
 
 
-def effect_warnings(effects: list[ImageEffect]) -> list[str]:
-    """A warning for each effect that has no limit, and changes the outputs more than an fp16 conversion may."""
+def add_advice(verdict: Verdict, function: str | None) -> None:
+    """Warns of each effect that has no limit, and changes the outputs more than an fp16 conversion may.
+
+    Where the bundle's C++ has a `function` that resizes exactly, a note says to call that.
+    """
     noise = limits_of(merged_limits("fp16"), "")["max_error"]
-    return [
-        f"An application that uses {effect.step} gets an error of {effect.error:.2g}"
-        + ("" if effect.agreement in (None, 1) else f", and keeps {effect.agreement:.0%} of the decisions")
-        + ". Prepare images as run.py does, or train with the application's way. "
-        "max_resize_error makes this a limit."
-        for effect in effects
-        if effect.limit is None and effect.error > noise
-    ]
+    for effect in (one for one in verdict.resize_effects if one.limit is None and one.error > noise):
+        said = f"An application that uses {effect.step} gets an error of {effect.error:.2g}"
+        said += "" if effect.agreement in (None, 1) else f", and keeps {effect.agreement:.0%} of the decisions"
+        if function and effect.step != _DECODER:
+            verdict.notes.append(f"{said}. So give the whole photo to {function} in cpp/, which resizes exactly.")
+        else:
+            fix = "Prepare images as run.py does, or train with the application's way"
+            verdict.warnings.append(f"{said}. {fix}. max_resize_error makes this a limit.")
 
 
 def _reread(model: Exported, index: int, decode: steps.Decode, scale: steps.Scale) -> Arrays:

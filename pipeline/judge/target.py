@@ -24,7 +24,7 @@ from paritygate.pipeline.judge.end_to_end import judge_end_to_end
 from paritygate.pipeline.judge.end_to_end_fixes import more_exact_setting
 from paritygate.pipeline.judge.gate import Gate, gate_with_parts
 from paritygate.pipeline.judge.graph import exact_network
-from paritygate.pipeline.judge.resize_effects import blocking_causes, effect_warnings, measure_effects
+from paritygate.pipeline.judge.resize_effects import blocking_causes, measure_effects
 from paritygate.pipeline.judge.target_causes import explain_target
 from paritygate.pipeline.model.exported import Graphs
 from paritygate.pipeline.places.host import Host
@@ -88,7 +88,7 @@ def judge_target(
     for name, own in gate.networks.items():
         if gate.is_clear:
             streams = whole if own is gate else None
-            write_and_try_bundle(own, job.part(name), builds[name].converted, streams or calls[name], bundle / name)
+            write_and_try_bundle(own, job.part(name), builds[name], streams or calls[name], bundle / name)
     if gate.parts and gate.is_clear and whole:
         gate.verdict.causes += write_and_try_parts_bundle(graphs.model, converted, whole.trials[0], bundle, workspace)
     if (verdict := gate.finish()).passed:
@@ -119,7 +119,6 @@ def _judge_single_calls(gate: Gate, job: TargetGateJob, built: Built, equipment:
     verdict.causes[:0] = done.causes
     gate.explain_metrics(evaluation)
     verdict.resize_effects = measure_effects(gate, built, on_host)
-    verdict.warnings += effect_warnings(verdict.resize_effects)
     verdict.causes += blocking_causes(verdict.resize_effects)
     if gate.is_clear:
         probe_target(gate, built, evaluation)

@@ -19,6 +19,7 @@ from paritygate.schemas.params import Tools
 from paritygate.schemas.ports import Interface
 
 if TYPE_CHECKING:
+    from paritygate.pipeline.cpp.cmake import Adapter
     from paritygate.pipeline.places.blobs import RunnerWorker
 
 
@@ -34,6 +35,7 @@ class Runnable:
     threads: int | None = None  # for a runtime whose results depend on the count
     runtime: Runtime | None = None  # None for a model that is never shipped
     python: Callable[[Tools], str] = lambda _: sys.executable  # asked late, since it may install an environment
+    adapter: "Adapter | None" = None  # its runtime in C++
 
     def spec(self, files: Sequence[str]) -> dict[str, Any]:
         """What its runner is given, as in model.json."""

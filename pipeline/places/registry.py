@@ -1,8 +1,10 @@
 """Every kind of place that settings and commands can name."""
 
+from paritygate.pipeline.places.adb import Adb
 from paritygate.pipeline.places.arm64 import Arm64
 from paritygate.pipeline.places.base import Place
 from paritygate.pipeline.places.board import Board
+from paritygate.pipeline.places.compiled import Cpp
 from paritygate.pipeline.places.cpu import Cpu
 from paritygate.pipeline.places.gpu import OpenCl, Vulkan
 from paritygate.pipeline.places.simulator import Simulator
@@ -16,6 +18,8 @@ _KINDS: list[type[Place]] = [
     Vulkan,
     OpenCl,
     Board,
+    Cpp,
+    Adb,
 ]
 PLACES = {place.kind: place for place in _KINDS}
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .tensors import as_declared, is_pixels, with_tail
+from .tensors import as_declared, as_file_takes, with_tail
 
 
 class Model:
@@ -35,22 +35,7 @@ class Model:
         return with_tail(self.spec, outputs)
 
     def infer(self, inputs: dict[str, Any]) -> list[Any]:
-        results = self.runtime.inference([as_input(inputs[port["name"]], port) for port in self.spec["inputs"]])
+        results = self.runtime.inference([as_file_takes(inputs[port["name"]], port) for port in self.spec["inputs"]])
         if results is None:
             raise RuntimeError("inference failed")
         return [np.array(result) for result in results]
-
-
-def as_input(array: Any, port: dict[str, Any]) -> Any:
-    """RKNN takes every four-axis input as NHWC, and applies the built-in mean and std to whatever it gets."""
-    recipe = port["pixels"]
-    if is_pixels(array, port):
-        array = array[..., ::-1] if recipe["color"] == "bgr" else array
-        if not recipe["built_in"]:
-            array = (array - np.float32(recipe["mean"])) * np.float32(recipe["norm"])
-        return np.ascontiguousarray(array)
-    if port["source_layout"] == "nchw":
-        array = array.transpose(0, 2, 3, 1)
-    if recipe and recipe["built_in"]:
-        return np.ascontiguousarray(array / np.float32(recipe["norm"]) + np.float32(recipe["mean"]), np.float32)
-    return np.ascontiguousarray(array, port["dtype"])

@@ -36,6 +36,20 @@ def to_tensor(array: Any, port: dict[str, Any]) -> Any:
     return np.ascontiguousarray(array, port["dtype"])
 
 
+def as_file_takes(array: Any, port: dict[str, Any]) -> Any:
+    """The input as the model's file takes it. RKNN's has every image as NHWC, and may have mean and norm built in."""
+    recipe = port["pixels"]
+    if is_pixels(array, port):
+        if recipe["built_in"]:
+            return np.ascontiguousarray(array[..., ::-1] if recipe["color"] == "bgr" else array)
+        return to_tensor(array, port)
+    if port["source_layout"] == "nchw":
+        array = array.transpose(0, 2, 3, 1)
+    if recipe and recipe["built_in"]:  # it applies them to whatever it gets
+        return np.ascontiguousarray(array / np.float32(recipe["norm"]) + np.float32(recipe["mean"]), np.float32)
+    return np.ascontiguousarray(array, port["dtype"])
+
+
 def with_tail(spec: dict[str, Any], outputs: dict[str, Any]) -> dict[str, Any]:
     """The model's outputs, given those of its file. They are the same unless the model was cut."""
     if not spec.get("tail"):

@@ -7,6 +7,7 @@ from pathlib import Path
 from paritygate.pipeline._support.pretrained import FEATURES, audio_settings, has_tokenizer, is_pretrained
 from paritygate.pipeline._support.versions import OWN_CODE, installed_version, module_versions, versions
 from paritygate.pipeline.backends import backend_named
+from paritygate.pipeline.cpp.compiler import host_compiler
 from paritygate.pipeline.gate.arm_limits import KEY as ARM_KEY
 from paritygate.pipeline.gate.arm_limits import arm_limits
 from paritygate.pipeline.gate.limits import gate_key, merged_limits, stated_limits
@@ -196,6 +197,7 @@ def _gate_target(params: Params, name: str) -> jobs.TargetGateJob:
     return jobs.TargetGateJob(
         **dict(gate) | {"tools": _tools() | backend.tool_versions(params.tools), "parts": {}},
         target=name,
+        has_compiler=bool(host_compiler()),
         float_limits=gate_job(params, target.model, float_key).limits,
         arm_limits=arm_limits(target.precision, gate.limits, stated) if _on_a_phone(target) else None,
         app=target.app,

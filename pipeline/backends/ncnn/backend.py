@@ -24,6 +24,7 @@ from paritygate.pipeline.backends.ncnn.faults import FAULTS, SEEN_IN
 from paritygate.pipeline.passes.registry import LOWERINGS
 from paritygate.pipeline.places.base import Processor, Runnable
 from paritygate.pipeline.places.session import Session
+from paritygate.schemas.bundle import Runtime
 from paritygate.schemas.cost import RepairCost
 from paritygate.schemas.jobs import ConvertJob
 from paritygate.schemas.params import Size, Target, Tools
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from paritygate.pipeline.backends.ncnn.formats import Layer
     from paritygate.pipeline.backends.ncnn.screen_worker import Worker as ScreenWorker
     from paritygate.pipeline.backends.ncnn.worker import Worker
+    from paritygate.pipeline.cpp.cmake import Toolchain
 
 _WITHOUT_PNNX = (*LOWERINGS, "nan_guard", "modulo", "sequence_lengths")  # the other repairs are for pnnx's faults
 _WITH_A_FUNCTION = ("BinaryOp", "UnaryOp", "Reduction", "Pooling")  # their setting 0 says which
@@ -70,6 +72,21 @@ class Ncnn(Backend):
     def runtime_options(self, arithmetic: str) -> dict[str, str | int | bool]:
         halves = dict.fromkeys(["use_fp16_packed", "use_fp16_storage", "use_fp16_arithmetic"], arithmetic == "fp16")
         return {**halves, "use_bf16_packed": False, "use_bf16_storage": False}
+
+    def cpp_library(
+        self, files: Sequence[Path], runtime: Runtime, toolchain: "Toolchain", workspace: Workspace
+    ) -> list[str]:
+        """Unless the user has one, it builds the library."""
+        from paritygate.pipeline.backends.ncnn.formats import read_param
+        from paritygate.pipeline.backends.ncnn.library import built_library
+
+        layers = (layer.type for layer in read_param(files[0]))
+        folder = self.stated_sdk(workspace.tools) or built_library(runtime.version, layers, toolchain, workspace)
+        return [f"-D{self.cmake_variable}={folder}"]
+
+    @property
+    def cmake_variable(self) -> str:
+        return "CMAKE_PREFIX_PATH"
 
     def check(self, target: Target, sizes: list[Size]) -> Iterator[str]:
         yield from super().check(target, sizes)

@@ -5,7 +5,7 @@ import numpy as np
 from paritygate.pipeline._support.progress import counted
 from paritygate.pipeline.backends.base import Calibration, Source
 from paritygate.pipeline.passes.graphs import constant, load_graph
-from paritygate.pipeline.runtime.rknn_runner import as_input
+from paritygate.pipeline.runtime.tensors import as_file_takes
 from paritygate.schemas.ports import Interface
 
 DATASET = "dataset.txt"
@@ -21,7 +21,7 @@ def write_dataset(source: Source, interface: Interface, calibration: Calibration
         for number, sample in enumerate(counted(calibration.samples, "Calibrating")):
             names = [f"sample_{number}_{place}.npy" for place in range(len(interface.inputs))]
             for name, port in zip(names, interface.inputs, strict=True):
-                values = as_input(sample[port.name], port.model_dump())
+                values = as_file_takes(sample[port.name], port.model_dump())
                 np.save(scratch / name, values.transpose(0, 3, 1, 2) if port.layout else values)
             lines.append(" ".join(names))
         (scratch / DATASET).write_text("\n".join(lines) + "\n", encoding="utf-8")

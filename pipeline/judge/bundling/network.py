@@ -12,15 +12,18 @@ from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline.bundle.results import read_results
 from paritygate.pipeline.bundle.vectors import Examples, Vectors, vector_kinds, vector_limits
 from paritygate.pipeline.bundle.write import write_bundle, write_texts
+from paritygate.pipeline.convert.built import Built
 from paritygate.pipeline.convert.converted import Converted
 from paritygate.pipeline.evaluate.engine import Evaluation
 from paritygate.pipeline.evaluate.trials import Trial
 from paritygate.pipeline.gate.reference import Reference
 from paritygate.pipeline.gate.runs import judge_run
+from paritygate.pipeline.judge.bundling.cpp import write_and_try_cpp
 from paritygate.pipeline.judge.bundling.description import describe_bundle
 from paritygate.pipeline.judge.bundling.made_up_vectors import made_up_vectors
 from paritygate.pipeline.judge.bundling.stream_vectors import choose_streams
 from paritygate.pipeline.judge.gate import Gate
+from paritygate.pipeline.judge.resize_effects import add_advice
 from paritygate.pipeline.places.cpu import host_is_arm
 from paritygate.schemas.bundle import Bundle
 from paritygate.schemas.jobs import TargetGateJob
@@ -40,11 +43,12 @@ _NOT_AS_GATED = Cause(
 )
 
 
-def write_and_try_bundle(gate: Gate, job: TargetGateJob, converted: Converted, gated: Evaluation, folder: Path) -> None:
+def write_and_try_bundle(gate: Gate, job: TargetGateJob, built: Built, gated: Evaluation, folder: Path) -> None:
     """Writes one network's bundle into `folder`, and adds run.py's run to the gate's verdict.
 
     `gated` holds the trials of its single calls, or for a model with `state`, of its streams.
     """
+    converted = built.converted
     model, bundle, shipped = gate.model, describe_bundle(gate, job, converted), Examples([])
     write = partial(write_bundle, bundle, [] if model.is_part else model.given.assets)
     warnings = list[str]()
@@ -60,7 +64,9 @@ def write_and_try_bundle(gate: Gate, job: TargetGateJob, converted: Converted, g
         gate.verdict.runs.append(run)
         gate.verdict.causes += [] if run.passed else [_NOT_AS_GATED]
     bundle = write(shipped, fresh_folder(folder))
-    write_texts(converted.job, bundle, converted.record.conditions, folder)
+    cpp = write_and_try_cpp(gate, job, built, bundle, gated, folder) if gate.is_clear else None
+    write_texts(converted.job, bundle, converted.record.conditions, cpp, folder)
+    add_advice(gate.verdict, f"{cpp.names.model}::run" if cpp else None)
     gate.verdict.warnings += warnings
 
 
