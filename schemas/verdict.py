@@ -10,6 +10,7 @@ from paritygate.schemas.contract import Contract
 from paritygate.schemas.cost import Cost
 
 OWN_LENGTHS = "their own lengths"  # the `size` of samples that were not padded
+ABOUT_CPP = "C++: "  # begins each note on a target's C++, which the terminal shows even if the gate has passed
 NOT_TRIED = "(This was not tried.)"  # after any fix that is only a suggestion
 
 

@@ -9,6 +9,7 @@ from paritygate.pipeline._support.templates import Templates
 from paritygate.pipeline.backends import BACKENDS, backend_named
 from paritygate.pipeline.cpp.literals import c_string
 from paritygate.pipeline.cpp.names import Names
+from paritygate.pipeline.cpp.project import FOLDER
 from paritygate.pipeline.runtime.lengths import describe_sizes, describe_values
 from paritygate.schemas.bundle import Bundle, PartsBundle
 
@@ -25,7 +26,7 @@ class ShippedCpp:
 
     def checked(self, backend: str) -> str:
         adapter = f"has run on {' and on '.join(self.adapter_ran_on)}" if self.adapter_ran_on else "has not run"
-        return f"The C++ does as run.py does on {self.inputs} inputs. Its {backend} adapter {adapter}."
+        return f"{FOLDER}/ agrees with run.py on {self.inputs} inputs. Its {backend} adapter {adapter}."
 
 
 def header_text(target: str, bundle: Bundle) -> str:

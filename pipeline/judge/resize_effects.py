@@ -18,9 +18,10 @@ from paritygate.pipeline.judge.gate import Gate
 from paritygate.pipeline.model.exported import Exported
 from paritygate.pipeline.runtime.images import fit_pixels, scale_pixels
 from paritygate.schemas.limits import Limits
-from paritygate.schemas.verdict import Cause, ImageEffect, Verdict
+from paritygate.schemas.verdict import ABOUT_CPP, Cause, ImageEffect, Verdict
 
 _DECODER = "OpenCV's decoder"
+_AS_A_LIMIT = "max_resize_error makes this a limit."
 SAMPLES = 8  # where it is only reported; with a limit, all are measured
 UNRELATED = 1.0  # the error of a sample whose outputs cannot be lined up: that of one that ignores its input
 MOST_ERROR = 10.0  # more comes only from a mask's huge constant, and says nothing further
@@ -107,13 +108,13 @@ def add_advice(verdict: Verdict, function: str | None) -> None:
     """
     noise = limits_of(merged_limits("fp16"), "")["max_error"]
     for effect in (one for one in verdict.resize_effects if one.limit is None and one.error > noise):
-        said = f"An application that uses {effect.step} gets an error of {effect.error:.2g}"
+        said = f"gets an error of {effect.error:.2g}"
         said += "" if effect.agreement in (None, 1) else f", and keeps {effect.agreement:.0%} of the decisions"
         if function and effect.step != _DECODER:
-            verdict.notes.append(f"{said}. So give the whole photo to {function} in cpp/, which resizes exactly.")
+            verdict.notes.append(f"{ABOUT_CPP}call {function} with the whole photo. Using {effect.step} {said}.")
         else:
             fix = "Prepare images as run.py does, or train with the application's way"
-            verdict.warnings.append(f"{said}. {fix}. max_resize_error makes this a limit.")
+            verdict.warnings.append(f"An application that uses {effect.step} {said}. {fix}. {_AS_A_LIMIT}")
 
 
 def _reread(model: Exported, index: int, decode: steps.Decode, scale: steps.Scale) -> Arrays:

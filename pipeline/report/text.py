@@ -8,7 +8,7 @@ from paritygate.pipeline._support.errors import some
 from paritygate.pipeline._support.text import byte_size, number, printable, quantity, score
 from paritygate.pipeline.runtime.lengths import describe_contract
 from paritygate.schemas.cost import Cost, NpuCost
-from paritygate.schemas.verdict import Cause, Check, Metric, Run, Verdict
+from paritygate.schemas.verdict import ABOUT_CPP, Cause, Check, Metric, Run, Verdict
 
 if TYPE_CHECKING:
     from paritygate.schemas.verification import Verification
@@ -166,6 +166,8 @@ def describe_verdict(verdict: Verdict) -> str:
     lines += [f"  Warning: {warning}" for warning in verdict.warnings]
     if not verdict.passed:
         lines += [f"  Note:  {note}" for note in verdict.notes]
+    else:
+        lines += [f"  {note}" for note in verdict.notes if note.startswith(ABOUT_CPP)]
     return "\n".join([*parts, *map(printable, lines)])
 
 

@@ -25,7 +25,7 @@ from paritygate.pipeline.judge.gate import Gate
 from paritygate.pipeline.places.compiled import Compiled
 from paritygate.schemas.bundle import Bundle
 from paritygate.schemas.jobs import TargetGateJob
-from paritygate.schemas.verdict import Cause
+from paritygate.schemas.verdict import ABOUT_CPP, Cause
 
 _YARDSTICK = 8  # samples
 
@@ -40,7 +40,7 @@ def write_and_try_cpp(
     verdict, converted, workspace = gate.verdict, built.converted, gate.workspace.inside("cpp")
     places = list({one.place.name: one.place for one in gated.trials if isinstance(one.place, Compiled)}.values())
     if not (compiler := host_compiler()):
-        verdict.notes.append(f"There is no C++ compiler to check it with, so the release has no {FOLDER}/. {GET_ONE}")
+        verdict.notes.append(f"{ABOUT_CPP}there is no compiler to check it, so the release has no {FOLDER}/. {GET_ONE}")
         return None
     try:
         selftest = expected_results(bundle, Vectors.read(folder, bundle), job.kinds, gated.limits, job.arm_limits)
@@ -58,7 +58,7 @@ def write_and_try_cpp(
         return None
     project.write(folder / FOLDER)
     shipped = ShippedCpp(project.names, samples, list(dict.fromkeys(place.summary for place in places)))
-    verdict.notes.append(shipped.checked(converted.backend.name))
+    verdict.notes.append(f"{ABOUT_CPP}{shipped.checked(converted.backend.name)}")
     return shipped
 
 
@@ -82,10 +82,9 @@ def _check(
         reference, limits = saved_reference([wanted, *others], gate.job.kinds), merged_limits("float_build")
         return bool(others) and judge_run([reference], [got, *others], reference.indices, limits).passed
 
-    check, count = StepCheck(program, bundle, are_tied, workspace.inside("steps")), 0
-    for case in cases_for(built, bundle, trial):
-        check.require_same(case)
-        count += 1
+    check = StepCheck(program, bundle, are_tied, workspace.inside("steps"))
+    if not (count := sum(map(check.require_same, cases_for(built, bundle, trial)))):
+        raise ToolError("it accepts none of the samples as files")
     if (done := run([program, "selftest", folder, "--without-network"], workspace)).returncode:
         raise ToolError(f"its selftest fails ({failure(done)})", workspace.log)
     return count

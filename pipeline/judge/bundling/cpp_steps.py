@@ -48,8 +48,8 @@ class StepCheck:
         for port in self._spec["inputs"]:
             port["noise"] = None  # both sides get the sample's
 
-    def require_same(self, case: Case) -> None:
-        """It raises ToolError, naming the step, if the C++ differs."""
+    def require_same(self, case: Case) -> bool:
+        """Returns whether the input is accepted. It raises ToolError, naming the step, if the C++ differs."""
         folder, spec, photos = self._folder, self._spec, dict[str, Array]()
         files = [self._write(at, name, array) for at, (name, array) in enumerate(case.given.items())]
         names = [port.name for port in self._bundle.outputs]
@@ -59,7 +59,8 @@ class StepCheck:
             with redirect_stderr(StringIO()):
                 inputs = read_inputs(files, [], spec, folder, photos)
         except Refused:
-            return self._require(done.returncode == 2, "it takes an input that run.py refuses")
+            self._require(done.returncode == 2, "it takes an input that run.py refuses")
+            return False
         self._require(not done.returncode, f"it fails ({failure(done)})")
         fed, calls = read_tensors(folder / "fed.npy"), iter(case.replayed)
         got, steps = read_tensors(folder / "outputs.npy"), list[Arrays]()
@@ -75,6 +76,7 @@ class StepCheck:
         outputs = run_stream(call, inputs, spec["state"]) if spec["state"] else call(inputs)
         answers = answers_for(inputs, outputs, photos, [], spec, folder)
         self._require(_is_same_answer(json.loads(done.stdout), answers), "it decodes other answers")
+        return True
 
     def _write(self, number: int, name: str, array: Array) -> Path:
         takes_pixels = any(port.pixels for port in self._bundle.inputs if port.name == name)
