@@ -7,8 +7,10 @@ from filelock import FileLock
 from hypothesis import settings
 
 from paritygate.pipeline._support.process.warm import keep_warm
-from tests.project import ENVIRONMENT, Project, targets
+from tests.project import COMPILER, ENVIRONMENT, Project, targets
 
+# Compiling adds a second or two to each target, so only the tests of the C++ have a compiler, unless this names one.
+ENVIRONMENT["CXX"] = os.environ.get("PARITYGATE_TEST_CXX", "none")
 os.environ.update(ENVIRONMENT)
 keep_warm(os.getpid())
 sys.dont_write_bytecode = True
@@ -19,6 +21,12 @@ settings.load_profile("quick")
 @pytest.fixture
 def project(tmp_path):
     return Project(tmp_path / "project")
+
+
+@pytest.fixture
+def with_compiler(monkeypatch):
+    monkeypatch.setenv("CXX", COMPILER["CXX"])
+    monkeypatch.setitem(ENVIRONMENT, "CXX", COMPILER["CXX"])
 
 
 @pytest.fixture(scope="session")

@@ -30,9 +30,7 @@ MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 ENVIRONMENT = os.environ | OFFLINE | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
 ENVIRONMENT |= {"DVC_NO_ANALYTICS": "1", "PARITYGATE_THREADS": "1"}
 ENVIRONMENT |= {"SHELL": "/bin/sh"}  # as in a container; unlike bash, Debian's sh stays between DVC and a stage
-# Compiling adds a second or two to each target, so only the tests of the C++ have a compiler.
 COMPILER = {"CXX": shutil.which("c++") or "c++"}
-ENVIRONMENT |= {"CXX": os.environ.get("PARITYGATE_TEST_CXX", "none")}
 ENVIRONMENT |= {f"GIT_{who}_{what}": "test" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
 
 

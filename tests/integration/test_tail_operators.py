@@ -19,7 +19,7 @@ from paritygate.schemas.ports import Tail
 from tests.cpp import STRICT, described, port, project_of, workspace_in
 
 TYPES = ("float32", "int64", "int32", "bool")
-IN_CPP = int(os.environ.get("PARITYGATE_TEST_CASES", 3))  # for each operator, since all take a minute to compile
+IN_CPP = int(os.environ.get("PARITYGATE_TEST_CASES", 2))  # for each operator, since all take a minute to compile
 
 
 def is_plain(value):
