@@ -15,6 +15,7 @@ class DiffLimits(Schema):
     max_error_growth: float = Field(1.0, ge=0)
     max_size_growth: float = Field(0.1, ge=0)
     max_latency_growth: float = Field(0.2, ge=0)
+    min_agreement: float | None = Field(None, ge=0, le=1, description="Unset: 0.9 on samples, 0.5 on test vectors.")
     allow_breaking: bool = False
 
 
@@ -28,10 +29,25 @@ class Change(Schema):
 
 class Figure(Schema):
     name: str
-    unit: Literal["bytes", "ms", "score", ""] = ""
+    unit: Literal["bytes", "ms", "score", "count", ""] = ""
     old: float | None
     new: float | None
     limit: str | None = Field(None, description="The allowance that it is past, if any.")
+
+
+class Agreement(Schema):
+    """How far the two releases answer alike, on the same inputs."""
+
+    output: str | None = Field(description="None where the two are the same files with the same settings.")
+    size: str | None = None
+    agreement: float = Field(description="The share of decisions that stay, or of inputs whose outputs are alike.")
+    error: float | None = Field(description="Of the new outputs, with the old as the reference. None if they are NaN.")
+    inputs: str = Field(description="How many ran, and of what sort.")
+    limit: float
+
+    @property
+    def passed(self) -> bool:
+        return self.agreement >= self.limit
 
 
 class ReleaseDifference(Schema):
@@ -40,4 +56,5 @@ class ReleaseDifference(Schema):
     model: str
     changes: list[Change]
     targets: dict[str, list[Figure]] = Field(description="For each target of both releases, and for `onnx`.")
+    answers: dict[str, list[Agreement]] = Field({}, description="For each of those that could run.")
     notes: list[str]

@@ -10,7 +10,7 @@ from paritygate.pipeline.report.table import describe_release
 
 def run(model: str) -> None:
     with stage_workspace(f"release@{model}") as workspace:
-        manifest, difference = release_model(model, workspace.scratch)
+        manifest, difference = release_model(model, workspace)
     print(describe_release(manifest, ModelPaths(model).release))
     if difference:  # only `paritygate diff` blocks on it, and has the flags that its fixes name
         print("Against the release that it replaces:")

@@ -1,9 +1,9 @@
 """Releasing one of the project's models: only from stages that are current and have passed, and whole or not at all."""
 
 from contextlib import suppress
-from pathlib import Path
 
 from paritygate.pipeline._support.errors import UserError
+from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline.judge.target import Judged
 from paritygate.pipeline.project.layout import ModelPaths
 from paritygate.pipeline.project.receipts import require_current, require_passed
@@ -14,12 +14,13 @@ from paritygate.pipeline.project.stored import read_verdict, stored_graphs, stor
 from paritygate.pipeline.release.assemble import write_release
 from paritygate.pipeline.release.difference import diff_releases
 from paritygate.pipeline.release.inputs import Inputs
+from paritygate.pipeline.release.shared_inputs import gated_samples
 from paritygate.schemas.difference import DiffLimits, ReleaseDifference
 from paritygate.schemas.manifest import Manifest
 
 
-def release_model(model: str, scratch: Path) -> tuple[Manifest, ReleaseDifference | None]:
-    """Writes the release in `scratch`, and then puts it in the place of the earlier one, with which it is compared."""
+def release_model(model: str, workspace: Workspace) -> tuple[Manifest, ReleaseDifference | None]:
+    """Writes the release in the scratch folder, compares it with the earlier one, and puts it in that one's place."""
     paths, jobs, facts = ModelPaths(model), stored_jobs(model), FileCache()
     require_current(paths.calibrate.receipt)
     for step in paths.export, paths.simplify, *map(paths.target, jobs.convert):
@@ -32,9 +33,10 @@ def release_model(model: str, scratch: Path) -> tuple[Manifest, ReleaseDifferenc
         for name, job in jobs.gate_target.items()
     ]
     gates = read_verdict(paths.export), read_verdict(paths.simplify)
-    manifest = write_release(inputs, stored_graphs(model), *gates, targets, scratch / "release")
+    graphs, staged = stored_graphs(model), workspace.scratch / "release"
+    manifest = write_release(inputs, graphs, *gates, targets, staged)
     difference = None
     with suppress(UserError):  # there is no earlier one, or it is damaged
-        difference = diff_releases(paths.release, scratch / "release", DiffLimits())
-    replace_release(scratch / "release", paths.release)
+        difference = diff_releases(paths.release, staged, DiffLimits(), None, gated_samples(graphs.model), workspace)
+    replace_release(staged, paths.release)
     return manifest, difference

@@ -70,6 +70,8 @@ def _target(name: str, old: ReleasedTarget, new: ReleasedTarget) -> Iterator[Cha
     yield from _differing("settings", {name: old.settings}, {name: new.settings})
     before, after = ({name: one.model_dump(include={"route", "kept_in_fp32"})} for one in (old, new))
     yield from _differing("repairs", before, after)
+    methods = [{f"{name}.method": one.quantization.method} if one.quantization else {} for one in (old, new)]
+    yield from _differing("settings", methods[0], methods[1])
     for key in "repairs", "conditions":
         before, after = getattr(old, key), getattr(new, key)
         gone, added = (

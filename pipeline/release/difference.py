@@ -1,12 +1,20 @@
 """Comparing a release with an earlier one. It needs only their folders."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from pathlib import Path
+from typing import Literal
 
-from paritygate.pipeline._support.errors import UserError
+from paritygate.pipeline._support.errors import ToolError, UserError, some
+from paritygate.pipeline._support.process.workspace import Workspace, outside_workspace
+from paritygate.pipeline.release.agreement import agreements
 from paritygate.pipeline.release.changes import changes_between
 from paritygate.pipeline.release.contents import read_manifest
-from paritygate.schemas.difference import Change, DiffLimits, Figure, ReleaseDifference
+from paritygate.pipeline.release.released import Released
+from paritygate.pipeline.release.shared_inputs import InputSource, new_vectors, samples_at
+from paritygate.schemas.cost import Cost
+from paritygate.schemas.difference import Agreement, Change, DiffLimits, Figure, ReleaseDifference
 from paritygate.schemas.manifest import Manifest
 from paritygate.schemas.verdict import Cause, Metric, Verdict
 
@@ -15,14 +23,23 @@ NEGLIGIBLE_BYTES = 1024
 _ROUNDING = 1e-9
 
 
-def diff_releases(old: Path, new: Path, allowed: DiffLimits, device: str | None = None) -> ReleaseDifference:
-    """With `device`, both releases' test vectors are timed there, one after the other."""
+def diff_releases(
+    old: Path,
+    new: Path,
+    allowed: DiffLimits,
+    device: str | None = None,
+    samples: Path | InputSource | None = None,
+    workspace: Workspace | None = None,
+) -> ReleaseDifference:
+    """Both run on `samples`, or else on the new one's test vectors. With `device`, their vectors are timed there."""
     before, after = read_manifest(old), read_manifest(new)
     changes, sides = list(changes_between(before, after)), (_models(before), _models(after))
     timings = [_timings(folder, device) for folder in (old, new)] if device else [{}, {}]
-    targets, notes = dict[str, list[Figure]](), list[str]()
+    with nullcontext(workspace) if workspace else outside_workspace("diff") as own:
+        answers, notes = _answers(Released(old, before), Released(new, after), samples, allowed.min_agreement, own)
+    targets = dict[str, list[Figure]]()
     for name in filter(sides[1].__contains__, sides[0]):
-        (old_files, old_gate), (new_files, new_gate) = sides[0][name], sides[1][name]
+        (old_files, old_gate, old_cost), (new_files, new_gate, new_cost) = sides[0][name], sides[1][name]
         sizes = _size(old, old_files), _size(new, new_files)
         figures = [
             _held(
@@ -31,6 +48,7 @@ def diff_releases(old: Path, new: Path, allowed: DiffLimits, device: str | None 
                 allowed,
                 NEGLIGIBLE_BYTES,
             ),
+            *_costs(old_cost, new_cost),
             Figure(name="worst cosine", old=old_gate.worst_cosine, new=new_gate.worst_cosine),
             *_errors(old_gate, new_gate, allowed),
             *_metrics(old_gate.metrics, new_gate.metrics, allowed),
@@ -43,16 +61,67 @@ def diff_releases(old: Path, new: Path, allowed: DiffLimits, device: str | None 
         targets[name] = [one for one in figures if (one.old, one.new) != (None, None)]
     if (before.calibration_sha256, before.labels_sha256) != (after.calibration_sha256, after.labels_sha256):
         notes.append("The two were gated on other samples or labels, so part of a change in a figure may be the set's.")
-    causes = [*_regressions(targets, allowed), *([] if allowed.allow_breaking else _breaks(changes))]
+    causes = [
+        *_regressions(targets, allowed),
+        *_disagreements(answers),
+        *([] if allowed.allow_breaking else _breaks(changes)),
+    ]
     return ReleaseDifference(
-        passed=not causes, causes=causes, model=after.model, changes=changes, targets=targets, notes=notes
+        passed=not causes,
+        causes=causes,
+        model=after.model,
+        changes=changes,
+        targets=targets,
+        answers=answers,
+        notes=notes,
     )
 
 
-def _models(manifest: Manifest) -> dict[str, tuple[list[str], Verdict]]:
-    graph = {"onnx": (manifest.graph_files, manifest.onnx.simplify_gate)}
+def _answers(
+    old: Released, new: Released, samples: Path | InputSource | None, limit: float | None, workspace: Workspace
+) -> tuple[dict[str, list[Agreement]], list[str]]:
+    """The agreement of each model that both have, and a note for each that could not be compared."""
+    source = samples_at(samples, old, new, workspace) if isinstance(samples, Path) else samples or new_vectors
+    before, after = _runnable(old), _runnable(new)
+    answers, reasons = dict[str, list[Agreement]](), defaultdict[str, list[str]](list)
+    for name in filter(after.__contains__, before):
+        try:
+            answers[name] = agreements(before[name], after[name], source, limit, workspace.inside("answers"))
+        except (UserError, ToolError) as error:
+            reasons[str(error).splitlines()[0].rstrip(".")].append(name)
+    notes = [f"The answers of {some(names)} were not compared: {reason}." for reason, names in reasons.items()]
+    if not any(answers.values()) and (limit or isinstance(samples, Path)):
+        raise UserError("\n  ".join(["No answers could be compared.", *notes]))
+    return answers, notes
+
+
+def _runnable(release: Released) -> dict[str, Released]:
+    """Each network's graph and targets, by their names in the comparison."""
+    found = {}
+    for part, manifest in (release.manifest.parts or {"": release.manifest}).items():
+        found[f"onnx.parts.{part}" if part else "onnx"] = Released(release.folder, manifest)
+        found |= {name: Released(release.folder, manifest, name) for name in manifest.targets}
+    return found
+
+
+def _costs(old: Cost | None, new: Cost | None) -> Iterator[Figure]:
+    """No limit is held to these, since none of them is a time."""
+
+    def figure(name: str, unit: Literal["bytes", "count", "score"], of: Callable[[Cost], float | None]) -> Figure:
+        return Figure(name=name, unit=unit, old=of(old) if old else None, new=of(new) if new else None)
+
+    yield figure("multiply-adds", "count", lambda cost: cost.multiply_adds)
+    if any(one and one.int8_share for one in (old, new)):
+        yield figure("share in int8", "score", lambda cost: cost.int8_share)
+    yield figure("peak activations", "bytes", lambda cost: cost.peak_activation_bytes)
+    yield figure("NPU cycles", "count", lambda cost: cost.npu.cycles if cost.npu else None)
+    yield figure("NPU memory traffic", "bytes", lambda cost: cost.npu.memory_traffic_bytes if cost.npu else None)
+
+
+def _models(manifest: Manifest) -> dict[str, tuple[list[str], Verdict, Cost | None]]:
+    graph = {"onnx": (manifest.graph_files, manifest.onnx.simplify_gate, None)}
     targets = (item for one in [manifest, *manifest.parts.values()] for item in one.targets.items())
-    return graph | {name: (target.files, target.gate) for name, target in targets}
+    return graph | {name: (target.files, target.gate, target.cost) for name, target in targets}
 
 
 def _size(folder: Path, files: Sequence[str]) -> int | None:
@@ -121,6 +190,17 @@ def _regressions(targets: dict[str, list[Figure]], allowed: DiffLimits) -> Itera
                     f"past {flag} {getattr(allowed, one.limit):g}.",
                     fix=f"Find its cause among the changes, or raise {flag} if it is meant.",
                 )
+
+
+def _disagreements(answers: dict[str, list[Agreement]]) -> Iterator[Cause]:
+    for name, own in answers.items():
+        for one in (one for one in own if not one.passed):
+            yield Cause(
+                kind="other_answers",
+                message=f'{name}: "{one.output}" has {one.agreement:.1%} agreement on {one.inputs}, '
+                f"below --min-agreement {one.limit:g}.",
+                fix="If the answers are meant to change, as after training, lower --min-agreement.",
+            )
 
 
 def _breaks(changes: list[Change]) -> Iterator[Cause]:

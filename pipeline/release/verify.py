@@ -7,14 +7,10 @@ from pathlib import Path
 from typing import Literal
 
 from paritygate.pipeline._support.errors import ToolError, Unavailable, UserError, choose_from
-from paritygate.pipeline._support.files import read_json
 from paritygate.pipeline._support.process.workspace import Workspace, outside_workspace
-from paritygate.pipeline._support.versions import installed_version
 from paritygate.pipeline.backends import backend_named
-from paritygate.pipeline.backends.layers import Layers
 from paritygate.pipeline.bundle.results import padding_cause, read_results
 from paritygate.pipeline.bundle.vectors import Vectors, vector_kinds, vector_limits
-from paritygate.pipeline.bundle.write import SPEC
 from paritygate.pipeline.diagnosis.lab import Fp16Trials, Lab
 from paritygate.pipeline.diagnosis.run import diagnose
 from paritygate.pipeline.evaluate.engine import evaluate
@@ -26,10 +22,11 @@ from paritygate.pipeline.gate.verdicts import sum_up
 from paritygate.pipeline.places.cpu import Cpu
 from paritygate.pipeline.places.registry import kind_of, place_named
 from paritygate.pipeline.release.contents import changes, read_manifest
-from paritygate.schemas.bundle import Bundle, Runtime
+from paritygate.pipeline.release.released import Released
+from paritygate.schemas.bundle import Bundle
 from paritygate.schemas.jobs import ALONE
 from paritygate.schemas.manifest import Manifest
-from paritygate.schemas.ports import Interface, Tail
+from paritygate.schemas.ports import Interface
 from paritygate.schemas.records import Recording
 from paritygate.schemas.verdict import Cause, Role, Run, Verdict
 from paritygate.schemas.verification import TargetResult, Verification
@@ -91,9 +88,10 @@ class _Target:
 
     def check(self, name: str, outputs: Path | None) -> TargetResult:
         target = self.manifest.targets[self.name]
-        backend, place = backend_named(target.backend), (self.folder / target.files[0]).parent
-        bundle = read_json(place / SPEC, Bundle, "Copy the release again.")
-        vectors = Vectors.read(place, bundle)
+        backend, released = backend_named(target.backend), Released(self.folder, self.manifest, self.name)
+        bundle = released.bundle
+        assert bundle
+        vectors = Vectors.read(released.files[0].parent, bundle)
         if not vectors.inputs:
             return TargetResult(status="not run", reason="the release has no test vectors")
         if not outputs and name != Cpu.kind and kind_of(name) not in backend.devices:
@@ -102,7 +100,8 @@ class _Target:
         if outputs:  # they may be a phone's
             recording = Recording(place=there.name, samples=list(vectors.indices), ran_on="elsewhere", in_fp16=True)
             recorded.append((recording, read_results(outputs, bundle.tested.results, vectors.expected)))
-        network, kinds = self._network(bundle.tested.tail), vector_kinds(bundle, self.manifest.output_kinds)
+        ports = Interface(inputs=target.inputs, outputs=target.outputs, tail=bundle.tested.tail)
+        network, kinds = released.network(ports, self.workspace), vector_kinds(bundle, self.manifest.output_kinds)
         costs = target.limits.model_dump(include={"max_latency_ms", "max_memory_mb"})
         limits = vector_limits(bundle, target.limits, False).model_copy(update=costs)
         on_arm = vector_limits(bundle, target.arm_limits or target.limits, True)
@@ -118,25 +117,6 @@ class _Target:
             self._explain(verdict, ran, bundle, vectors, None if outputs else network)
         status: Literal["passed", "failed"] = "passed" if sum_up(verdict).passed else "failed"
         return TargetResult(status=status, reason=ran.recording.crash, verdict=verdict)
-
-    def _network(self, tail: Tail | None) -> Network:
-        """The target with this computer's version of its runtime, and the options that its own run.py sets."""
-        target = self.manifest.targets[self.name]
-        backend, files = backend_named(target.backend), [self.folder / file for file in target.files]
-        assert target.runtime
-        known = {
-            name: value for name, value in target.runtime.options.items() if name in backend.runtime_options("fp32")
-        }
-        ports = Interface(inputs=target.inputs, outputs=target.outputs, tail=tail, runtime_options=known)
-        version = installed_version(target.runtime.package) or target.runtime.version
-        runtime = Runtime(package=target.runtime.package, version=version, options=known)
-        shipped = backend.runnable(files, ports, runtime, target.platform)
-        return Network(
-            partial(backend.host.open, shipped, self.workspace),
-            shipped,
-            asks_for_fp16=backend.runs_on_cpu and backend.computes_in("fp16", runtime),
-            layers=lambda sample: Layers(backend, shipped, sample, self.workspace),
-        )
 
     def _explain(self, verdict: Verdict, failed: Trial, bundle: Bundle, vectors: Vectors, ran: Network | None) -> None:
         """Adds the causes of wrong outputs. `ran` is the network that gave them, if that was here."""

@@ -1,16 +1,18 @@
-"""`paritygate diff`, on copies of a real release whose manifests say something else."""
+"""`paritygate diff`, on real releases, and on copies whose manifests say something else."""
 
 import json
 import shutil
 import subprocess
 
 import pytest
+import torch
 from ruamel.yaml import YAML
 
+from paritygate import UserError
 from paritygate.pipeline.release.difference import diff_releases
 from paritygate.pipeline.report.difference import describe_difference
 from paritygate.schemas.difference import DiffLimits
-from tests.project import ENVIRONMENT, ROOT
+from tests.project import ENVIRONMENT, ROOT, targets
 
 RELEASE = "artifacts/net/release"
 
@@ -50,6 +52,8 @@ LABELLED = {"class_names": {"logits": ["ant", "bee"]}, "targets.mnn.gate.runs.0.
         ("targets.ncnn.inputs.0.pixels.resize.pad_value", 0, "same"),  # a stretch does not pad
         ("targets.ncnn.repairs", ["exact_gelu"], None),
         ("targets.ncnn.tools.ncnn", "2.0", None),
+        ("targets.ncnn.quantization", {"method": "max", "keep_float": [], "samples": 8}, None),
+        ("targets.ncnn.cost.multiply_adds", 1, None),
         ("checkpoint_sha256", "0" * 64, None),
     ],
 )
@@ -76,6 +80,38 @@ def test_the_command_needs_no_project(released, project):
     assert json.loads(project.cli("diff", old, new, "--json", "--max-size-growth", "99").ok().out)["passed"]
     wrong = project.cli("diff", old, "nowhere")
     assert wrong.code == 2 and "nowhere is not a release" in wrong.err
+
+
+def test_a_release_that_passes_its_gates_but_answers_otherwise(released, built, capsys):
+    weights = torch.load(built / "net.pt")
+    torch.save({name: one.roll(1, 0) if "head" in name else one for name, one in weights.items()}, built / "net.pt")
+    with built.params() as params:
+        params["targets"] = targets("ncnn")
+    built.release()
+    assert capsys.readouterr().out.count('"logits": 0% agreement on 32 samples') == 2  # the graph, and the target
+    assert not any(b"% agreement" in one for one in built.released().values())
+
+    def compared(**given):
+        allowed = DiffLimits(allow_breaking=True, max_metric_drop=1, min_agreement=given.get("least"))
+        return diff_releases(released / RELEASE, built / RELEASE, allowed, samples=given.get("samples"))
+
+    assert {cause.kind for cause in compared().causes} == {"other_answers"} and compared(least=0).passed
+    for photo in sorted((built / "photos").iterdir())[5:]:
+        photo.unlink()
+    assert [(one.agreement, one.inputs) for one in compared(samples=built / "photos").answers["ncnn"]] == [
+        (0, "5 samples")
+    ]
+    with pytest.raises(UserError, match="nowhere does not exist"):
+        compared(samples=built / "nowhere")
+
+
+def test_another_runtime_gives_the_same_answers(released, tmp_path):
+    mnn = json.loads((released / RELEASE / "manifest.json").read_bytes())["targets"]["mnn"]
+    swapped = edited(released, tmp_path, **{"targets.ncnn": mnn})
+    result = diff_releases(released / RELEASE, swapped, DiffLimits(min_agreement=1), samples=released / "photos")
+    (answers,) = result.answers["ncnn"]
+    assert answers.agreement == 1 and 0 < answers.error < 0.01 and result.answers["mnn"][0].output is None
+    assert "rknn were not compared: it runs only on a board" in result.notes[0]
 
 
 def test_the_ready_workflow_compares_with_the_release_that_it_replaces(released, project, tmp_path):

@@ -52,7 +52,8 @@ def test_parts_are_gated_alone_and_joined_and_released_together(project):
     assert {name: one.status for name, one in verified.targets.items()} == dict.fromkeys(
         ["ncnn.parts.encoder", "ncnn.parts.decoder"], "passed"
     )
-    assert "mnn.parts.decoder" in project.cli("diff", release, release, "--json").ok().out
+    compared = json.loads(project.cli("diff", release, release, "--json").ok().out)
+    assert {"mnn.parts.decoder", "onnx.parts.encoder"} <= compared["answers"].keys()
 
     audit = release / "mnn/decoder/model.mnn", "--precision", "fp16", "--json"
     fitted = json.loads(project.cli("audit", "net", *audit).ok().out)

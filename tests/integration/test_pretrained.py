@@ -23,6 +23,7 @@ from paritygate.pipeline.runtime.images import fit_pixels
 from paritygate.pipeline.runtime.tensors import to_tensor
 from paritygate.schemas.params import Input
 from tests.project import pictures
+from tests.released import agreement_between
 
 WORDS = ["the", "cat", "sat", "on", "a", "mat", "dog", "ran", "far", "away", "and", "slept"]
 SMALL = {
@@ -65,6 +66,8 @@ def test_a_text_model_releases_from_its_folder_with_no_edit(project):
         program = project / f"artifacts/net/release/{name}/run.py"
         project.run(sys.executable, program, "--text", "The cat sat", "a dog ran far", "--save", "got.npz").ok()
         np.testing.assert_allclose(np.load(project / "got.npz")["logits"], expected, atol=0.02)
+    answers = agreement_between(project / "artifacts/net/release", "net-ncnn", "net-mnn", project / "text.txt")
+    assert (answers[0].agreement, answers[0].inputs) == (1, "20 samples")
     project.cli("verify", "artifacts/net/release", "--current").ok()
     (project / "net/tokenizer_config.json").write_text("{}")
     assert project.cli("verify", "artifacts/net/release", "--current").code == 1

@@ -13,6 +13,7 @@ from paritygate import UserError
 from paritygate.pipeline.data.samples import Samples
 from tests import looping
 from tests.project import targets
+from tests.released import agreement_between
 
 ROW = [1, 8]
 
@@ -86,6 +87,8 @@ def test_a_correct_stream_is_released_and_its_bundle_carries_the_loop(project):
     steps = Samples(project / "artifacts/net/export/output/steps")
     assert max(np.abs(steps.stored[index]["c"]).max() for index in steps.quantization_split(None)[0]) > 0.3
     assert {name: one.status for name, one in paritygate.verify(release).targets.items()}["ncnn"] == "passed"
+    (word,) = agreement_between(release, "ncnn", "int8", project / "sounds")
+    assert (word.output, word.inputs) == ("word", "6 streams") and word.passed and word.error > 0
     project.run(sys.executable, "-B", release / "ncnn/run.py", "--vectors", "results").ok()
     assert paritygate.verify(release, target="rknn", outputs=project / "results").passed
     late = np.fromfile(project / "results/0/output_0.bin", "f")
