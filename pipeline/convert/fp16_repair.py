@@ -13,6 +13,7 @@ from paritygate.pipeline.convert.converted import Converted
 from paritygate.pipeline.convert.routes import FloatBuild, RouteSearch
 from paritygate.pipeline.evaluate.engine import Evaluation, evaluate
 from paritygate.pipeline.evaluate.model import single_calls
+from paritygate.pipeline.evaluate.planning import begun_in
 from paritygate.pipeline.evaluate.trials import Trial
 from paritygate.pipeline.gate.arm_limits import arm_limits
 from paritygate.pipeline.gate.limits import merged_limits
@@ -65,9 +66,16 @@ class Fp16Repair:
         self._workspace, self._samples = workspace, graphs.model.samples
         self._references = graphs.model.references(result.job.kinds, result.job.size)
         self._emulator, self._fitted = Arm64(by_default=result.job.emulate == "by default"), False
+        self._begun: dict[str, Session] = {}  # the emulator, as it loads the latest build during the screen
 
     def run(self, built: FloatBuild, conversion: Conversion) -> Conversion:
         """The record of the last build, with what the screen and the emulator gave for it, right or wrong."""
+        try:
+            return self._repaired(built, conversion)
+        finally:
+            self._drop_begun()
+
+    def _repaired(self, built: FloatBuild, conversion: Conversion) -> Conversion:
         self._current = first = self._screened(built, conversion)
         if self._result.job.arithmetic == "fp32":  # only the file's constants are fp16, and this computer shows that
             if not first.evaluation.passed:
@@ -120,7 +128,9 @@ class Fp16Repair:
                 yield session
                 crowded[0] = session.remote.is_crowded()
 
-        model = single_calls(replace(network, on_screen=watched), self._graphs.model, self._references)
+        self._drop_begun()
+        network = replace(network, on_screen=watched, begun=self._begun)
+        model = single_calls(network, self._graphs.model, self._references)
         indices = (
             conversion.gate_samples
             if network.asks_for_fp16
@@ -128,7 +138,16 @@ class Fp16Repair:
         )
         places = [Screen()] if network.asks_for_fp16 else [] if self._result.backend.has_layer_switch else [Host()]
         limits = merged_limits(job.precision), self._workspace, arm_limits(job.precision)
+        if job.emulate != "never" and (session := begun_in(self._emulator, model, indices, self._workspace)):
+            self._begun[self._emulator.name] = session
         return _Candidate(built, conversion, evaluate(model, indices, places, *limits), crowded[0])
+
+    def _drop_begun(self) -> None:
+        """Each build has a dictionary of its own, so that no other can take its session."""
+        for session in self._begun.values():
+            session.close()
+        self._begun.clear()
+        self._begun = {}
 
     def _emulate(self) -> tuple[bool, int | None]:
         """Whether the build passes on the emulator, and its worst sample there if a repair is due."""

@@ -15,11 +15,10 @@ from paritygate.pipeline._support.arrays import Arrays, Lazy, write_samples
 from paritygate.pipeline._support.errors import ToolError, Unavailable
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline._support.progress import working
-from paritygate.pipeline.evaluate.budget import WORTH_A_PROCESS
 from paritygate.pipeline.evaluate.drivers.base import Answers
 from paritygate.pipeline.evaluate.drivers.single_calls import SingleCalls
 from paritygate.pipeline.evaluate.model import Model
-from paritygate.pipeline.evaluate.planning import describe_plan, plan_for
+from paritygate.pipeline.evaluate.planning import describe_plan, plan_for, processes_for
 from paritygate.pipeline.evaluate.trials import Ruling, Trial, ruling_on
 from paritygate.pipeline.gate.allowances import JOIN_TIE
 from paritygate.pipeline.gate.arm_limits import for_the_hardest
@@ -133,18 +132,20 @@ class Evaluation:
         return replace(self._judged(place, recording, answers), file=file)
 
     def _run_samples(self, place: Place, recording: Recording, file: Path) -> Answers:
-        driver, networks, loads = self.model.driver, self.model.networks, self.model.loads
+        networks = self.model.networks
         with ExitStack() as held:
             sessions = {name: held.enter_context(one.open(place, self.workspace)) for name, one in networks.items()}
             first = next(iter(sessions.values()))
-            recording.ran_on, recording.options = first.ran_on, first.options if len(sessions) == 1 else {}
+            recording.ran_on = first.ran_on
             recording.in_fp16 = any(
                 one.asks_for_fp16 and place.computes_in_fp16(sessions[name]) for name, one in networks.items()
             )
-            if place.budget < math.inf and loads:
-                worth = sum(driver.work(index, loads) for index in recording.samples) / WORTH_A_PROCESS
-                first.copies, first.samples_per_copy = first.copies[: min(int(worth), len(recording.samples) - 1)], 1
-            return driver.run(sessions, recording, self._limits_for(recording), file)
+            if place.budget < math.inf and self.model.loads:
+                first.share_among(processes_for(recording, self.model))
+            answers = self.model.driver.run(sessions, recording, self._limits_for(recording), file)
+            # Only now, since an emulator would first have to load the model, and its other processes would wait.
+            recording.options = first.options if len(sessions) == 1 else {}
+            return answers
 
     def _run_layers(self, place: Place, recording: Recording, file: Path) -> Answers:
         """This computer goes on from what the worst layers gave there, so that only harm to the outputs counts."""

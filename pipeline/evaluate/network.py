@@ -31,8 +31,11 @@ class Network:
     asks_for_fp16: bool = False  # a phone's CPU would compute it in fp16
     loads: Mapping[int, SampleLoad] = field(default_factory=dict)  # by sample; with none, no place has a budget
     layers: Callable[[Arrays], Layers] | None = None  # on a sample
+    begun: dict[str, Session] = field(default_factory=dict)  # by place, a session that is taken in place of a new one
 
     def open(self, place: Place, workspace: Workspace) -> AbstractContextManager[Session]:
+        if place.name in self.begun:
+            return self.begun.pop(place.name)
         if isinstance(place, Screen):
             return (self.on_screen or self.on_host)()
         return place.open(self.shipped, workspace) if self.shipped and not isinstance(place, Host) else self.on_host()

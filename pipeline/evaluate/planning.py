@@ -4,12 +4,15 @@ import math
 from collections.abc import Sequence
 from functools import partial
 
-from paritygate.pipeline.evaluate.budget import WHEN_IN_DOUBT, within_budget
+from paritygate.pipeline._support.process.workspace import Workspace
+from paritygate.pipeline.evaluate.budget import WHEN_IN_DOUBT, WORTH_A_PROCESS, within_budget
 from paritygate.pipeline.evaluate.drivers.single_calls import SingleCalls
 from paritygate.pipeline.evaluate.model import Model
 from paritygate.pipeline.evaluate.trials import Trial
 from paritygate.pipeline.places.base import Place
 from paritygate.pipeline.places.host import Host
+from paritygate.pipeline.places.session import Session
+from paritygate.schemas.jobs import ALONE
 from paritygate.schemas.records import Recording
 
 
@@ -33,6 +36,29 @@ def plan_for(place: Place, model: Model, indices: list[int], earlier: Sequence[T
     if large and isinstance(driver, SingleCalls):
         plan.append(planned(samples=large[:1], layers=0))
     return plan
+
+
+def processes_for(recording: Recording, model: Model) -> int:
+    """Among how many processes a slow place's run is worth sharing."""
+    work = sum(model.driver.work(index, model.loads) for index in recording.samples)
+    return min(1 + int(work / WORTH_A_PROCESS), len(recording.samples))
+
+
+def begun_in(place: Place, model: Model, indices: list[int], workspace: Workspace) -> Session | None:
+    """A session in a slow place that loads the model's one network meanwhile, if a long run is to follow there.
+
+    A short one is not worth processes that a repair may make useless.
+    """
+    network, plan = model.networks[ALONE], plan_for(place, model, indices, ())
+    whole = next((one for one in plan if one.layers is None), None)
+    if place.budget == math.inf or not whole or not network.shipped or not model.loads:
+        return None
+    if sum(model.driver.work(index, model.loads) for index in whole.samples) < WORTH_A_PROCESS:
+        return None
+    session = place.open(network.shipped, workspace)
+    session.share_among(processes_for(whole, model))
+    session.begin()
+    return session
 
 
 def describe_plan(recording: Recording, total: int, noun: str) -> str:

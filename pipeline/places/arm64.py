@@ -2,8 +2,11 @@
 
 import math
 import tempfile
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from paritygate.pipeline._support.errors import Unavailable, choose_from
 from paritygate.pipeline._support.process.spawn import tool_environment
@@ -14,8 +17,14 @@ from paritygate.pipeline.places.emulator import budget
 from paritygate.pipeline.places.session import Session
 from paritygate.schemas.params import Tools
 
+if TYPE_CHECKING:
+    from paritygate.pipeline.places.served import Served
+
 DEFAULT_CORE = "cortex-a76"  # it has fp16 arithmetic and dot products, as an RK3588's big cores do
 CORES = (DEFAULT_CORE, "cortex-a35", "cortex-a53", "cortex-a55", "cortex-a57", "cortex-a72", "cortex-a710")
+_SERVE = ("--serve", "--threads", "1")  # the order of an fp16 sum follows the number of threads
+_COPIED_BYTES = 500_000_000  # of model files in all processes together, since each holds the weights
+_SLOW_BYTES = 2_000_000  # one sample of a larger model takes longer than starting an emulator
 
 
 class NoEmulator(Unavailable):
@@ -48,31 +57,45 @@ class Arm64(Place):
 
     def open(self, model: Runnable, workspace: Workspace) -> Session:
         """Starts the model's run.py. The first use on a machine installs the emulator."""
+        from paritygate.pipeline.places.served import ServedSession
+
+        bundle = model.as_bundle()
+        most = min(workspace.threads, max(_COPIED_BYTES // sum(map(len, bundle.values())), 1))
+        if not self.is_native:
+            return self._emulated(model, bundle, most, workspace)
+        start = _starter([model.python(workspace.tools)], model.tool, bundle, workspace)
+        session = ServedSession(start(), model.interface, self.kind)
+        session.copies = [lambda _: ServedSession(start(), model.interface, self.kind)] * (most - 1)
+        return session
+
+    def _emulated(self, model: Runnable, bundle: Mapping[str, bytes], most: int, workspace: Workspace) -> Session:
         from paritygate.pipeline.places.emulator.environment import emulated_python
-        from paritygate.pipeline.places.served import Served, ServedSession
+        from paritygate.pipeline.places.emulator.results import Results
+        from paritygate.pipeline.places.emulator.session import EmulatedSession
 
         assert model.runtime
-        if self.is_native:
-            python = [model.python(workspace.tools)]
-        else:
-            try:
-                python = emulated_python(model.runtime, self.address or DEFAULT_CORE, workspace)
-            except Unavailable as error:
-                raise NoEmulator(error.reason) from None
-            # The work is held to a budget instead, so that a verdict does not depend on this computer's speed.
-            patient = workspace.tools.model_copy(update={"timeout": max(workspace.tools.timeout, Tools().timeout)})
-            workspace = replace(workspace, tools=patient)
-        folder = Path(tempfile.mkdtemp(dir=workspace.scratch))
-        for name, content in model.as_bundle().items():
-            (folder / name).parent.mkdir(exist_ok=True)
-            (folder / name).write_bytes(content)
-        # On one thread, since the order of an fp16 sum follows the number of threads.
-        command = [*python, str(folder / "run.py"), "--serve", "--threads", "1"]
-
-        def start() -> Session:
-            child = Served(model.tool, command, tool_environment({"OMP_NUM_THREADS": "1"}), workspace)
-            return ServedSession(child, model.interface, self.kind)
-
-        session = start()
-        session.copies = [lambda _: start()] * (min(workspace.threads, cpu.MAX_COPIES) - 1)
+        try:
+            python = emulated_python(model.runtime, self.address or DEFAULT_CORE, workspace)
+        except Unavailable as error:
+            raise NoEmulator(error.reason) from None
+        # The work is held to a budget instead, so that a verdict does not depend on this computer's speed.
+        patient = workspace.tools.model_copy(update={"timeout": max(workspace.tools.timeout, Tools().timeout)})
+        start = _starter(python, model.tool, bundle, replace(workspace, tools=patient))
+        session = EmulatedSession(start, most, Results([*python, *_SERVE], bundle), model.interface, self.kind)
+        if sum(map(len, bundle.values())) > _SLOW_BYTES:
+            session.share_among(most)
         return session
+
+
+def _starter(
+    python: Sequence[str], tool: str, bundle: Mapping[str, bytes], workspace: Workspace
+) -> "Callable[[], Served]":
+    """Writes the bundle into the scratch folder, and returns what starts its run.py."""
+    from paritygate.pipeline.places.served import Served
+
+    folder = Path(tempfile.mkdtemp(dir=workspace.scratch))
+    for name, content in bundle.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_bytes(content)
+    command = [*python, str(folder / "run.py"), *_SERVE]
+    return partial(Served, tool, command, tool_environment({"OMP_NUM_THREADS": "1"}), workspace)

@@ -5,6 +5,7 @@ import socket
 import subprocess
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 from paritygate.pipeline._support.arrays import Arrays
@@ -25,6 +26,8 @@ _MAX_ERROR_LENGTH = 200
 class Served(Child):
     """A command that ends in `run.py --serve`. It answers a worker's `run` and `rebind`."""
 
+    has_failed = False
+
     def __init__(self, tool: str, command: Sequence[str], env: Mapping[str, str], workspace: Workspace) -> None:
         self.tool, self.workspace = tool, workspace
         self.costs: list[dict[str, Any]] = []  # of each run: its seconds, and the peak bytes so far
@@ -43,18 +46,30 @@ class Served(Child):
                 preexec_fn=die_with_parent(),
             )
 
+    @cached_property
+    def about(self) -> dict[str, Any]:
+        """What run.py says once it has loaded the model: its options, version, machine and cpuinfo."""
+        return self.message()[0]
+
     def send(self, method: str, *arguments: Any) -> None:
         changes, inputs = (None, arguments[0]) if method == "run" else (arguments[0], None)
         with suppress(OSError):  # `receive` then finds out what became of it
             serving.send(self.requests, changes or {}, inputs or {})
 
     def receive(self) -> Arrays:
-        cost, outputs = self.message()
+        _, (cost, outputs) = self.about, self.message()
         self.costs += [cost] if outputs else []
         return outputs
 
     def message(self) -> tuple[dict[str, Any], Arrays]:
         """The next thing that it sends. It raises ToolError if it has ended or is silent for `tools.timeout`."""
+        try:
+            return self._next_message()
+        except ToolError:
+            self.has_failed = True
+            raise
+
+    def _next_message(self) -> tuple[dict[str, Any], Arrays]:
         try:
             return serving.receive(self._replies)
         except TimeoutError:
@@ -84,13 +99,11 @@ class Served(Child):
 
 
 class ServedSession(Session):
-    """`about` is what run.py says once it has loaded the model: its options, version, machine and cpuinfo."""
-
     child: Served
 
     def __init__(self, child: Served, interface: Interface, ran_on: str) -> None:
         with Session.starting(child):
-            self.about = child.message()[0]
+            self.about = child.about
         super().__init__(child, interface, ran_on, self.about["options"])
         self.on_arm = is_arm(self.about["machine"])
 

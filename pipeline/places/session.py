@@ -54,14 +54,14 @@ class Session(Generic[WorkerT]):
         with ExitStack() as others:
             more = self.copies[: len(indices) // self.samples_per_copy]
             children = [self.child, *(others.enter_context(start(self.interface)).child for start in more)]
-            running: deque[Child] = deque()
-            for child, index in zip(itertools.cycle(children), counted(indices, description)):
-                if len(running) == len(children):
-                    yield running.popleft().receive()
-                child.send("run", samples[index])
-                running.append(child)
-            while running:
-                yield running.popleft().receive()
+            yield from in_turn(children, samples, indices, description)
+
+    def share_among(self, count: int) -> None:
+        """Says that the samples to come are enough work for that many processes, however few they are."""
+        self.copies, self.samples_per_copy = self.copies[: count - 1], 1
+
+    def begin(self) -> None:
+        """A session that loads the model only when it must does so now, without waiting."""
 
     def trace(self, inputs: Arrays) -> tuple[list[Blob], Arrays]:
         """Every intermediate in the order made, and the outputs of that same run."""
@@ -89,3 +89,17 @@ class Session(Generic[WorkerT]):
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+def in_turn(
+    children: Sequence[Child], samples: Sequence[Arrays], indices: Sequence[int], description: str
+) -> Iterator[Arrays]:
+    """The outputs for those samples, in order, with each child working on one at a time."""
+    running: deque[Child] = deque()
+    for index, child in zip(counted(indices, description), itertools.cycle(children)):
+        if len(running) == len(children):
+            yield running.popleft().receive()
+        child.send("run", samples[index])
+        running.append(child)
+    while running:
+        yield running.popleft().receive()

@@ -17,8 +17,10 @@ from paritygate.pipeline.backends.mnn.backend import Mnn
 from paritygate.pipeline.backends.ncnn.fp32_layers import ALWAYS_FP32
 from paritygate.pipeline.convert.fp16_repair import Fp16Repair
 from paritygate.pipeline.evaluate import budget as choosing
+from paritygate.pipeline.evaluate import planning
 from paritygate.pipeline.places import cpu
 from paritygate.pipeline.places.emulator import budget
+from paritygate.pipeline.places.served import Served
 from tests.hazards import Hazard, samples_of
 from tests.phone import arm_python, on_a_phone
 
@@ -113,6 +115,10 @@ def test_the_emulator_overrules_the_screen(tmp_path):
 
 
 def test_the_budget_takes_the_hardest_samples(tmp_path, monkeypatch):
+    """As a larger model's would, they run in two processes, which start during the screen."""
+    monkeypatch.setenv("PARITYGATE_THREADS", "2")
+    monkeypatch.setenv("PARITYGATE_EMULATED_MB", "0")
+    monkeypatch.setattr(planning, "WORTH_A_PROCESS", 1)
     monkeypatch.setattr(choosing, "LEAST_WORK", choosing.BUDGET / 2)
     samples = samples_of("wide_average")
     samples = [(one * (30 if at == 7 else 0.01),) for at, (one,) in enumerate(samples)]
@@ -231,12 +237,14 @@ def test_an_arm_host_runs_every_sample_itself(tmp_path, monkeypatch):
     assert not runs["model"].options["use_fp16_arithmetic"]
 
 
-def test_verify_finds_the_layer_in_a_release_that_was_not_emulated(tmp_path):
+def test_verify_finds_the_layer_in_a_release_that_was_not_emulated(tmp_path, monkeypatch):
     result = converted("wide_average", "mnn", tmp_path, emulate=False)
     assert paritygate.verify(result.release).passed
     assert paritygate.verify(result.release, device="arm64:cortex-a53").passed
     checked = paritygate.verify(result.release, device="arm64")
     assert not checked.passed and checked.causes[0].node == "/GlobalAveragePool", checked
+    monkeypatch.setattr(Served, "__init__", lambda *_: pytest.fail("it was emulated a second time"))
+    assert paritygate.verify(result.release, device="arm64") == checked
 
 
 def test_the_screen_knows_which_of_ncnns_layers_have_no_fp16(released):
