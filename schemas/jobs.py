@@ -89,6 +89,7 @@ class ExportJob(SourceJob, NetworkJob):
     submodule: str | None = None  # for a part: which of the loaded model it is, or else
     forward: str | None = None  # the function that computes it
     join: str | None = None
+    join_args: dict[str, Any] = {}
     ship: list[str] = []
     texts: list[str] = []  # the outputs of `join` that are sequences of tokens
 
@@ -152,6 +153,7 @@ class ConvertJob(NetworkJob):
 
 class TargetGateJob(GateJob):
     target: str
+    has_compiler: bool = False  # so that the gate runs again once there is one for the C++
     float_limits: Limits
     arm_limits: Limits | None  # None for a target that does not compute in fp16 on a CPU
     app: dict[str, App]

@@ -3,7 +3,7 @@
 import os
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, StringConstraints
+from pydantic import AfterValidator, Field, JsonValue, StringConstraints
 
 from paritygate.schemas._base import Schema
 from paritygate.schemas.limits import Gates, Limits
@@ -93,7 +93,7 @@ class Part(Schema):
     build: Function | None = Field(None, description="With `checkpoint`: as for a model.")
     build_args: dict[str, Any] = {}
     weights_key: Text | None = None
-    forward: Function | None = Field(None, description="Takes the loaded model, then the part's inputs.")
+    forward: Function | None = Field(None, description="A function of the loaded model and the inputs, or a class.")
     outputs: dict[Text, Output | None] = Field({}, description="In the order returned. A kind marks a decision.")
     export: Export | None = None
     gates: Gates | None = None
@@ -123,6 +123,7 @@ class Model(Schema):
     state: dict[Text, Text] = Field({}, description="By input, the output that is fed to it at the next step.")
     parts: dict[Identifier, Part | None] = Field({}, description="The networks that `join` calls, by name.")
     join: Function | None = Field(None, description="Takes the inputs and the parts by name, and returns the answer.")
+    join_args: dict[Identifier, JsonValue] = Field({}, description="Keyword arguments for `join`. They ship with it.")
     ship: list[PathText] = Field([], description="The data files that `join` reads. They go into the release.")
     noise_inputs: bool = Field(False, description="Make each random draw an input, so that both sides get the same.")
     export: Export = Field(default_factory=Export)
@@ -180,6 +181,8 @@ class Tools(Schema):
     timeout: Positive = Field(1800.0, description="Seconds that one call into a converter or runtime may take.")
     rknn_python: PathText | None = Field(None, description="The Python of an existing rknn-toolkit2 environment.")
     emulate: bool = Field(True, description="Run targets that compute in fp16 on an emulated Arm CPU.")
+    sdks: dict[Text, PathText] = Field({}, description="By backend, the folder of its C++ library.")
+    toolchain: PathText | None = Field(None, description="For adb: an NDK, a cross compiler or a CMake toolchain file.")
     ssh_python: Text | None = Field(None, description="The Python to run on ssh devices. Unset: python3.")
 
 
