@@ -1,10 +1,11 @@
 """Jinja templates. HTML and XML are escaped; other formats bring their own filters."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoescape
+from jinja2 import Environment, FileSystemLoader, StrictUndefined, TemplateAssertionError, select_autoescape
 
 from paritygate.pipeline._support.text import as_markdown, byte_size, number, printable, quantity, score
 
@@ -35,4 +36,5 @@ def compile_templates() -> None:
     """Compiles those of every module that has been imported, so that a warm process does it for its children."""
     for environment in _ALL:
         for name in environment.list_templates(["j2"]):
-            environment.get_template(name)
+            with suppress(TemplateAssertionError):  # a folder may also hold templates for another module's filters
+                environment.get_template(name)

@@ -92,3 +92,8 @@ def test_nothing_outlives_a_killed_owner(start, tmp_path):
         owner.kill()
     assert len(set(processes)) == 2
     wait_until(lambda: not any(map(started_at, processes)))
+
+
+def test_the_stages_warm_process_can_start():
+    """If it could not, every stage would start cold, and only the time would show it."""
+    subprocess.run([sys.executable, "-c", "import paritygate.stages._preloading"], check=True)
