@@ -12,9 +12,11 @@ from statistics import median
 from benchmarks.measuring import measured
 from benchmarks.projects import WORK, run
 from paritygate.pipeline.backends.rknn.environment import rknn_python
+from paritygate.pipeline.places.emulator.results import SIZE_VARIABLE
 from paritygate.schemas.params import Tools
 
-TARGETS = {"cold dvc repro": 1.3, "cold build -j 2": 0.9, "nothing changed": 0.1, "one threshold changed": 0.3}
+AIMS = {"cold dvc repro": 1.1, "cold build -j 2": 0.85, "nothing changed": 0.1, "one threshold changed": 0.3}
+AIMS |= {"cold dvc repro, emulated": 2.2, "cold build -j 2, emulated": 1.8}
 EMULATED = {
     "cold dvc repro, emulated": ["dvc", "repro"],
     "cold build -j 2, emulated": ["paritygate", "build", "-j", "2"],
@@ -35,6 +37,7 @@ def main(rounds: str = "3") -> None:
     run(example, "paritygate", "init", "--example")
     run(example, "dvc", "repro", "examples/dvc.yaml")
     results, script = defaultdict(list), [sys.executable, Path(__file__).with_name("baseline.py"), rknn_python(Tools())]
+    run(copy_of(example, "speed-again", emulate=True), "paritygate", "build")  # this fills the caches
     for _ in range(int(rounds)):
         results["script"].append(measured(copy_of(example, "speed-script"), *script))
         results["cold build -j 2"].append(measured(copy_of(example, "speed-build"), "paritygate", "build", "-j", "2"))
@@ -46,12 +49,14 @@ def main(rounds: str = "3") -> None:
         )
         results["one threshold changed"].append(measured(folder, "dvc", "repro"))
         for name, command in EMULATED.items():
-            results[name].append(measured(copy_of(example, "speed-emulated", emulate=True), *command))
+            folder = copy_of(example, "speed-emulated", emulate=True)
+            results[name].append(measured(folder, *command, env={SIZE_VARIABLE: "0"}))
+        results["the same, emulated before"].append(measured(copy_of(example, "speed-again", emulate=True), *command))
     seconds = {name: median(one.seconds for one in runs) for name, runs in results.items()}
     memory = {name: median(one.gigabytes for one in runs) for name, runs in results.items()}
     print(f"The script: {seconds['script']:.1f} s, {memory['script']:.2f} GB. Medians of {rounds}.")
-    for name in [*TARGETS, *EMULATED]:
-        aim = f" (at most {TARGETS[name]}×)" if name in TARGETS else ""
+    for name in list(results)[1:]:
+        aim = f" (at most {AIMS[name]}×)" if name in AIMS else ""
         time = f"{seconds[name]:5.1f} s  {seconds[name] / seconds['script']:.2f}×{aim}"
         print(f"{name:28}{time:36}{memory[name]:.2f} GB  {memory[name] / memory['script']:.2f}×")
 

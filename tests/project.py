@@ -28,7 +28,7 @@ ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"
 MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 ENVIRONMENT = os.environ | OFFLINE | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-ENVIRONMENT |= {"DVC_NO_ANALYTICS": "1", "PARITYGATE_THREADS": "1"}
+ENVIRONMENT |= {"DVC_NO_ANALYTICS": "1", "PARITYGATE_THREADS": "1", "OMP_NUM_THREADS": "1"}
 ENVIRONMENT |= {"SHELL": "/bin/sh"}  # as in a container; unlike bash, Debian's sh stays between DVC and a stage
 ENVIRONMENT |= {f"GIT_{who}_{what}": "test" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
 

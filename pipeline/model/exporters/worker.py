@@ -34,6 +34,8 @@ from paritygate.schemas.params import Export
 from paritygate.schemas.ports import Interface, Port
 
 _processor = cache(ImageProcessor)
+# In weights × input values. On a busy machine, threads that wait for each other make such a run ten times as slow.
+_SMALL_RUN, _LEAST_WEIGHTS = 10**9, 10**4
 
 
 class Worker(UserCodeWorker):
@@ -44,6 +46,7 @@ class Worker(UserCodeWorker):
         torch.backends.mha.set_fastpath_enabled(False)  # no exporter knows the fused attention operators
         self._job, self._loaded = job, load_module(job)
         self._buffers = {name: buffer.clone() for name, buffer in self._loaded.named_buffers()}
+        self._threads, self._weights = threads, sum(one.numel() for one in self._loaded.parameters())
         self._take(inputs)
 
     def rebind(self, interface: dict[str, Any]) -> None:
@@ -82,7 +85,12 @@ class Worker(UserCodeWorker):
         return noise.draws
 
     def _arguments(self, inputs: Arrays) -> tuple[torch.Tensor, ...]:
-        return tuple(torch.tensor(to_tensor(inputs[port.name], port.model_dump())) for port in self._inputs)
+        """The inputs as tensors. It also sets the threads for a run on them."""
+        tensors = tuple(torch.tensor(to_tensor(inputs[port.name], port.model_dump())) for port in self._inputs)
+        is_small = max(self._weights, _LEAST_WEIGHTS) * sum(one.numel() for one in tensors) < _SMALL_RUN
+        if (threads := 1 if is_small else self._threads) != torch.get_num_threads():
+            torch.set_num_threads(threads)
+        return tensors
 
     def run(self, inputs: Arrays) -> Arrays:
         shapes = ", ".join(f"{port.name} {port.shape} {port.dtype}" for port in self._inputs)
