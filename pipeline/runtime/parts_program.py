@@ -17,6 +17,7 @@ import numpy as np
 from .contract import Refused, require_accepted
 from .inputs import argument_parser, read_inputs
 from .join_calls import as_answers, as_argument, as_returned, by_name, call_join
+from .printing import print_answers, reserve_output
 from .tensors import to_tensor
 
 
@@ -55,15 +56,6 @@ def load_join(spec: dict[str, Any], folder: Path) -> Any:
     return functools.reduce(getattr, name.split("."), found)
 
 
-def as_json(answer: Any) -> Any:
-    """JSON has no NaN or infinity, so those become null."""
-    if isinstance(answer, str):
-        return answer
-    values = answer.astype(object)
-    values[~np.isfinite(answer)] = None
-    return values.tolist()
-
-
 def main(folder: Path) -> None:
     parser = argument_parser("Runs the parts beside this file as one model.")
     parser.add_argument("--seed", type=int, help="for a function that draws noise")
@@ -72,12 +64,9 @@ def main(folder: Path) -> None:
     arguments = spec.get("join_args", {})
     if "max_new_tokens" in arguments:
         parser.add_argument("--max-new-tokens", type=int, default=arguments["max_new_tokens"], metavar="COUNT")
-    given = parser.parse_args()
+    given, output = parser.parse_args(), reserve_output()
     if "max_new_tokens" in arguments:
         arguments["max_new_tokens"] = given.max_new_tokens
-    sys.stdout.flush()
-    printed = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors="replace")
-    os.dup2(2, 1)  # what a runtime prints must not come between the answers
     sys.dont_write_bytecode = True  # for join/: a new file would make the release differ from its manifest
     try:
         parts = {name: Part(folder / name, ports, given.device, given.threads) for name, ports in spec["parts"].items()}
@@ -88,13 +77,11 @@ def main(folder: Path) -> None:
             random.seed(given.seed)
             np.random.seed(given.seed)
         answers = as_answers(call_join(join, inputs, {**parts, **arguments}), spec["outputs"])
+        if given.save:
+            np.savez(given.save, **answers)
         shown = {name: as_text(one, folder) if name in spec["texts"] else one for name, one in answers.items()}
     except (OSError, RuntimeError, ValueError, ImportError) as error:
         parser.exit(2 if isinstance(error, Refused) else 1, f"{error}\n")
-    with printed:
-        if given.json:
-            print(json.dumps({name: as_json(one) for name, one in shown.items()}), file=printed)
-        else:
-            printed.writelines(f"{name}: {str(one).strip()}\n" for name, one in shown.items())
-    if given.save:
-        np.savez(given.save, **answers)
+    if not given.json:
+        shown = {name: one.strip() if isinstance(one, str) else one for name, one in shown.items()}
+    print_answers(shown, given.json, output)

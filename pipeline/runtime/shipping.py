@@ -17,9 +17,9 @@ def code_files(spec: dict[str, Any]) -> dict[str, Path]:
     optional = {
         "images sizes": takes_photos,
         "audio": any(port["sample_rate"] for port in spec["inputs"]),
-        "tokens": takes_text or spec.get("texts"),
         "features": any(port.get("features") for port in spec["inputs"]),
         "generation": spec.get("join", "").startswith("paritygate:"),
+        "tokens": takes_text or spec.get("texts"),
         "streams": spec.get("state"),
         "tail": spec.get("tail"),
         "classes masks drawing": kinds,
