@@ -37,6 +37,9 @@ class Cost(Schema):
     peak_activation_bytes: int = Field(description="The most that its tensors take at one time.")
     size: str | None = Field(None, description="The dynamic dimensions' values in that call: the largest gated size.")
     int8_share: float = Field(0.0, description="Of the multiply-adds.")
+    work_against_float: float | None = Field(
+        None, description="Of a quantised target: its weighed work ÷ that in float."
+    )
     costliest: list[LayerCost] = []
     repairs: list[RepairCost] = []
     npu: NpuCost | None = None

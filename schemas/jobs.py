@@ -149,6 +149,7 @@ class ConvertJob(NetworkJob):
     quantize: Quantize
     app: dict[str, App]  # only for a backend whose outputs are recorded during the build
     kinds: dict[str, Output] = {}  # those without which another order of rows, or another CTC timing, would seem wrong
+    int8_kinds: dict[str, Output] = {}  # all of them, for an int8 target: its method must keep the decisions
 
 
 class TargetGateJob(GateJob):

@@ -1,6 +1,7 @@
 """What stages leave for later stages. Private."""
 
 from pathlib import Path
+from typing import Literal
 
 from paritygate.schemas._base import Schema
 from paritygate.schemas.cost import Cost
@@ -149,8 +150,13 @@ class Conversion(Schema):
     cost: Cost | None = None
 
 
+# Of a layer with fixed weights: a matrix product, or an ungrouped convolution that is 1 × 1, fast 3 × 3, or any other.
+LayerKind = Literal["product", "pointwise", "winograd", "spatial", "other"]
+
+
 class NodeCount(Schema):
     type: str
+    kind: LayerKind
     multiply_adds: int
     values: int  # that it writes
 

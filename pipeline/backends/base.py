@@ -13,7 +13,7 @@ from paritygate.pipeline._support.process.child import warm_worker
 from paritygate.pipeline._support.process.warm import WarmProcess
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline._support.versions import versions
-from paritygate.pipeline.backends.int8 import Decisions, Kernels
+from paritygate.pipeline.backends.int8 import Decisions, Kernels, Price
 from paritygate.pipeline.passes.registry import COMMON_LOWERINGS, LOWERINGS, REPAIRS
 from paritygate.pipeline.places.base import Place, Processor, Runnable
 from paritygate.pipeline.places.cpu import host_is_arm
@@ -24,6 +24,7 @@ from paritygate.schemas.cost import NpuCost, RepairCost
 from paritygate.schemas.jobs import ConvertJob
 from paritygate.schemas.params import App, Arithmetic, Size, Target, Tools
 from paritygate.schemas.ports import Interface, Port
+from paritygate.schemas.records import LayerKind
 
 if TYPE_CHECKING:
     from paritygate.pipeline._support.arrays import Array, Arrays
@@ -160,8 +161,12 @@ class Backend(ABC):
         """What the quantiser must know of the int8 kernels that a method uses. None for the vendor's own quantiser."""
         return None
 
+    def int8_prices(self, method: str) -> Mapping[LayerKind, Price]:
+        """For each kind of layer that the method runs in int8, on a CPU. An NPU's compiler counts for itself."""
+        return {}
+
     def default_methods(self, job: ConvertJob) -> Sequence[str]:
-        """The int8 methods that a target without a `method` tries, the fastest to run first."""
+        """The int8 methods that a target without a `method` tries. Where they cost the same, in this order."""
         return self.methods[:1]
 
     def methods_to_search(self, job: ConvertJob) -> Sequence[str]:

@@ -19,6 +19,14 @@ class Kernels:
     groups: bool = True  # a grouped convolution can be int8
 
 
+@dataclass(frozen=True)
+class Price:
+    """What a layer costs in int8, with one multiply-add in float as 1."""
+
+    multiply_add: float
+    value: float  # for each of its output's: going to int8 and back
+
+
 @dataclass
 class Int8Layer:
     """A convolution or matrix product as `((x * gain - shift) @ (levels * steps).T) + bias + correction`."""

@@ -2,12 +2,16 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
+from paritygate.pipeline._support.errors import ToolError
+from paritygate.pipeline.backends import backend_named
 from paritygate.pipeline.backends.base import Build, Source
 from paritygate.pipeline.backends.onnx.sessions import count_graph
+from paritygate.pipeline.convert.work import NEGLIGIBLE, work_of
 from paritygate.pipeline.data.ports import describe_size
 from paritygate.pipeline.model.exported import Graphs
 from paritygate.schemas.cost import Cost, LayerCost, RepairCost
@@ -15,6 +19,7 @@ from paritygate.schemas.jobs import ConvertJob
 from paritygate.schemas.records import GraphCount, RepairOutcome
 
 COSTLIEST = 5
+_GOES_ON = re.compile(r"[A-Za-z\d./]|_\d")
 
 
 @dataclass
@@ -25,6 +30,26 @@ class CostCounter:
     graphs: Graphs
     source: Source
     repairs: RepairOutcome
+
+    def cheapest_first(self, methods: Sequence[str]) -> list[str]:
+        """Those int8 methods by their work, had they every layer that they can take. Near-equals keep their order."""
+        prices = backend_named(self.job.backend).int8_prices
+        with suppress(ToolError):
+            works = {one: work_of(self._counted, prices(one), lambda _: True) for one in methods}
+            return sorted(methods, key=lambda one: max(works[one], min(works.values()) + NEGLIGIBLE))
+        return list(methods)
+
+    def against_float(self, build: Build, method: str | None, in_float: Build) -> float | None:
+        """A quantised build's work, as a share of the float build's. None where the chip has no float."""
+        backend = backend_named(self.job.backend)
+        if not backend.has_precision(backend.float_precision, self.job.platform):
+            return None
+        if (own := build.npu) and (other := in_float.npu):  # it gives no cycles for the layers that only move data
+            pairs = (own.cycles, other.cycles), (own.memory_traffic_bytes, other.memory_traffic_bytes)
+            return round(max(now / (before or 1) for now, before in pairs), 2)
+        prices = backend.int8_prices(method) if method else {}
+        work = work_of(self._counted, prices, partial(_is_among, layers=build.in_int8))
+        return round(work / (work_of(self._counted, {}, bool) or 1), 2)
 
     def cost_of(self, build: Build, files: Sequence[Path]) -> Cost:
         """The last of the `files` holds the weights."""
@@ -80,5 +105,4 @@ class CostCounter:
 
 def _is_among(node: str, layers: Collection[str]) -> bool:
     """Whether one of the layers is named after that node. `/MatMul#2` is after `/MatMul`, and `/MatMul_1` is not."""
-    is_named = re.compile(rf"{re.escape(node)}(?![A-Za-z\d./]|_\d)").match
-    return any(map(is_named, layers))
+    return any(one.startswith(node) and not _GOES_ON.match(one, len(node)) for one in layers)

@@ -1,4 +1,4 @@
-"""Making a target's int8 build: with its own `method`, or else with the fastest default that is accurate enough."""
+"""Making a target's int8 build: with its own `method`, or else with the cheapest default that is accurate enough."""
 
 import math
 import shutil
@@ -13,7 +13,9 @@ from paritygate.pipeline._support.files import fresh_folder
 from paritygate.pipeline._support.progress import say
 from paritygate.pipeline.backends import backend_named
 from paritygate.pipeline.backends.base import Build, Calibration, Source
+from paritygate.pipeline.convert.routes import FloatBuild
 from paritygate.pipeline.convert.sources import open_build
+from paritygate.pipeline.convert.work import PAYS
 from paritygate.pipeline.evaluate.engine import evaluate
 from paritygate.pipeline.evaluate.model import single_calls
 from paritygate.pipeline.evaluate.network import Network
@@ -23,10 +25,11 @@ from paritygate.pipeline.model.float_form import float_form_in
 from paritygate.pipeline.places.host import Host
 from paritygate.pipeline.quantize.quantizer import with_decisions, with_int8_tables
 from paritygate.pipeline.quantize.results import limit_use_of
+from paritygate.schemas.cost import Cost
 from paritygate.schemas.jobs import ConvertJob
 
-TRIAL_SAMPLES = 16
-GOOD_ENOUGH = 0.35  # of the default limits
+TRIAL_SAMPLES, SECOND_TRIAL_SAMPLES = 16, 64  # the second only where the first leaves doubt
+BEYOND_DOUBT, GOOD_ENOUGH = 0.35, 0.6  # of the default limits; the gate has other samples, and a phone adds noise
 CLEARLY_BETTER = 0.7  # a slower method must use less than this share of what a faster one does
 WORTH_INT8 = 0.9  # of the size in fp16
 SMALLEST_MODEL = 100_000  # bytes in fp16; below that, a file is mostly its description of the graph
@@ -63,10 +66,15 @@ def build_int8(job: ConvertJob, source: Source, calibration: Calibration, folder
     return backend.build(source, job, "int8", folder, calibration), calibration
 
 
-def best_int8(job: ConvertJob, graphs: Graphs, source: Source, folder: Path) -> tuple[Build, Calibration]:
+def best_int8(job: ConvertJob, graphs: Graphs, chosen: FloatBuild, folder: Path) -> tuple[Build, Calibration]:
     """It goes by the default limits and by samples that set the ranges, so the gate's own play no part."""
-    backend, calibration = backend_named(job.backend), calibration_for(job, graphs, source.route)
-    methods = [calibration.method] if job.quantize.method or job.quantize.keep_float else backend.default_methods(job)
+    backend, source = backend_named(job.backend), chosen.source
+    calibration = calibration_for(job, graphs, source.route)
+    methods = (
+        [job.quantize.method] if job.quantize.method else chosen.counter.cheapest_first(backend.default_methods(job))
+    )
+    if job.quantize.keep_float:
+        methods = methods[:1]
     if calibration.has_learned_ranges:  # a vendor's quantiser would measure its own
         methods = [method for method in methods if backend.kernels(method)] or methods
     if len(methods) == 1:
@@ -82,7 +90,7 @@ def best_int8(job: ConvertJob, graphs: Graphs, source: Source, folder: Path) -> 
             errors.append(error)
             continue
         say(f"  Method {method} uses {limit_use:.0%} of the default limits")
-        is_better = limit_use < CLEARLY_BETTER * least or (least > 1 and limit_use < least)
+        is_better = limit_use < least * (1 if least > 1 or limit_use <= GOOD_ENOUGH else CLEARLY_BETTER)
         if (dropped := best and best[0] if is_better else build) and dropped.session:
             dropped.session.close()
         best, least = ((build, decided, own), limit_use) if is_better else (best, least)
@@ -97,11 +105,30 @@ def best_int8(job: ConvertJob, graphs: Graphs, source: Source, folder: Path) -> 
 
 def _limit_use(job: ConvertJob, graphs: Graphs, build: Build, folder: Path, source: Source) -> float:
     model, own = graphs.model, graphs.model.samples.quantization_split(job.size)[0]
-    indices = model.samples.few(own, TRIAL_SAMPLES)
     session = open_build(backend_named(job.backend), build, folder, job.arithmetic, source.workspace)
-    network = Network(lambda: nullcontext(session) if build.session else session)  # a simulator's must stay open
-    trial = single_calls(network, model, model.references_among(own, job.kinds))
-    return limit_use_of(evaluate(trial, indices, [Host()], merged_limits("int8"), source.workspace).trials[0].run)
+    trial = single_calls(Network(lambda: nullcontext(session)), model, model.references_among(own, job.int8_kinds))
+
+    def on(count: int) -> float:
+        indices = model.samples.few(own, count)
+        return limit_use_of(evaluate(trial, indices, [Host()], merged_limits("int8"), source.workspace).trials[0].run)
+
+    with nullcontext() if build.session else session:  # a simulator's must stay open
+        use = on(TRIAL_SAMPLES)
+        return on(SECOND_TRIAL_SAMPLES) if BEYOND_DOUBT < use < 1.5 and len(own) > TRIAL_SAMPLES else use
+
+
+def only_disk(job: ConvertJob, cost: Cost, method: str | None) -> str | None:
+    """A sentence that says so, with the reason, if quantising is not expected to make the model faster."""
+    if cost.work_against_float is None or cost.work_against_float <= PAYS:
+        return None
+    if cost.npu:
+        reason = f"by its compiler's count, it has {cost.work_against_float:.0%} of fp16's cycles or memory traffic"
+    elif cost.int8_share:
+        reason = f"by count, it does {cost.work_against_float:.0%} of the work that it would in float"
+    else:
+        reason = "it computes in float, from weights that are stored as integers"
+    by = f" with the method `{method}`" if method else ""
+    return f"{job.precision}{by} saves only disk here: {reason}. If the size does not matter, use `precision: fp16`."
 
 
 def size_warnings(job: ConvertJob, graphs: Graphs, folder: Path, float_folder: Path) -> Iterator[str]:

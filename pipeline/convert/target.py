@@ -22,11 +22,13 @@ from paritygate.pipeline.convert.int8 import (
     build_int8,
     build_uncalibrated,
     calibration_for,
+    only_disk,
     size_warnings,
 )
 from paritygate.pipeline.convert.made_up import RECORDING, record_made_up
 from paritygate.pipeline.convert.routes import Failure, FloatBuild, RouteSearch
 from paritygate.pipeline.convert.sources import open_build, prepare_source
+from paritygate.pipeline.convert.work import NEGLIGIBLE
 from paritygate.pipeline.data.ports import as_application, is_dynamic
 from paritygate.pipeline.evaluate.recording import record
 from paritygate.pipeline.gate.limits import limits_of, merged_limits
@@ -123,7 +125,7 @@ def _finish(chosen: FloatBuild, graphs: Graphs, result: Converted, workspace: Wo
         )
         with working(f"Building {job.precision}"):
             if job.precision == "int8":
-                build, calibration = best_int8(job, graphs, chosen.source, result.folder)
+                build, calibration = best_int8(job, graphs, chosen, result.folder)
             else:
                 build = build_uncalibrated(job, chosen.source, job.precision, result.folder)
         warnings += size_warnings(job, graphs, result.folder, chosen.folder) if job.precision != "fp16" else ()
@@ -140,9 +142,13 @@ def _finish(chosen: FloatBuild, graphs: Graphs, result: Converted, workspace: Wo
     quantization = calibration and Quantization(
         method=calibration.method, keep_float=calibration.keep_float, samples=len(calibration.samples)
     )
-    cost = None
+    cost, method = None, calibration.method if calibration else None
     try:
         cost = chosen.counter.cost_of(build, result.files)
+        if job.precision not in ("fp32", "fp16"):
+            cost.work_against_float = chosen.counter.against_float(build, method, chosen.build)
+        if said := only_disk(job, cost, method):  # of a weights-only precision, that is no surprise
+            (warnings if method and cost.multiply_adds > NEGLIGIBLE else notes).append(said)
     except ToolError as error:  # it says nothing of whether the build is right
         notes.append(f"Its cost could not be counted: {error.reason}")
     return Conversion(

@@ -94,8 +94,8 @@ class _RealBuilds:
         if not self._float.right or self._float.causes:
             raise GateError(f"{job.target} is wrong in float, which no tuning mends. Its gate names the cause.")
         method = built.quantize.method
-        if not method and not built.quantize.keep_float:  # the search starts from what `convert` has chosen
-            build, chosen = best_int8(job, graphs, self._float.source, fresh_folder(workspace.scratch / "attempt"))
+        if not method:  # the search starts from what `convert` has chosen
+            build, chosen = best_int8(built, graphs, self._float, fresh_folder(workspace.scratch / "attempt"))
             method = chosen.method
             if build.session:
                 build.session.close()
@@ -111,7 +111,7 @@ class _RealBuilds:
             )
             for own in (self._references, model.references(gate.kinds, job.size))
         )
-        self.methods = self.backend.methods_to_search(job)
+        self.methods = self._float.counter.cheapest_first(self.backend.methods_to_search(job))
         self.seconds = 0.0  # of the latest build; the first also gathers the ranges
 
     def rank(self, plain: Result, deadline: float) -> list[RankedLayer]:

@@ -33,7 +33,7 @@ class Builds(Protocol):
     """What the search asks of one int8 target."""
 
     backend: Backend
-    methods: Sequence[str]  # that the target can use
+    methods: Sequence[str]  # that the target can use, the cheapest to run first
     seconds: float  # that the latest build took
 
     def attempt(self, method: str, keep_float: list[str], on_gate: bool = False) -> Result:
@@ -85,9 +85,9 @@ class Search:
         return self._tried[method, *nodes]
 
     def _best_method(self, current: str, until: float) -> str:
-        """Tries the methods until that time.
+        """Tries the other methods until that time, and takes the first that meets the goal, or else the most exact.
 
-        A much slower one must be clearly better, since later builds pay for it.
+        One that is much slower to build must be clearly better, since later builds pay for it.
         """
         backend, usual = self._builds.backend, self._builds.seconds
         limit_uses = {current: self._attempt(current, []).limit_use}
@@ -95,6 +95,8 @@ class Search:
             cost = backend.method_costs.get(method, 1.0) / backend.method_costs.get(current, 1.0)
             if method not in limit_uses and (time.monotonic() + cost * usual < until or not usual):
                 limit_uses[method] = self._attempt(method, []).limit_use * (1.3 if cost > 2 else 1.05)
+                if limit_uses[method] <= GOAL < limit_uses[current]:
+                    break
             elif method not in limit_uses:
                 say(f"  {method}: not tried; it needs a larger --budget")
         best = min(limit_uses, key=limit_uses.__getitem__)

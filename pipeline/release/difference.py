@@ -113,6 +113,7 @@ def _costs(old: Cost | None, new: Cost | None) -> Iterator[Figure]:
     yield figure("multiply-adds", "count", lambda cost: cost.multiply_adds)
     if any(one and one.int8_share for one in (old, new)):
         yield figure("share in int8", "score", lambda cost: cost.int8_share)
+    yield figure("work against float", "score", lambda cost: cost.work_against_float)
     yield figure("peak activations", "bytes", lambda cost: cost.peak_activation_bytes)
     yield figure("NPU cycles", "count", lambda cost: cost.npu.cycles if cost.npu else None)
     yield figure("NPU memory traffic", "bytes", lambda cost: cost.npu.memory_traffic_bytes if cost.npu else None)

@@ -121,7 +121,9 @@ def describe_accepted(verdict: Verdict) -> str:
 
 def describe_cost(cost: Cost) -> str:
     work = f"{quantity(cost.multiply_adds)} multiply-adds{f' at {cost.size}' if cost.size else ''}"
-    work += f" ({cost.int8_share:.0%} in int8)" * bool(cost.int8_share)
+    if cost.int8_share or cost.work_against_float:
+        weighed = f", which leaves {cost.work_against_float:.0%} of the work" if cost.work_against_float else ""
+        work += f" ({cost.int8_share:.0%} in int8{weighed * bool(cost.int8_share)})"
     return f"{work}, {byte_size(cost.weight_bytes)} of weights, {byte_size(cost.peak_activation_bytes)} of activations"
 
 

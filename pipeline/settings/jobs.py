@@ -168,7 +168,7 @@ def export_job(name: str, model: Model) -> jobs.ExportJob:
 def _convert(params: Params, name: str) -> jobs.ConvertJob:
     target = as_its_coarsest_part(params.targets[name], params.models[params.targets[name].model])
     backend, model = backend_named(target.backend), params.models[target.model]
-    kinds = {key: one for key, one in _kinds(model).items() if one.kind == "detections" or one.blank is not None}
+    kinds = {key: one.model_copy(update=dict.fromkeys(_NOT_FOR_BUILDS)) for key, one in _kinds(model).items()}
     return jobs.ConvertJob(
         tools=_tools() | backend.tool_versions(params.tools),
         target=name,
@@ -184,7 +184,8 @@ def _convert(params: Params, name: str) -> jobs.ConvertJob:
         size=backend.size_of(target, model.sizes),
         quantize=target.quantize or Quantize(),
         app=backend.app_in_build(target),
-        kinds={key: one.model_copy(update=dict.fromkeys(_NOT_FOR_BUILDS)) for key, one in kinds.items()},
+        kinds={key: one for key, one in kinds.items() if one.kind == "detections" or one.blank is not None},
+        int8_kinds=kinds if target.precision == "int8" else {},
         **target.model_dump(include={"model", "backend", "precision", "platform", "route", "options", "skip_repairs"}),
     )
 

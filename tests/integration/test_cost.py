@@ -95,3 +95,17 @@ def test_the_largest_size_counts_and_a_file_past_its_limit_is_blocked(tmp_path):
     assert (cost.size, cost.multiply_adds) == ("length=14", 14 * 2 * 8 * 64) and not result.warnings
     (repair,) = cost.repairs  # five operators in the place of one
     assert (repair.name, repair.operators, repair.activation_bytes) == ("exact_gelu", 4, 4 * 14 * 64 * 4)
+
+
+@pytest.mark.parametrize(("kernel", "method", "memory"), [(3, "weights", "normal"), (1, "dynamic", "low")])
+def test_mnn_multiplies_in_int8_only_where_that_pays(kernel, method, memory, tmp_path):
+    torch.manual_seed(0)
+    network = nn.Conv2d(512 // kernel**2, 128, kernel).eval()
+    samples = list(torch.randn(64, 1, network.in_channels, 18, 18))
+    result = paritygate.convert(network, samples, "mnn", out=tmp_path, precision="int8", arithmetic="fp32")
+    target = result.manifest.targets["mnn"]
+    assert (target.quantization.method, target.runtime.options["memory"]) == (method, memory)
+    assert target.cost.weight_bytes < 1.2 * network.weight.numel()
+    pays = method == "dynamic"
+    assert (target.cost.int8_share, target.cost.work_against_float < 0.9) == (pays, pays)
+    assert ("saves only disk" in str(result)) != pays

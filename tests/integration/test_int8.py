@@ -24,6 +24,8 @@ def test_int8_on_all_three_runtimes(project):
     share = {name: target.cost.int8_share for name, target in manifest.targets.items()}
     assert share["rknn"] > 0.5 and share["rv1106"] == 1 and share["weights"] == 0
     assert 0 < share["ncnn-kept"] < share["ncnn"] < 1 and 0 < share["mnn-kept"] < share["mnn"] < 1
+    assert any("saves only disk" in note for note in manifest.targets["weights"].gate.notes)
+    assert manifest.targets["rknn"].cost.work_against_float and not manifest.targets["rv1106"].cost.work_against_float
     assert files["ncnn/model.param"].count(b" 18=2") == files["ncnn-kept/model.param"].count(b" 18=2") + 1
     assert [manifest.targets[name].runtime.options["memory"] for name in ("mnn", "weights")] == ["low", "normal"]
     for file in "ncnn/model.bin", "mnn/model.mnn":

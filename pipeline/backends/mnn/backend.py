@@ -1,7 +1,7 @@
 """The backend for MNN, through its native converter and quantiser."""
 
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -21,13 +21,14 @@ from paritygate.pipeline.backends.base import (
     refuse_options,
     usual_arithmetic,
 )
-from paritygate.pipeline.backends.int8 import Kernels
+from paritygate.pipeline.backends.int8 import Kernels, Price
 from paritygate.pipeline.backends.mnn.faults import FAULTS, SEEN_IN
 from paritygate.pipeline.places.base import Processor, Runnable
 from paritygate.pipeline.places.session import Session
 from paritygate.schemas.jobs import ConvertJob
 from paritygate.schemas.params import Size, Target, Tools
 from paritygate.schemas.ports import Interface
+from paritygate.schemas.records import LayerKind
 
 if TYPE_CHECKING:
     from paritygate.pipeline._support.arrays import Arrays
@@ -45,7 +46,7 @@ class Mnn(Backend):
     has_dynamic_attention = True
     files = ("model.mnn",)
     precisions = ("fp32", "fp16", "int8", "int8-weights", "int4-weights")
-    methods = ("dynamic", "percentile", "max", "admm", "kl", "ema")
+    methods = ("dynamic", "weights", "percentile", "max", "admm", "kl", "ema")
     method_costs: ClassVar = {"kl": 6.0, "ema": 12.0}
     processors = (Processor.CPU, Processor.OPENCL, Processor.VULKAN)
     fixed_threads = 1  # MNN 3.6 picks its convolution algorithm by the count, which would reach figures and int8 scales
@@ -57,11 +58,21 @@ class Mnn(Backend):
         return versions("MNN")
 
     def kernels(self, method: str) -> Kernels | None:
-        return Kernels("all", scales_in_fp16=True) if method == "dynamic" else None
+        return Kernels("all", scales_in_fp16=method == "dynamic") if method in self.methods[:2] else None
+
+    def int8_prices(self, method: str) -> Mapping[LayerKind, Price]:
+        """MNN 3.6 quantises every patch of a wider convolution as it runs, and has no switch for single layers."""
+        pointwise = Price(0.5, 40 if method == "dynamic" else 0)
+        spatial = Price(4, 40) if method == "dynamic" else pointwise
+        prices: dict[LayerKind, Price] = {"product": pointwise, "pointwise": pointwise}
+        return {} if method == "weights" else prices | {"winograd": spatial, "spatial": spatial}
+
+    def default_methods(self, job: ConvertJob) -> Sequence[str]:
+        return self.methods[:2]
 
     def methods_to_search(self, job: ConvertJob) -> Sequence[str]:
         """MNN's own quantiser may crash or take minutes, so it is tried only if the target already uses it."""
-        return self.methods if job.quantize.method not in (None, "dynamic") else self.methods[:1]
+        return self.methods if job.quantize.method in self.methods[2:] else self.methods[:2]
 
     def runtime_options(self, arithmetic: str) -> dict[str, str | int | bool]:
         return {"precision": "low" if arithmetic == "fp16" else "high", "memory": "normal"}
@@ -92,8 +103,9 @@ class Mnn(Backend):
             from paritygate.pipeline.backends.mnn import int8
 
             int8.write_int8(calibration.written, destination, options, workspace)
-            build.interface.runtime_options = int8.OPTIONS
-            build.in_int8 = [layer.node for layer in calibration.decisions.layers]
+            if calibration.method == "dynamic":
+                build.interface.runtime_options = int8.OPTIONS
+                build.in_int8 = [layer.node for layer in calibration.decisions.layers]
             return build
         if not in_float.exists():  # once per source, however many precisions are made from it
             convert(source.file, in_float, "fp32", options, workspace)

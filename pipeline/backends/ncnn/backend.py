@@ -1,6 +1,6 @@
 """The backend for ncnn, with pnnx as its converter."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -19,7 +19,7 @@ from paritygate.pipeline.backends.base import (
     refuse_options,
     usual_arithmetic,
 )
-from paritygate.pipeline.backends.int8 import Kernels
+from paritygate.pipeline.backends.int8 import Kernels, Price
 from paritygate.pipeline.backends.ncnn.faults import FAULTS, SEEN_IN
 from paritygate.pipeline.passes.registry import LOWERINGS
 from paritygate.pipeline.places.base import Processor, Runnable
@@ -29,6 +29,7 @@ from paritygate.schemas.cost import RepairCost
 from paritygate.schemas.jobs import ConvertJob
 from paritygate.schemas.params import Size, Target, Tools
 from paritygate.schemas.ports import Interface
+from paritygate.schemas.records import LayerKind
 
 if TYPE_CHECKING:
     from paritygate.pipeline._support.arrays import Arrays
@@ -65,6 +66,11 @@ class Ncnn(Backend):
     def kernels(self, method: str) -> Kernels:
         # In ncnn 20261020 a grouped int8 convolution gives noise on x86 where a group has 8 or 16 channels.
         return Kernels("pointwise" if method == "dynamic" else "products", zero_points=False, groups=False)
+
+    def int8_prices(self, method: str) -> Mapping[LayerKind, Price]:
+        fixed, found_as_it_runs = Price(0.4, 20), Price(0.5, 60)
+        pointwise = found_as_it_runs if method == "dynamic" else fixed
+        return {"product": found_as_it_runs, "pointwise": pointwise, "winograd": fixed, "spatial": fixed}
 
     def default_methods(self, job: ConvertJob) -> Sequence[str]:
         return self.methods[:2]

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 
 import onnx_ir as ir
 
-from paritygate.pipeline.passes.graphs import attribute, computed_from_inputs, operand
+from paritygate.pipeline.passes.graphs import attribute, computed_from_inputs, constant_input, may_use_winograd, operand
 from paritygate.pipeline.passes.node_names import ACTIVATIONS
-from paritygate.schemas.records import GraphCount, NodeCount
+from paritygate.schemas.records import GraphCount, LayerKind, NodeCount
 
 Shapes = Mapping[ir.Value, list[int]]
 _PRODUCTS = {"Conv", "DeformConv", "ConvTranspose", "Gemm", "MatMul", "Einsum", "Attention", "LSTM", "GRU", "RNN"}
@@ -35,12 +35,22 @@ def count(model: ir.Model, shapes: Shapes) -> GraphCount:
     counts = {
         str(node.name): NodeCount(
             type=node.op_type,
+            kind=_kind(node),
             multiply_adds=_multiply_adds(node, shapes) if node.op_type in _PRODUCTS else 0,
             values=0 if node.op_type in _VIEWS else sum(sizes.get(value, 0) for value in node.outputs),
         )
         for node in nodes
     }
     return GraphCount(nodes=counts, peak_values=_peak(nodes, sizes))
+
+
+def _kind(node: ir.Node) -> LayerKind:
+    weights = constant_input(node, 1) if node.op_type in ("Conv", "Gemm", "MatMul") else None
+    if weights is None or attribute(node, "group", 1) > 1:
+        return "other"
+    if node.op_type != "Conv":
+        return "product"
+    return "winograd" if may_use_winograd(node) else "pointwise" if math.prod(weights.shape[2:]) == 1 else "spatial"
 
 
 def _multiply_adds(node: ir.Node, shapes: Shapes) -> int:
