@@ -31,8 +31,8 @@ class Limits(OutputLimits):
     max_resize_error: Error | None = Field(
         None, description="Error that the runtime's own image resizing may cause. Unset: reported, never blocking."
     )
-    max_latency_ms: Error | None = Field(None, description="On an ssh device: the 95th percentile of a sample's time.")
-    max_memory_mb: Error | None = Field(None, description="On an ssh device: the peak memory of run.py.")
+    max_latency_ms: Error | None = Field(None, description="Over ssh or adb: the 95th percentile of a sample's time.")
+    max_memory_mb: Error | None = Field(None, description="Over ssh or adb: the peak memory of the process.")
     max_size_mb: Error | None = Field(None, description="A target's model files together, in millions of bytes.")
     outputs: dict[str, OutputLimits] = Field({}, description="Limits for single outputs, by name.")
 

@@ -120,7 +120,7 @@ class Measured(Schema):
     runtime_version: str
     median_ms: float
     p95_ms: float
-    peak_memory_mb: float = Field(description="Of run.py's whole process, with Python and the runtime.")
+    peak_memory_mb: float = Field(description="Of the whole process: run.py with Python, or predict.")
     checks: list[Check] = []
 
 

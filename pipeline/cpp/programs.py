@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import subprocess
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -12,6 +13,8 @@ from paritygate.pipeline._support.arrays import Array
 from paritygate.pipeline._support.process.lifetime import die_with_parent
 from paritygate.pipeline._support.process.spawn import stop, timeout_error
 from paritygate.pipeline._support.process.workspace import Workspace
+
+_FAILURE = re.compile(r"error: |undefined reference|^WRONG")
 
 
 def run(command: Sequence[str | Path], workspace: Workspace) -> subprocess.CompletedProcess[str]:
@@ -43,7 +46,7 @@ def run(command: Sequence[str | Path], workspace: Workspace) -> subprocess.Compl
 def failure(done: subprocess.CompletedProcess[str]) -> str:
     """Why it failed, in one line: its first error, or else its last words."""
     lines = [" ".join(line.split()) for line in (done.stdout + done.stderr).splitlines() if line.strip()]
-    errors = (line.partition("error: ")[2] or line for line in lines if "error: " in line or line.startswith("WRONG"))
+    errors = (line.partition("error: ")[2] or line for line in lines if _FAILURE.search(line))
     return next(errors, lines[-1] if lines else f"it stopped with code {done.returncode}").rstrip(".")[:200]
 
 

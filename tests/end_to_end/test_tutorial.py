@@ -1,7 +1,8 @@
 """Follows docs/tutorial.md, with paritygate installed from a wheel outside the checkout.
 
 The page's blocks are read in turn. One that follows "save this as `NAME`:" is written to that file, a `diff` is applied
-to params.yaml, `sh` is run, and each line of `text` must have been printed by the commands before it.
+to params.yaml, `sh` is run, `cpp` is compiled,
+and each line of `text` must have been printed by the commands before it.
 """
 
 import re
@@ -14,7 +15,7 @@ import pytest
 from tests.project import ENVIRONMENT, ROOT
 
 BLOCK = re.compile(r"(?:[Ss]ave this as `(?P<file>\S+)`:\s+)?```(?P<language>\w+)\n(?P<body>.*?)```", re.DOTALL)
-MEASURED = re.compile(r"(?:(?<=error )|(?<=from )|(?<=to ))-?\d+\.\d+(?:e-\d+)?")  # these depend on the CPU
+MEASURED = re.compile(r"(?:(?<=error )|(?<=^  ))-?\d+\.\d+(?:e-\d+)?")  # these depend on the CPU
 
 
 @pytest.fixture
@@ -39,9 +40,10 @@ def is_same_line(quoted, printed):
     return MEASURED.sub("#", quoted) == MEASURED.sub("#", printed) and is_near
 
 
-def test_the_tutorial(project, installed):
+@pytest.mark.xdist_group("ncnn's library")
+def test_the_tutorial(project, installed, with_compiler):
     install, *blocks = BLOCK.finditer((ROOT / "docs/tutorial.md").read_text())
-    assert install["body"].startswith("pip install") and blocks[-1]["language"] == "text"
+    assert install["body"].startswith("pip install") and blocks[-1]["language"] == "cpp"
     result = None
     for file, language, body in (block.groups() for block in blocks):
         if file:
@@ -51,6 +53,9 @@ def test_the_tutorial(project, installed):
             settings = (project / "params.yaml").read_text()
             assert old in settings and all(values in result.text for values in re.findall(r"\[.*?]", new))
             (project / "params.yaml").write_text(settings.replace(old, new))
+        elif language == "cpp":
+            (project / "app.cpp").write_text(body)
+            project.run("c++", "-std=c++17", "-fsyntax-only", "-Iartifacts/resnet18/release/phone/cpp", "app.cpp").ok()
         elif language == "sh":
             result = project.run("sh", "-ec", body, env=installed)
         else:

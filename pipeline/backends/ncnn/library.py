@@ -26,10 +26,11 @@ from paritygate.pipeline.cpp.cmake import Toolchain, cmake
 # ncnn's own functions create these, whatever the model has.
 _ALWAYS = ["Input", "Split", "Bias", "Cast", "Crop", "Dequantize", "Flatten", "Packing", "Padding", "Quantize"]
 _ALWAYS += ["Requantize", "Scale", "Clip", "HardSwish", "Mish", "ReLU", "Sigmoid"]
-_OFF = ["BUILD_TOOLS", "BUILD_EXAMPLES", "BUILD_BENCHMARK", "BUILD_TESTS", "C_API", "VULKAN", "BF16"]
+_OFF = ["BUILD_TOOLS", "BUILD_EXAMPLES", "BUILD_BENCHMARK", "BUILD_TESTS", "C_API", "VULKAN", "BF16", "WEIGHT_QUANT"]
 # On this computer it is not timed, and each further instruction set would compile every layer once more.
 _OFF_ON_HOST = ["RUNTIME_CPU", "AVX", "OPENMP"]
 _OFF_ON_DEVICE = ["AVX", "ARM86SVE", "ARM84BF16"]
+_USED = re.compile(r'LayerType::(\w+)|#include "(\w+)_(?:x86|arm)\.h"')
 _OWN_BUILD = "Or install ncnn yourself, and set tools.sdks.ncnn to its folder."
 
 
@@ -37,17 +38,15 @@ def built_library(version: str, layers: Iterable[str], toolchain: Toolchain, wor
     """The folder in which a library with those layers is installed. It raises Unavailable if there can be none."""
     source, key = cache_folder() / f"source-ncnn-{version}", hashlib.sha256(repr(toolchain).encode()).hexdigest()[:8]
     # CMake finds a package in a folder that starts with its name, so only this computer's does.
-    folder = cache_folder() / (f"device-ncnn-{version}-{key}" if toolchain.for_device else f"ncnn-{version}-{key}")
+    folder = cache_folder() / (f"device-ncnn-{version}-{key}" if toolchain.for_device else f"ncnn-{version}")
     try:
         install_once(source, lambda: _download(version, source), is_intact)
         with FileLock(f"{folder}.lock"):
-            listed = folder / "layers.txt"
-            built = (
-                set(listed.read_text("utf-8").split())
-                if listed.exists() and any(folder.glob("lib*/libncnn.a"))
-                else set()
-            )
-            if not built.issuperset(wanted := _with_what_they_create([*_ALWAYS, *layers], source)):
+            listed = folder / f"layers-{key}.txt"
+            if not (listed.exists() and any(folder.glob("lib*/libncnn.a"))):  # another compiler's, or unfinished
+                shutil.rmtree(folder, ignore_errors=True)
+            built = set(listed.read_text("utf-8").split()) if listed.exists() else set()
+            if not built.issuperset(wanted := _with_what_they_use([*_ALWAYS, *layers], source)):
                 say(f"  Building ncnn's C++ library in {folder} (once for these layers; a few minutes)")
                 _build(source, folder, version, built | wanted, toolchain, workspace)
                 listed.write_text("\n".join(sorted(built | wanted)), "utf-8")
@@ -89,15 +88,14 @@ def _download(version: str, folder: Path) -> None:
     archive.unlink()
 
 
-def _with_what_they_create(layers: list[str], source: Path) -> set[str]:
-    """A layer may run others inside it, and crashes if they were not built."""
-    wanted = set[str]()
+def _with_what_they_use(layers: list[str], source: Path) -> set[str]:
+    """Their names in lower case. A layer may create others or call their code, and then needs those built too."""
+    wanted, folder = set[str](), source / "src/layer"
     while layers:
-        if (name := layers.pop()) not in wanted:
+        if (name := layers.pop().lower()) not in wanted and (folder / f"{name}.cpp").exists():
             wanted.add(name)
-            patterns = f"{name.lower()}.cpp", f"x86/{name.lower()}_*", f"arm/{name.lower()}_*"
-            files = (file for pattern in patterns for file in (source / "src/layer").glob(pattern))
-            layers += {one for file in files for one in re.findall(r"LayerType::(\w+)", file.read_text("latin-1"))}
+            for file in [folder / f"{name}.cpp", *folder.glob(f"x86/{name}_*"), *folder.glob(f"arm/{name}_*")]:
+                layers += map("".join, _USED.findall(file.read_text("latin-1")))
     return wanted
 
 
@@ -105,7 +103,7 @@ def _build(
     source: Path, folder: Path, version: str, layers: set[str], toolchain: Toolchain, workspace: Workspace
 ) -> None:
     known = re.findall(r"^ncnn_add_layer\((\w+)", (source / "src/CMakeLists.txt").read_text("utf-8"), re.MULTILINE)
-    options = [f"-DWITH_LAYER_{name.lower()}={'ON' if name in layers else 'OFF'}" for name in known]
+    options = [f"-DWITH_LAYER_{name.lower()}={'ON' if name.lower() in layers else 'OFF'}" for name in known]
     options += [f"-DNCNN_{name}=OFF" for name in _OFF + (_OFF_ON_DEVICE if toolchain.for_device else _OFF_ON_HOST)]
     options += [f"-DNCNN_VERSION={version.rpartition('.')[2]}", f"-DCMAKE_INSTALL_PREFIX={folder}"]
     options += ["-DNCNN_SIMPLEOMP=ON"] if toolchain.for_device else ["-DCMAKE_BUILD_TYPE=None", "-DCMAKE_CXX_FLAGS=-O1"]
