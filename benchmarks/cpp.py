@@ -138,7 +138,7 @@ def on_arm(target, photos, workspace):
         commands = [*qemu, predict, target, file, "--threads", "1"], [sys.executable, target / "run.py", file, "--json"]
         got, wanted = (json.loads(subprocess.check_output(command))["logits"][0] for command in commands)
         print(
-            f"aarch64: class {got['index']} at {got['score']:.3f}; run.py here: {wanted['index']} at {wanted['score']:.3f}"
+            f"aarch64: class {got['index']} at {got['score']:.3f}; run.py: {wanted['index']} at {wanted['score']:.3f}"
         )
 
 

@@ -21,7 +21,7 @@ def command(
     max_size_growth: Annotated[float, typer.Option(min=0, help="As a share of a model's size.")] = 0.1,
     max_latency_growth: Annotated[float, typer.Option(min=0, help="As a share of its time on --device.")] = 0.2,
     allow_breaking: Annotated[bool, typer.Option("--allow-breaking", help="Changed ports or classes pass.")] = False,
-    device: Annotated[str | None, typer.Option(help="ssh:HOST, on which to time both.")] = None,
+    device: Annotated[str | None, typer.Option(help="ssh:HOST or adb, on which to time both.")] = None,
     markdown: Annotated[bool, typer.Option("--markdown", help="Print Markdown, for a pull request.")] = False,
     json: Json = False,
 ) -> None:

@@ -19,7 +19,7 @@ def hold_to_limits(run: Run, measured: Measured, limits: Limits) -> list[Cause]:
     run.measured, causes = measured, []
     for kind, name, value, limit, said in (
         ("latency", "max_latency_ms", measured.p95_ms, limits.max_latency_ms, "The 95th percentile is {:g} ms"),
-        ("memory", "max_memory_mb", measured.peak_memory_mb, limits.max_memory_mb, "run.py takes {:g} MB"),
+        ("memory", "max_memory_mb", measured.peak_memory_mb, limits.max_memory_mb, "The process takes {:g} MB"),
     ):
         if limit is None:
             continue

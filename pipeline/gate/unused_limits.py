@@ -22,7 +22,7 @@ def unused_limits(verdict: Verdict, stated: Limits, names: Collection[str], hold
             yield f"{key}{whose} checked nothing: a metric needs a `kind` that finds something, or a `metric`."
     timed = {check.name for run in verdict.runs if run.measured for check in run.measured.checks}
     for key in sorted(_OF_COSTS & stated.model_dump(exclude_none=True).keys() - timed):
-        yield f"{key} checked nothing: it is measured on an ssh device. Add one to `devices`."
+        yield f"{key} checked nothing: it is measured on an adb or ssh device. Add one to `devices`."
     if stated.max_size_mb is not None and not holds_size:
         yield "max_size_mb checked nothing: it holds for a target's files, as they are built."
     yield from _unused(stated, outputs, "")

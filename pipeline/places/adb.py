@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 class Adb(Compiled):
     kind = "adb"
+    is_timed = True
     summary = "a device, over adb"
     crash_fix = "Check the connection, the free memory and storage, and the toolchain."
 

@@ -73,6 +73,7 @@ class Place(ABC):
     kind: ClassVar[str]
     processors: ClassVar[tuple[Processor, ...]] = (Processor.CPU,)
     authority = Authority.PHONE
+    is_timed = False  # it is a real device, which reports latency and memory
     budget = math.inf  # the multiply-adds that a gate may spend there; it runs the hardest samples that fit
     largest_sample = math.inf  # in multiply-adds; of a larger one, only the riskiest layers run there
     crash_fix = "Check the connection, the free memory and the runtime's version."

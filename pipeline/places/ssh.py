@@ -11,6 +11,7 @@ _DESTINATION = re.compile(r"\w[\w.@:/%+\[\]-]*")  # ssh would take a leading das
 
 class Ssh(Place):
     kind = "ssh"
+    is_timed = True
     processors = (Processor.CPU, Processor.NPU)
 
     def problem(self) -> str | None:

@@ -137,7 +137,7 @@ def _timings(folder: Path, device: str) -> dict[str, float]:
     runs = {name: one.verdict.runs[0] for name, one in results.items() if one.verdict and one.verdict.runs}
     if not (timings := {name: run.measured.median_ms for name, run in runs.items() if run.measured}):
         raise UserError(
-            f"Nothing of {folder} was timed on {device}. Give ssh:HOST, and a release that `verify` passes."
+            f"Nothing of {folder} was timed on {device}. Give ssh:HOST or adb, and a release that `verify` passes."
         )
     return timings
 

@@ -11,7 +11,7 @@ from paritygate.pipeline.backends import BACKENDS, backend_named
 from paritygate.pipeline.data.ports import channels_of, per_channel, sized
 from paritygate.pipeline.passes.registry import REPAIRS
 from paritygate.pipeline.places.registry import kind_of
-from paritygate.pipeline.places.ssh import Ssh
+from paritygate.pipeline.places.registry import PLACES
 from paritygate.pipeline.runtime.shipping import PACKAGE
 from paritygate.pipeline.settings.parts import part_target
 from paritygate.schemas.generation import JOIN_ARGS
@@ -228,9 +228,9 @@ def _target(target: Target, params: Params) -> Iterator[str]:
             yield f"app.{name}: must name an input that has a `preprocess` recipe."
         elif len(settings.shape) == 4 and isinstance(channels := channels_of(settings), int):
             yield from _lengths(f"app.{name}", {"mean": app.mean, "norm": app.norm}, channels)
-    if not any(kind_of(device) == Ssh.kind for device in target.devices):
+    if not any(PLACES[kind].is_timed for kind in map(kind_of, target.devices) if kind in PLACES):
         for name in ("max_latency_ms", "max_memory_mb"):
             if target.gate and getattr(target.gate, name) is not None:
-                yield f"gate.{name}: only a real device can show that. Add ssh:HOST to the target's devices."
+                yield f"gate.{name}: only a real device can show that. Add ssh:HOST or adb to the target's devices."
     if model.outputs:
         yield from _limits("gate", target.gate, list(model.outputs))

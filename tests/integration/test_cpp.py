@@ -44,7 +44,8 @@ int main(int, char** folders) {
     model_ncnn::Answers answers;
     std::vector<float> values(2 * 3 * 7 * 5);
     for (size_t at = 0; at < values.size(); ++at) values[at] = at % 11 / 10.0f;
-    if (!other.load(folders[2]).ok() || !other.run(model_ncnn::Tensor::of_floats({2, 3, 7, 5}, values), answers).ok()) return 6;
+    if (!other.load(folders[2]).ok()) return 6;
+    if (!other.run(model_ncnn::Tensor::of_floats({2, 3, 7, 5}, values), answers).ok()) return 6;
     for (const float value : answers.outputs[0].floats) std::printf("%.8g ", value);
 }
 """
