@@ -61,6 +61,7 @@ class Source:
     learnt: dict[str, list[str]] = field(default_factory=dict)  # options that a build turned out to need
     in_fp32: Collection[str] = ()  # for a backend with a switch on each layer: those that a phone must not round
     operators: Collection[str] = ()  # of the graph, before its repairs
+    shortcuts: Collection[str] = ()  # of the backend's, those to take
 
     @property
     def channels_first(self) -> list[str]:
@@ -132,6 +133,8 @@ class Backend(ABC):
     faults: Mapping[str, str]  # by the graph pass that gets around it, a fault of the converter or the runtime
     faults_seen_in: str  # the tools and versions that have them
     own_repairs: tuple[str, ...] = ()  # that it makes outside the graph, by name; `NAME:` stands for any `NAME:X`
+    # Those of them that are faster and less exact, with the operators that each is for. Below fp32, they are tried.
+    shortcuts: ClassVar[dict[str, set[str]]] = {}
     methods: tuple[str, ...]  # of int8 calibration; the first is the default
     method_costs: ClassVar[dict[str, float]] = {}  # a build's time, relative to the default method's
     processors: tuple[Processor, ...]

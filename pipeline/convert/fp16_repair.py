@@ -75,6 +75,10 @@ class Fp16Repair:
         finally:
             self._drop_begun()
 
+    @property
+    def has_passed(self) -> bool:
+        return self._current.evaluation.passed
+
     def _repaired(self, built: FloatBuild, conversion: Conversion) -> Conversion:
         self._current = first = self._screened(built, conversion)
         if self._result.job.arithmetic == "fp32":  # only the file's constants are fp16, and this computer shows that

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from paritygate.pipeline._support.errors import TimedOut, ToolError, UserError, some
-from paritygate.pipeline._support.files import fresh_folder
+from paritygate.pipeline._support.files import fresh_folder, sha256
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline._support.progress import quiet, say, working
 from paritygate.pipeline.backends import backend_named
@@ -34,6 +34,7 @@ from paritygate.pipeline.probes.domains import ended, unvaried
 from paritygate.pipeline.probes.prober import MOST_ERROR
 from paritygate.pipeline.probes.rounds import merit, probe_build, start_of_target
 from paritygate.pipeline.probes.search import only_gated
+from paritygate.pipeline.quantize.results import limit_use_of
 from paritygate.schemas.jobs import ConvertJob
 from paritygate.schemas.manifest import Attempt
 from paritygate.schemas.probes import Probed
@@ -41,6 +42,7 @@ from paritygate.schemas.records import Recording, RepairOutcome
 from paritygate.schemas.verdict import NOT_TRIED, Cause
 
 FLOAT_CHECK_SAMPLES = 8  # per size; the gate then runs them all
+_ROOM_FOR_SHORTCUTS = 0.8  # of the float build's limits, which are an eighth of fp16's
 _NO_WORSE = 1.1  # times the least error: among wrong builds this close, the earlier route goes on
 
 
@@ -131,6 +133,27 @@ class RouteSearch:
         with suppress(_NothingToFit):
             result = self._try(route, "Fitting the graph into fp16's range", without, fit=True)
             return None if isinstance(result, Failure) and not result.built else result
+        return None
+
+    def with_shortcuts(self, exact: FloatBuild) -> FloatBuild | None:
+        """A right build again with its backend's shortcuts, if a lower precision would hide what they change."""
+        job, backend, precision = self._job, self._backend, self._backend.float_precision
+        usable = (name for name, own in backend.shortcuts.items() if own.intersection(exact.source.operators))
+        names = [name for name in usable if name not in job.skip_repairs]
+        if not names or job.precision == precision or not exact.right or exact.causes:
+            return None
+        workspace = self._workspace.inside(f"shortcuts-{next(self._numbers)}")
+        source, folder = replace(exact.source, shortcuts=names, workspace=workspace), workspace.inside("float").scratch
+        with suppress(ToolError), working(f"Trying {some(names)}"):
+            build = backend.build(source, job, precision, folder)
+            if list(map(sha256, backend.model_files(folder))) == list(map(sha256, backend.model_files(exact.folder))):
+                return None
+            network = Network(partial(open_build, backend, build, folder, precision, workspace))
+            model = single_calls(network, self._graphs.model, self._references)
+            limits = merged_limits("float_build")
+            (ran,) = evaluate(model, exact.recording.samples, [Host()], limits, workspace).trials
+            if ran.file and limit_use_of(ran.run) <= _ROOM_FOR_SHORTCUTS:
+                return replace(exact, source=source, folder=folder, build=build, outputs=ran.file)
         return None
 
     def with_fewer_repairs(self, failure: Failure, singly: bool = True) -> Iterator[FloatBuild]:

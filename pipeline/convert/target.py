@@ -2,13 +2,13 @@
 
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from paritygate.pipeline._support.errors import ToolError, UserError, some
+from paritygate.pipeline._support.errors import ToolError, Unavailable, UserError, some
 from paritygate.pipeline._support.files import fresh_folder, write_json
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline._support.progress import announced, say, working
@@ -42,6 +42,7 @@ from paritygate.schemas.records import Conversion
 from paritygate.schemas.verdict import Role
 
 FEW_TO_QUANTIZE = 32
+Finish = Callable[[FloatBuild], Conversion]
 
 
 def convert_target(
@@ -69,8 +70,34 @@ def require_convertible(job: ConvertJob, model: Exported) -> None:
 
 
 def _convert_network(result: Converted, graphs: Graphs, workspace: Workspace) -> None:
-    job, search = result.job, RouteSearch(result.job, graphs, workspace)
+    search = RouteSearch(result.job, graphs, workspace)
     chosen, finish = search.choose(), partial(_finish, graphs=graphs, result=result, workspace=workspace)
+    new_repair = partial(Fp16Repair, search, finish, graphs, result, workspace)
+    conversion = _with_shortcuts(search.with_shortcuts(chosen), finish, new_repair)
+    conversion = conversion or _without_shortcuts(chosen, search, finish, new_repair, result)
+    conversion.attempts = search.attempts
+    write_json(result.folder / RECORD, conversion)
+    result.set_large_outputs_aside()
+
+
+def _with_shortcuts(
+    quick: FloatBuild | None, finish: Finish, new_repair: Callable[[], Fp16Repair]
+) -> Conversion | None:
+    """None unless it passes on the screen and the emulator too, so that no shortcut blocks a model."""
+    if not quick:
+        return None
+    try:
+        conversion = (repair := new_repair()).run(quick, finish(quick))
+    except Unavailable:
+        raise
+    except ToolError:
+        return None
+    return conversion if repair.has_passed else None
+
+
+def _without_shortcuts(
+    chosen: FloatBuild, search: RouteSearch, finish: Finish, new_repair: Callable[[], Fp16Repair], result: Converted
+) -> Conversion:
     try:
         conversion = finish(chosen)
     except ToolError as error:
@@ -85,11 +112,9 @@ def _convert_network(result: Converted, graphs: Graphs, workspace: Workspace) ->
             raise
     # The gate's limits for a float build are looser than the search's, so one that is not right may yet be released.
     may_pass = chosen.right or chosen.error <= limits_of(merged_limits("float_build"), "")["max_error"]
-    if result.backend.runs_on_cpu and job.precision != "fp32" and may_pass and not chosen.causes:
-        conversion = Fp16Repair(search, finish, graphs, result, workspace).run(chosen, conversion)
-    conversion.attempts = search.attempts
-    write_json(result.folder / RECORD, conversion)
-    result.set_large_outputs_aside()
+    if result.backend.runs_on_cpu and result.job.precision != "fp32" and may_pass and not chosen.causes:
+        return new_repair().run(chosen, conversion)
+    return conversion
 
 
 def _finish(chosen: FloatBuild, graphs: Graphs, result: Converted, workspace: Workspace) -> Conversion:
@@ -180,7 +205,9 @@ def source_again(
     workspace = replace(workspace, scratch=Path(tempfile.mkdtemp(dir=workspace.scratch)))
     skipped, fit = [*job.skip_repairs, *done.left_out, *without], bool(set(FOR_FP16).intersection(done.repairs))
     source = prepare_source(graphs, job, done.route, skipped, workspace, prove=False, fit=fit)[0]
-    return replace(source, sizes=done.sizes or source.sizes, learnt=dict(done.options), in_fp32=done.kept_in_fp32)
+    taken = [name for name in backend_named(job.backend).shortcuts if name in done.repairs and name not in without]
+    source = replace(source, sizes=done.sizes or source.sizes, shortcuts=taken)
+    return replace(source, learnt=dict(done.options), in_fp32=done.kept_in_fp32)
 
 
 def rebuild(

@@ -75,7 +75,8 @@ def _with_its_node(cause: Cause, built: Built) -> Cause:
 
 def _repair_trials(built: Built, precision: str, as_app: bool) -> RepairTrials | None:
     done, job = built.converted.record, built.converted.job
-    if not (names := [name for name in done.repairs if name in REPAIRS and name not in FOR_FP16]):
+    suspects = {*REPAIRS, *built.converted.backend.shortcuts}.difference(FOR_FP16)
+    if not (names := [name for name in done.repairs if name in suspects]):
         return None
 
     def disprove(indices: Sequence[int]) -> dict[str, str]:

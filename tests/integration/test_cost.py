@@ -109,3 +109,15 @@ def test_mnn_multiplies_in_int8_only_where_that_pays(kernel, method, memory, tmp
     pays = method == "dynamic"
     assert (target.cost.int8_share, target.cost.work_against_float < 0.9) == (pays, pays)
     assert ("saves only disk" in str(result)) != pays
+
+
+def test_mnn_takes_its_quick_gelu_only_where_fp16_hides_it(tmp_path):
+    def converted(network, **settings):
+        return paritygate.convert(network, samples, "mnn", out=tmp_path, emulate=False, **settings)
+
+    torch.manual_seed(0)
+    samples, usual = list(torch.randn(16, 1, 32)), nn.Sequential(nn.Linear(32, 64), nn.GELU(), nn.Linear(64, 8))
+    assert "quick_gelu" in converted(usual).manifest.targets["mnn"].repairs
+    nn.init.constant_(usual[0].bias, -2.5)  # there the approximation's error is large beside GELU's own value
+    nn.init.zeros_(usual[2].bias)
+    assert "quick_gelu" not in converted(usual).manifest.targets["mnn"].repairs

@@ -38,6 +38,7 @@ if TYPE_CHECKING:
 _RESERVED = ["framework", "modelFile", "MNNModel", "fp16", "weightQuantBits", "keepInputFormat", "saveExternalData"]
 # MNN 3.6 writes a recurrent layer as a loop, which is wrong from its second step in fp16 on Arm.
 NATIVE_RNN, _RECURRENT = "native_rnn", {"LSTM", "GRU", "RNN"}
+QUICK_GELU = "quick_gelu"  # the converter's default; the exact one makes a transformer about 30% slower
 
 
 class Mnn(Backend):
@@ -52,7 +53,8 @@ class Mnn(Backend):
     fixed_threads = 1  # MNN 3.6 picks its convolution algorithm by the count, which would reach figures and int8 scales
     input_format = "NCHW"
     faults, faults_seen_in = FAULTS, SEEN_IN
-    own_repairs = ("round_fp16_weights", "recalibrate_scales", NATIVE_RNN)
+    own_repairs = ("round_fp16_weights", "recalibrate_scales", NATIVE_RNN, QUICK_GELU)
+    shortcuts: ClassVar = {QUICK_GELU: {"Erf", "Gelu"}}
 
     def tool_versions(self, tools: Tools) -> dict[str, str]:
         return versions("MNN")
@@ -88,7 +90,7 @@ class Mnn(Backend):
         self, source: Source, job: ConvertJob, precision: str, folder: Path, calibration: Calibration | None = None
     ) -> Build:
         from paritygate.pipeline.backends.mnn import half
-        from paritygate.pipeline.backends.mnn.convert import convert
+        from paritygate.pipeline.backends.mnn.convert import APPROXIMATE_GELU, convert
 
         build, workspace = Build(runtime_types(source.interface)), source.workspace
         destination, in_float = folder / self.files[0], workspace.scratch / "float.mnn"
@@ -96,6 +98,9 @@ class Mnn(Backend):
         if job.arithmetic == "fp16" and _RECURRENT.intersection(source.operators) and NATIVE_RNN not in source.skipped:
             options = {"useOriginRNNImpl": True} | options
             build.repairs.append(NATIVE_RNN)
+        if QUICK_GELU in source.shortcuts:
+            options = {APPROXIMATE_GELU: 1} | options
+            build.repairs.append(QUICK_GELU)
         if precision.endswith("-weights"):
             convert(source.file, destination, precision, options, workspace)
             return build

@@ -14,7 +14,7 @@ from paritygate.pipeline.backends.failures import max_silence_for, with_last_err
 if TYPE_CHECKING:
     from paritygate.pipeline.backends.mnn.tools_worker import Worker
 
-EXACT_GELU = "useGeluApproximation"
+APPROXIMATE_GELU = "useGeluApproximation"
 _STORAGE = {"fp16": ["--fp16"], "int8-weights": ["--weightQuantBits", "8"], "int4-weights": ["--weightQuantBits", "4"]}
 _INT4_DEFAULTS = {"hqq": True}  # on ResNet-18 it loses less than plain, asymmetric or per-block scales
 _UUID = re.compile(rb"(?<=\x24\0\0\0)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}(?=\0)")  # a string of 36 bytes
@@ -37,7 +37,7 @@ def convert(graph: Path, destination: Path, precision: str, options: dict[str, A
         result.name,
         *_STORAGE.get(precision, []),
     ]
-    defaults = {"bizCode": "paritygate", EXACT_GELU: 0} | (_INT4_DEFAULTS if precision == "int4-weights" else {})
+    defaults = {"bizCode": "paritygate", APPROXIMATE_GELU: 0} | (_INT4_DEFAULTS if precision == "int4-weights" else {})
     arguments += [f"--{name}={_value(name, value)}" for name, value in (defaults | options).items()]
     with tools_child(workspace) as child:
         child.max_silence = max_silence_for(graph, workspace.tools)
@@ -65,5 +65,5 @@ def move_result(result: Path, destination: Path, tool: str, workspace: Workspace
 
 
 def _value(name: str, value: Any) -> str:
-    takes_number = name in (EXACT_GELU, "convertMatmulToConv", "alignDenormalizedValue")
+    takes_number = name in (APPROXIMATE_GELU, "convertMatmulToConv", "alignDenormalizedValue")
     return (str(int(value)) if takes_number else str(value).lower()) if isinstance(value, bool) else str(value)

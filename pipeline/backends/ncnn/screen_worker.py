@@ -13,6 +13,7 @@ import numpy as np
 from paritygate.pipeline._support.arrays import FP16_CROWDED, FP16_SMALLEST_NORMAL, WINOGRAD_GROWTH, Arrays, finite_peak
 from paritygate.pipeline.backends.ncnn import fp32_layers, worker
 from paritygate.pipeline.backends.ncnn.formats import Layer, read_param, read_weights
+from paritygate.schemas.ports import Interface
 
 HEADROOM = 2  # once a model needs any layer in fp32, those within this of fp16's ends join it
 
@@ -24,6 +25,10 @@ class Worker(worker.Worker):
         self._casting.num_threads = 1  # a row is one piece of work, and other threads would only wait
         self._layers = read_param(Path(spec["files"][0]))
         self._users = {blob: layer for layer in self._layers for blob in layer.inputs}
+        ports = Interface.model_validate({key: spec[key] for key in ("inputs", "outputs")})
+        carriers = fp32_layers.id_carriers(self._layers, ports)
+        self._ids = {port.runtime_name for port in ports.inputs if port.dtype == "int32"}
+        self._ids |= {blob for layer in self._layers if layer.name in carriers for blob in layer.outputs}
         self._is_crowded, self._at_risk = False, set[str]()
         self._fast = {layer.name for layer in self._layers if _may_use_winograd(layer)}
         self.keep_in_fp32([layer.name for layer in self._layers if fp32_layers.is_kept(layer)])
@@ -44,7 +49,8 @@ class Worker(worker.Worker):
                 failed, mat = extractor.extract(blob)
                 if failed or mat.empty():
                     continue
-                peak = finite_peak(mat.numpy(batch_index=0))
+                # Read as floats, token ids would seem about to underflow, and their table would stay in fp32.
+                peak = 0 if blob in self._ids else finite_peak(mat.numpy(batch_index=0))
                 for side in layer.name, self._users.get(blob, layer).name:
                     inside = peak * (WINOGRAD_GROWTH if side in self._fast else 1)
                     self._is_crowded |= side in self._half and inside > FP16_CROWDED
