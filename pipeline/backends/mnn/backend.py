@@ -64,10 +64,13 @@ class Mnn(Backend):
 
     def int8_prices(self, method: str) -> Mapping[LayerKind, Price]:
         """MNN 3.6 quantises every patch of a wider convolution as it runs, and has no switch for single layers."""
-        pointwise = Price(0.5, 40 if method == "dynamic" else 0)
-        spatial = Price(4, 40) if method == "dynamic" else pointwise
-        prices: dict[LayerKind, Price] = {"product": pointwise, "pointwise": pointwise}
-        return {} if method == "weights" else prices | {"winograd": spatial, "spatial": spatial}
+        if method == "dynamic":
+            wide = Price(4, 40)
+            return {"product": Price(0.5, 40), "pointwise": Price(0.7, 40), "winograd": wide, "spatial": wide}
+        fixed = Price(0.7, 0)
+        return (
+            {} if method == "weights" else {"product": fixed, "pointwise": fixed, "winograd": fixed, "spatial": fixed}
+        )
 
     def default_methods(self, job: ConvertJob) -> Sequence[str]:
         return self.methods[:2]
