@@ -30,7 +30,7 @@ _OFF = ["BUILD_TOOLS", "BUILD_EXAMPLES", "BUILD_BENCHMARK", "BUILD_TESTS", "C_AP
 # On this computer it is not timed, and each further instruction set would compile every layer once more.
 _OFF_ON_HOST = ["RUNTIME_CPU", "AVX", "OPENMP"]
 _OFF_ON_DEVICE = ["AVX", "ARM86SVE", "ARM84BF16"]
-_USED = re.compile(r'LayerType::(\w+)|#include "(\w+)_(?:x86|arm)\.h"')
+_USED = re.compile(r'LayerType::(\w+)|#include "(\w+)_(?:x86|arm)\.h"|(\w+)_(?:x86|arm)_utility')
 _OWN_BUILD = "Or install ncnn yourself, and set tools.sdks.ncnn to its folder."
 
 
