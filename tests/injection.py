@@ -30,7 +30,7 @@ def diagnosed(project, fault, backend, precision):
         else:
             stack.enter_context(faults.miscompile(fault))
             job = {"model": name, "tools": {}, "target": "t", "backend": backend, "precision": precision, "app": {}}
-            job["arithmetic"] = usual_arithmetic(precision)
+            job |= {"arithmetic": usual_arithmetic(precision), "skip_repairs": ["cut_decoding"]}
             job |= {"platform": "rk3588", "size": None, "route": "simplified", "options": {}, "quantize": {}}
             done = Conversion.model_construct(route="simplified", repairs=[], options={}, quantization=None)
             reopen = partial(rebuild, ConvertJob.model_validate(job), graphs, done, precision, workspace)
