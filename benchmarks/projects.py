@@ -15,7 +15,10 @@ from tests.project import ROOT, SHARED, Project, image_input
 os.environ.update(OFFLINE)
 WORK = Path(os.environ.get("PARITYGATE_BENCHMARKS", Path(tempfile.gettempdir()) / "paritygate-benchmarks"))
 _HELPERS = [ROOT / "examples", ROOT / "benchmarks/zoo_models", ROOT / "benchmarks/int8_models", ROOT / ".venv-zoo"]
-_INIT = {"reranker": ["reranker", "--calibration", "pairs.txt"]}  # the example that has no params.yaml
+_INIT = {  # the examples that have no params.yaml
+    "reranker": ["reranker", "--calibration", "pairs.txt"],
+    "smollm": ["smollm", "--calibration", "prompts.txt"],
+}
 ENVIRONMENT = (
     os.environ
     | OFFLINE
@@ -44,7 +47,7 @@ def project(name: str, template: str | None = None, *arguments: str) -> Path:
     if not (folder / ".dvc").exists():
         run(folder, sys.executable, "make_inputs.py", *arguments)
         run(folder, "paritygate", "init", *_INIT.get(name, ()))
-        if name in _INIT:  # `init` leaves RKNN's target as a comment
+        if name == "reranker":  # `init` leaves RKNN's target as a comment
             (path := folder / "params.yaml").write_text(path.read_text().replace(f"  # {name}-", f"  {name}-"))
     return folder
 

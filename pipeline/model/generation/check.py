@@ -20,6 +20,10 @@ _LIMITS = ("max_position_embeddings", "max_target_positions", "original_max_posi
 _WINDOWS = ("sliding_window", "window_size", "attention_chunk_size")
 
 
+class OtherCache(ValueError):
+    """The model keeps something other than keys and values between tokens."""
+
+
 def longest_context(model: Any) -> int | None:
     """The most tokens that the model's settings allow, if they state a limit."""
     rope = getattr(model.config, "rope_parameters", None) or {}
@@ -30,14 +34,14 @@ def longest_context(model: Any) -> int | None:
 
 @torch.no_grad()
 def cache_shape(model: Any) -> list[int]:
-    """It raises ValueError unless every layer caches keys and values of one shape."""
+    """It raises OtherCache unless every layer caches keys and values of one shape."""
     returned = _own_forward(model, torch.zeros(1, 2, dtype=torch.long), _features(model), use_cache=True)
     cache = returned.get(cache_name(model))
     layers = getattr(getattr(cache, "self_attention_cache", cache), "layers", [])
     halves = [getattr(layer, name, None) for layer in layers for name in ("keys", "values")]
     shapes = {tuple(half.shape) if isinstance(half, torch.Tensor) else () for half in halves}
     if len(shapes) != 1 or len(shape := shapes.pop()) != 4:
-        raise ValueError("its layers do not all cache keys and values of one shape")
+        raise OtherCache("its layers do not all cache keys and values of one shape")
     return [len(halves), shape[1], shape[3]]
 
 

@@ -4,8 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from paritygate.pipeline._support.errors import UserError
-from paritygate.pipeline.model.exporters.exporters import root_reason
-from paritygate.pipeline.model.generation.check import cache_shape, difference_from_own, longest_context
+from paritygate.pipeline.model.generation.check import OtherCache, cache_shape, difference_from_own, longest_context
 from paritygate.pipeline.passes.graphs import MAX_GRAPH_BYTES
 from paritygate.schemas.generation import GENERATE, JOIN_ARGS, TRANSCRIBE
 
@@ -35,8 +34,10 @@ def generation_entry(folder: Path, model: Any, prompt_tokens: int) -> Entry:
     try:
         arguments |= {"cache_shape": cache_shape(model)} | (_whisper_tokens(own) if is_whisper else {})
         problem = difference_from_own(model, JOIN_ARGS[join].model_validate(arguments))
+    except OtherCache as error:
+        problem = str(error)
     except Exception as error:  # a model that takes no such cache or mask fails in any way
-        problem = root_reason(error)
+        problem = f"it fails with {type(error).__name__}: {' '.join(str(error).split())[:170].rstrip('.')}"
     if problem:
         raise UserError(
             f"{folder} writes text token by token, but paritygate's decoder does not suit a {type(model).__name__}: "
