@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from paritygate.schemas._base import Schema
+from paritygate.schemas.cost import Cost
 from paritygate.schemas.manifest import Attempt, Quantization
 from paritygate.schemas.params import Output, Size
 from paritygate.schemas.ports import Interface, Port, Tail
@@ -145,6 +146,20 @@ class Conversion(Schema):
     recordings: list[Recording] = []
     sizes: list[Size] = []  # that the converter was shown
     probed: Probed = Probed()
+    cost: Cost | None = None
+
+
+class NodeCount(Schema):
+    type: str
+    multiply_adds: int
+    values: int  # that it writes
+
+
+class GraphCount(Schema):
+    """What a graph computes in one call."""
+
+    nodes: dict[str, NodeCount]
+    peak_values: int
 
 
 class SampleLoad(Schema):
@@ -187,6 +202,7 @@ class RepairRequest(Schema):
     ranges_from: list[int] = []  # the samples on which to measure tensors, if they are to be fitted into fp16
     size: Size | None
     cut: list[str] = []
+    cuts_decoding: bool = False  # with no `cut`: a detector's decoding, if there is one, is to be left to the host
     up_to: str | None = None  # a node, after which the graph is to end
     inputs: list[Port]
     outputs: list[Port] = []
@@ -195,12 +211,21 @@ class RepairRequest(Schema):
     kinds: dict[str, Output]
 
 
+class Edited(Schema):
+    """The nodes that a repair has added to a graph, and those that it has removed."""
+
+    added: list[str]
+    removed: list[str]
+
+
 class RepairOutcome(Schema):
     inputs: list[Port]  # without those that the graph does not read, and with the types that it now takes
     outputs: list[Port] | None = None  # of a graph that was cut, or that ends early
     tail: Tail | None = None
+    why_cut: str | None = None  # what int8 would have done to the decoding that was cut off
     faster_cut: list[str] = []  # in front of a top-k that is slow in the graph, and that the host could take over
     file: Path | None = None  # None where the graph is used as it is
     applied: list[str] = []
+    edited: dict[str, Edited] = {}  # by each of those
     conditions: list[str] = []  # that the applied repairs put on the data
     disproved: dict[str, str] = {}  # each repair that changed the model and was left out, with what it changed

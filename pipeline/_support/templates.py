@@ -1,12 +1,13 @@
 """Jinja templates. HTML and XML are escaped; other formats bring their own filters."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoescape
+from jinja2 import Environment, FileSystemLoader, StrictUndefined, TemplateAssertionError, select_autoescape
 
-from paritygate.pipeline._support.text import as_markdown, number, printable, score
+from paritygate.pipeline._support.text import as_markdown, byte_size, number, printable, quantity, score
 
 _ALL: list[Environment] = []
 
@@ -23,9 +24,8 @@ class Templates:
             lstrip_blocks=True,
             keep_trailing_newline=True,
         )
-        self._environment.filters.update(
-            markdown=as_markdown, number=number, printable=printable, score=score, **filters
-        )
+        shared = {one.__name__: one for one in (byte_size, number, printable, quantity, score)}
+        self._environment.filters.update(shared, markdown=as_markdown, **filters)
         _ALL.append(self._environment)
 
     def render(self, template: str, /, **values: Any) -> str:
@@ -36,4 +36,5 @@ def compile_templates() -> None:
     """Compiles those of every module that has been imported, so that a warm process does it for its children."""
     for environment in _ALL:
         for name in environment.list_templates(["j2"]):
-            environment.get_template(name)
+            with suppress(TemplateAssertionError):  # a folder may also hold templates for another module's filters
+                environment.get_template(name)

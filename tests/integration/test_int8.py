@@ -21,6 +21,9 @@ def test_int8_on_all_three_runtimes(project):
         gate = manifest.targets[name].gate
         assert 0.005 < gate.error < 0.4 and "quantised on 32 samples, gated on the other 32" in gate.notes[0]
         assert [run.name for run in gate.runs][:2] == ["model", "float_build"]
+    share = {name: target.cost.int8_share for name, target in manifest.targets.items()}
+    assert share["rknn"] > 0.5 and share["rv1106"] == 1 and share["weights"] == 0
+    assert 0 < share["ncnn-kept"] < share["ncnn"] < 1 and 0 < share["mnn-kept"] < share["mnn"] < 1
     assert files["ncnn/model.param"].count(b" 18=2") == files["ncnn-kept/model.param"].count(b" 18=2") + 1
     assert [manifest.targets[name].runtime.options["memory"] for name in ("mnn", "weights")] == ["low", "normal"]
     for file in "ncnn/model.bin", "mnn/model.mnn":
@@ -56,9 +59,8 @@ def test_a_miscompile_is_not_blamed_on_quantisation(project):
 
 def test_tune_rescues_a_detectors_scores_on_rknn(project):
     outputs = {"detections": {"kind": "detections"}}
-    project.create(
-        "Detector", targets("rknn", precision="int8", quantize={"method": "normal"}), photos=64, outputs=outputs
-    )
+    uncut = targets("rknn", precision="int8", quantize={"method": "normal"}, skip_repairs=["cut_decoding"])
+    project.create("Detector", uncut, photos=64, outputs=outputs)
     settings = project / "params.yaml"
     settings.write_text("# my comment\n" + settings.read_text())
     assert project.repro().code and project.verdict("rknn").causes[0].kind == "quantization"

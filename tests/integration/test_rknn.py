@@ -5,7 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+import torch
 
+import paritygate
 from paritygate.pipeline._support.errors import ToolError
 from paritygate.pipeline.backends.rknn import environment
 from paritygate.schemas.params import Tools
@@ -47,6 +49,7 @@ def test_a_python_without_the_toolkit_is_an_error_only_for_rknn(project):
 def test_operators_on_the_cpu_are_warned_of(project):
     target = project.create_on_arrays("Angular", targets("rknn"), [1, 3, 8, 8]).release().targets["rknn"]
     assert "on the CPU" in target.gate.warnings[0] and "/Atan" in target.gate.warnings[0]
+    assert any("/Atan" in name for name in target.cost.npu.cpu_operators)
     assert "custom operators" in target.gate.warnings[1]
 
 
@@ -60,3 +63,9 @@ def test_a_chip_with_no_python_names_its_c_library_and_its_int8_outputs(project)
     project.create("Classifier", targets("rknn", precision="int8", platform="rv1106"), photos=64)
     target, readme = project.release().targets["rknn"], project.released()["rknn/README.md"].decode()
     assert (target.runtime.package, target.outputs[0].dtype) == ("librknnmrt", "int8") and "lite2" not in readme
+
+
+def test_a_padded_max_pool_as_large_as_its_image_is_right(tmp_path):
+    torch.manual_seed(0)
+    model = torch.nn.Sequential(torch.nn.Conv2d(3, 8, 1), torch.nn.MaxPool2d(5, 1, 2))
+    assert paritygate.convert(model, list(torch.randn(8, 1, 3, 4, 4)), "rknn", out=tmp_path, platform="rk3588").passed

@@ -24,6 +24,8 @@ from paritygate.pipeline.backends.ncnn.faults import FAULTS, SEEN_IN
 from paritygate.pipeline.passes.registry import LOWERINGS
 from paritygate.pipeline.places.base import Processor, Runnable
 from paritygate.pipeline.places.session import Session
+from paritygate.schemas.bundle import Runtime
+from paritygate.schemas.cost import RepairCost
 from paritygate.schemas.jobs import ConvertJob
 from paritygate.schemas.params import Size, Target, Tools
 from paritygate.schemas.ports import Interface
@@ -34,6 +36,7 @@ if TYPE_CHECKING:
     from paritygate.pipeline.backends.ncnn.formats import Layer
     from paritygate.pipeline.backends.ncnn.screen_worker import Worker as ScreenWorker
     from paritygate.pipeline.backends.ncnn.worker import Worker
+    from paritygate.pipeline.cpp.cmake import Toolchain
 
 _WITHOUT_PNNX = (*LOWERINGS, "nan_guard", "modulo", "sequence_lengths")  # the other repairs are for pnnx's faults
 _WITH_A_FUNCTION = ("BinaryOp", "UnaryOp", "Reduction", "Pooling")  # their setting 0 says which
@@ -70,6 +73,21 @@ class Ncnn(Backend):
         halves = dict.fromkeys(["use_fp16_packed", "use_fp16_storage", "use_fp16_arithmetic"], arithmetic == "fp16")
         return {**halves, "use_bf16_packed": False, "use_bf16_storage": False}
 
+    def cpp_library(
+        self, files: Sequence[Path], runtime: Runtime, toolchain: "Toolchain", workspace: Workspace
+    ) -> list[str]:
+        """Unless the user has one, it builds the library."""
+        from paritygate.pipeline.backends.ncnn.formats import read_param
+        from paritygate.pipeline.backends.ncnn.library import built_library
+
+        layers = (layer.type for layer in read_param(files[0]))
+        folder = self.stated_sdk(workspace.tools) or built_library(runtime.version, layers, toolchain, workspace)
+        return [f"-D{self.cmake_variable}={folder}"]
+
+    @property
+    def cmake_variable(self) -> str:
+        return "CMAKE_PREFIX_PATH"
+
     def check(self, target: Target, sizes: list[Size]) -> Iterator[str]:
         yield from super().check(target, sizes)
         yield from refuse_options(target, ["fp16", "inputshape", "inputshape2", "ncnnparam", "ncnnbin", "ncnnpy"])
@@ -103,7 +121,7 @@ class Ncnn(Backend):
 
             assert calibration.decisions
             shapes = self._shapes(layers, interface, calibration.samples[0], source.workspace)
-            layers = write_int8(layers, calibration.decisions, shapes)
+            layers, build.in_int8 = write_int8(layers, calibration.decisions, shapes)
         if precision != "fp32" and job.arithmetic == "fp16":
             unfit = fp32_layers.with_unfit_constants(layers) | set(source.in_fp32) | exact
             unfit |= {one.name for one in layers if one.name.partition("#")[0] in unfit}
@@ -111,7 +129,10 @@ class Ncnn(Backend):
             made = {name: kept for name, kept in wanted.items() if kept and name not in source.skipped}
             build.repairs += made
             build.kept_in_fp32 = [one.name for one in layers if any(one.name in kept for kept in made.values())]
-            layers = fp32_layers.keep_in_fp32(layers, set(build.kept_in_fp32))
+            count, layers = len(layers), fp32_layers.keep_in_fp32(layers, set(build.kept_in_fp32))
+            if fp32_layers.NAME in made:
+                added = {"operators": len(layers) - count, "weight_bytes": half.bytes_not_saved(layers)}
+                build.repair_costs.append(RepairCost(name=fp32_layers.NAME, **added))
         if rounds:
             half.round_weights(layers)
             build.repairs.append(half.NAME)
