@@ -11,7 +11,7 @@ from paritygate.pipeline._support.errors import ToolError
 from paritygate.pipeline.backends import backend_named
 from paritygate.pipeline.backends.base import Build, Source
 from paritygate.pipeline.backends.onnx.sessions import count_graph
-from paritygate.pipeline.convert.work import NEGLIGIBLE, work_of
+from paritygate.pipeline.convert.work import NEGLIGIBLE, PAYS, work_of
 from paritygate.pipeline.data.ports import describe_size
 from paritygate.pipeline.model.exported import Graphs
 from paritygate.schemas.cost import Cost, LayerCost, RepairCost
@@ -36,6 +36,7 @@ class CostCounter:
         prices = backend_named(self.job.backend).int8_prices
         with suppress(ToolError):
             works = {one: work_of(self._counted, prices(one), lambda _: True) for one in methods}
+            works = {one: work / PAYS if prices(one) else work for one, work in works.items()}  # float wins a near-tie
             return sorted(methods, key=lambda one: max(works[one], min(works.values()) + NEGLIGIBLE))
         return list(methods)
 
