@@ -29,7 +29,7 @@ from paritygate.schemas.cost import Cost
 from paritygate.schemas.jobs import ConvertJob
 
 TRIAL_SAMPLES, SECOND_TRIAL_SAMPLES = 16, 64  # the second only where the first leaves doubt
-BEYOND_DOUBT, GOOD_ENOUGH = 0.35, 0.6  # of the default limits; the gate has other samples, and a phone adds noise
+BEYOND_DOUBT, GOOD_ENOUGH = 0.35, 0.65  # of the default limits; the gate has other samples, and a phone adds noise
 CLEARLY_BETTER = 0.7  # a slower method must use less than this share of what a faster one does
 WORTH_INT8 = 0.9  # of the size in fp16
 SMALLEST_MODEL = 100_000  # bytes in fp16; below that, a file is mostly its description of the graph
