@@ -111,7 +111,7 @@ class _RealBuilds:
             )
             for own in (self._references, model.references(gate.kinds, job.size))
         )
-        self.methods = self._float.counter.cheapest_first(self.backend.methods_to_search(job))
+        self.methods: Sequence[str] = self._float.counter.cheapest_first(self.backend.methods_to_search(job))
         self.seconds = 0.0  # of the latest build; the first also gathers the ranges
 
     def rank(self, plain: Result, deadline: float) -> list[RankedLayer]:

@@ -23,7 +23,7 @@ from paritygate.schemas.ports import Interface
 _MAX_ERROR_LENGTH = 200
 
 
-class Served(Child):
+class Served(Child[Any]):
     """A command that ends in `run.py --serve`. It answers a worker's `run` and `rebind`."""
 
     has_failed = False
