@@ -8,7 +8,9 @@ from paritygate.cli._shared import Json, as_json_text
 
 def command(
     release_dir: Annotated[Path, typer.Argument(help="The folder that holds manifest.json.")],
-    device: Annotated[str, typer.Option(help="cpu, arm64, ssh:HOST, cpp, adb, vulkan, opencl, board or board:ID.")] = "cpu",
+    device: Annotated[
+        str, typer.Option(help="cpu, arm64, ssh:HOST, cpp, adb, vulkan, opencl, board or board:ID.")
+    ] = "cpu",
     current: Annotated[bool, typer.Option("--current", help="It must also match this project's inputs today.")] = False,
     target: Annotated[str | None, typer.Option(help="Run only this target's vectors.")] = None,
     outputs: Annotated[Path | None, typer.Option(help="Judge what a device wrote for the vectors instead.")] = None,

@@ -11,21 +11,21 @@ UNPACKED = ROOT / ".venv-adbd"
 # adbd has no setting for its address, and would listen on every interface and on a virtual machine's socket.
 ONLY_LOOPBACK = """
 #define _GNU_SOURCE
+#include <arpa/inet.h>
 #include <errno.h>
-#include <netinet/in.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 int socket(int family, int type, int protocol) {
-    if (family == AF_INET || family == AF_UNIX) return syscall(SYS_socket, family, type, protocol);
+    if (family == AF_INET6 || family == AF_UNIX) return syscall(SYS_socket, family, type, protocol);
     errno = EAFNOSUPPORT;
     return -1;
 }
 
 int bind(int own, __CONST_SOCKADDR_ARG address, socklen_t length) {
-    if (address.__sockaddr__->sa_family != AF_INET) return syscall(SYS_bind, own, address.__sockaddr__, length);
-    struct sockaddr_in local = *address.__sockaddr_in__;
-    local.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+    if (address.__sockaddr__->sa_family != AF_INET6) return syscall(SYS_bind, own, address.__sockaddr__, length);
+    struct sockaddr_in6 local = *address.__sockaddr_in6__;
+    inet_pton(AF_INET6, "::ffff:127.0.0.1", &local.sin6_addr);
     return syscall(SYS_bind, own, &local, sizeof(local));
 }
 """

@@ -132,6 +132,7 @@ def read_detections(outputs: dict[str, Any], decoder: dict[str, Any], names: lis
         weights = _columns(outputs, decoder["coefficients"])[found.rows]
         for answer, own, box in zip(answers, weights, found.corners):
             answer["mask"] = instance_mask(outputs[decoder["prototypes"]], own, box, frame)
+        return [answer for answer in answers if len(answer["mask"]["counts"]) > 1]  # as Ultralytics drops empty ones
     return answers
 
 

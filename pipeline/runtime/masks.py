@@ -68,7 +68,9 @@ def instance_mask(prototypes: Any, weights: Any, box: Any, frame: Frame) -> dict
     logits = np.tensordot(weights.astype(np.float64), prototypes.reshape(-1, *prototypes.shape[-2:]), 1)
     left, top, right, bottom = np.ceil(box).astype(int)
     for axis, start, end in (0, left, right), (1, top, bottom):
-        places = (frame.centers(axis)[start:end] * logits.shape[1] - 0.5).clip(0, logits.shape[1] - 1)
+        first, half = frame.place[axis], 0.5 / frame.input[axis]  # what lies beyond the photo's edge is padding
+        centers = np.minimum(np.maximum(frame.centers(axis), first + half), first + frame.place[axis + 2] - half)
+        places = (centers[start:end] * logits.shape[1] - 0.5).clip(0, logits.shape[1] - 1)
         low = places.astype(int)
         high = np.minimum(low + 1, logits.shape[1] - 1)
         logits = (logits[:, low] * (1 - (places - low)) + logits[:, high] * (places - low)).T

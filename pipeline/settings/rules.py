@@ -10,8 +10,7 @@ from paritygate.pipeline._support.validation import explain
 from paritygate.pipeline.backends import BACKENDS, backend_named
 from paritygate.pipeline.data.ports import channels_of, per_channel, sized
 from paritygate.pipeline.passes.registry import REPAIRS
-from paritygate.pipeline.places.registry import kind_of
-from paritygate.pipeline.places.registry import PLACES
+from paritygate.pipeline.places.registry import PLACES, kind_of
 from paritygate.pipeline.runtime.shipping import PACKAGE
 from paritygate.pipeline.settings.parts import part_target
 from paritygate.schemas.generation import JOIN_ARGS

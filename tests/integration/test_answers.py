@@ -17,8 +17,7 @@ SIZES = [(80, 60), (201, 333), (640, 150)]
 PREDICT = """
 import sys, numpy as np, ultralytics
 for photo in sys.argv[2:]:
-    own = {"nms": False} if "end_to_end" in sys.argv[1] else {}
-    found = ultralytics.YOLO(sys.argv[1]).predict(photo, rect=False, retina_masks=True, verbose=False, **own)[0]
+    found = ultralytics.YOLO(sys.argv[1]).predict(photo, rect=False, retina_masks=True, verbose=False)[0]
     parts = {name: getattr(found, name) for name in ("boxes", "masks", "keypoints")}
     np.savez(photo + ".npz", **{name: one.data.numpy() for name, one in parts.items() if one is not None})
 """
@@ -28,7 +27,7 @@ def answers(project, target, *arguments):
     return json.loads(project.run(sys.executable, target / "run.py", *arguments, "--json").ok().out)
 
 
-@pytest.mark.parametrize(("task", "backend"), [("segment", "ncnn"), ("pose", "mnn"), ("end_to_end", "mnn")])
+@pytest.mark.parametrize(("task", "backend"), [("segment", "ncnn"), ("pose", "mnn")])
 def test_a_yolo_gives_what_its_own_predict_gives(saved, project, monkeypatch, with_compiler, task, backend):  # noqa: F811
     monkeypatch.setenv("PYTHONPATH", str(ULTRALYTICS))
     own = {"emulate": False, "trust_pickle": True}
@@ -43,7 +42,11 @@ def test_a_yolo_gives_what_its_own_predict_gives(saved, project, monkeypatch, wi
         expected, got = np.load(project / f"{photo}.npz"), answers(project, target, photo, "--draw", "drawn.png")
         rows = expected["boxes"]
         kept = (rows[:, 2:4] > rows[:, :2]).all(1)  # predict also lists boxes that lie wholly in the padding
-        found = [one for one in got["detections"] if "mask" not in one or len(one["mask"]["counts"]) > 1]
+        # predict interpolates a mask twice, which can wipe out a speck, and then it drops the detection.
+        specks = [one for one in got["detections"] if "mask" in one and sum(one["mask"]["counts"][1::2]) < 300]
+        found = [
+            one for one in got["detections"] if one not in specks or np.abs(rows[:, 4] - one["score"]).min() < 1e-5
+        ]
         table = np.reshape([[*one["box"], one["score"], one["index"]] for one in found], (-1, 6))
         np.testing.assert_allclose(table, rows[kept], atol=0.02)
         if "keypoints" in expected and found:

@@ -23,7 +23,7 @@ NAMES = ['a "b" \\', "猫", *(f"class_{number}" for number in range(8))]
 APPLICATION = r"""
 #include <cstdio>
 
-#include "model_ncnn.h"
+#include "conv2d_ncnn.h"
 #include "net_ncnn.h"
 
 int main(int, char** folders) {
@@ -40,12 +40,12 @@ int main(int, char** folders) {
     if (packed.outputs[0].floats != padded.outputs[0].floats) return 4;
     if (classifier.run({rgb.data(), 50, 37, 50}, packed).code != net_ncnn::Status::refused) return 5;
 
-    model_ncnn::Model other;
-    model_ncnn::Answers answers;
+    conv2d_ncnn::Conv2d other;
+    conv2d_ncnn::Answers answers;
     std::vector<float> values(2 * 3 * 7 * 5);
     for (size_t at = 0; at < values.size(); ++at) values[at] = at % 11 / 10.0f;
     if (!other.load(folders[2]).ok()) return 6;
-    if (!other.run(model_ncnn::Tensor::of_floats({2, 3, 7, 5}, values), answers).ok()) return 6;
+    if (!other.run(conv2d_ncnn::Tensor::of_floats({2, 3, 7, 5}, values), answers).ok()) return 6;
     for (const float value : answers.outputs[0].floats) std::printf("%.8g ", value);
 }
 """
@@ -119,7 +119,7 @@ def test_two_models_link_into_one_program(with_cpp, project):
     (project / "CMakeLists.txt").write_text(
         "cmake_minimum_required(VERSION 3.16)\nproject(app CXX)\nadd_executable(app main.cpp)\n"
         + "".join(f"add_subdirectory({folder}/cpp {at})\n" for at, folder in enumerate(folders))
-        + "target_link_libraries(app net_ncnn model_ncnn)\n"
+        + "target_link_libraries(app net_ncnn conv2d_ncnn)\n"
     )
     cmake(project, ".")
     expected = other((torch.arange(210) % 11 / 10).reshape(2, 3, 7, 5)).detach().ravel()
@@ -155,7 +155,7 @@ def test_adb_runs_every_sample_reports_its_cost_and_cleans_up(with_cpp, tmp_path
     project, before = with_cpp.copy(tmp_path / "project"), set(Path("/tmp").glob("paritygate-" + "?" * 12))
     with adbd(tmp_path, monkeypatch) as (serial, device):
         listening = [one.laddr.ip for one in psutil.Process(device.pid).net_connections() if one.status == "LISTEN"]
-        assert listening == ["127.0.0.1"]
+        assert listening == ["::ffff:127.0.0.1"]
         with project.params() as params:
             params["targets"]["ncnn"] |= {"devices": [f"adb:{serial}"], "gate": {"max_memory_mb": 100}}
             params["tools"]["sdks"] = {"ncnn": str(cache_folder())}  # which spares a second build of it
