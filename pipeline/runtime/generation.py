@@ -79,8 +79,7 @@ def transcribe(
             pending.append(token)
 
     def choose(logits: Any, number: int) -> Any:
-        allowed = logits.copy()
-        allowed[never_tokens + ([] if number else never_first_tokens)] = -np.inf
-        return allowed.argmax()
+        is_barred = np.isin(np.arange(len(logits)), never_tokens + ([] if number else never_first_tokens))
+        return np.where(is_barred, -np.inf, logits).argmax()
 
     return decoding.write(pending, choose, end_tokens, max_new_tokens)
