@@ -13,7 +13,7 @@ def test_the_docs_name_every_command_and_key():
 
     docs = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
     schema = Params.model_json_schema()
-    keys = {key for part in [schema, *schema["$defs"].values()] for key in part["properties"]}
+    keys = {key for part in [schema, *schema["$defs"].values()] for key in part.get("properties", ())}
     assert [key for key in keys if f"`{key}`" not in docs] == []
     assert [name for name in COMMANDS if f"paritygate {name}" not in docs] == []
 

@@ -1,5 +1,6 @@
 """Where a detector's boxes and scores lie: in one output as YOLO has them, or in two as DETR has."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -82,7 +83,8 @@ def _in_one_output(name: str, settings: Output, profile: Profile) -> tuple[Colum
         raise misfit(name, shape, "needs an axis of rows and an axis of values, or boxes in another output")
     axis = chosen_axis(name, shape, settings.axis, -1 if shape[-1] <= shape[-2] or shape[-2] <= 4 else -2)
     values = tuple(range(shape[axis]))
-    boxes, scores = values[slice(*settings.boxes or (0, 4))], values[slice(*settings.scores or (4, None))]
+    end = -math.prod(settings.keypoints) if settings.keypoints else None  # a keypoint's score is no class's
+    boxes, scores = values[slice(*settings.boxes or (0, 4))], values[slice(*settings.scores or (4, end))]
     if len(boxes) != 4 or not scores:
         raise misfit(name, shape, f"does not hold four box values and a score along axis {axis}")
     if not settings.scores:  # a class number, keypoints or a mask's coefficients may follow the scores
