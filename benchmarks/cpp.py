@@ -20,6 +20,7 @@ from paritygate.pipeline._support.process.workspace import outside_workspace
 from paritygate.pipeline.backends import backend_named
 from paritygate.pipeline.cpp.cmake import build, cmake, host_toolchain
 from paritygate.pipeline.places.adb_machine import linux_toolchain
+from paritygate.pipeline.places.emulator.environment import emulated_python
 from paritygate.schemas.bundle import Bundle
 from tests.project import targets
 
@@ -130,7 +131,7 @@ def on_arm(target, photos, workspace):
     selftest, predict = (
         build(target / "cpp", adapter, toolchain, name, workspace)[0] for name in ("selftest", "predict")
     )
-    emulator = next(cache_folder().glob("emulator-*/linux-64/bin/qemu-execve-aarch64"))
+    emulator = emulated_python(bundle.runtime, "cortex-a76", workspace)[0]
     qemu = [emulator, "-L", "/usr/aarch64-linux-gnu", "-cpu", "cortex-a76"]
     print(f"selftest on aarch64 exits with {subprocess.run([*qemu, selftest, target]).returncode}")
     for photo in photos:
@@ -144,11 +145,9 @@ def on_arm(target, photos, workspace):
 
 if __name__ == "__main__":
     project = resnet_project("resnet18", "cpp", 16, targets("ncnn", devices=["cpp"]))
-    with project.params() as params:
-        params["tools"]["emulate"] = "--arm" in sys.argv
     project.release()
     print(*project.verdict("ncnn").notes, sep="\n")
-    photos = [Image.open(file).convert("RGB") for file in sorted((project / "photos").iterdir())[:ARM_PHOTOS]]
+    photos = [Image.open(file).convert("RGB") for file in sorted((project / "photos").glob("*.jpg"))[:ARM_PHOTOS]]
     with outside_workspace("cpp") as workspace:
         speed(project / "artifacts/net/release/ncnn", photos[0], workspace.inside("speed"))
         if "--arm" in sys.argv:

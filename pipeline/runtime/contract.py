@@ -60,7 +60,8 @@ def _require_type(array: Any, port: dict[str, Any], contract: dict[str, Any]) ->
         raise Refused(f"The input {name} is {array.dtype.name}, but this release takes {own.name}.")
     if own.kind == "b":
         _require_within(array, name, 0, 1)
-    for one in (one for one in (own, np.dtype(port["dtype"])) if one.kind in "iu"):
+    # A file that normalises its pixels itself takes bytes, and yet a tensor of any floats.
+    for one in (one for one in (own, np.dtype(port["dtype"])) if one.kind in "iu" and own.kind != "f"):
         _require_within(array, name, np.iinfo(one).min, np.iinfo(one).max)
 
 

@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 
 from paritygate.pipeline._support.errors import ToolError
+from paritygate.pipeline.backends.rknn.convert import device_interface
 from paritygate.pipeline.judge.bundling.cpp_steps import Case
+from paritygate.schemas.ports import Interface
 from tests.cpp import described, port, project_of, step_check
 from tests.project import COMPILER, MEAN, STD
 
@@ -179,6 +181,15 @@ def test_it_feeds_the_state_back_and_refuses_what_run_py_refuses(tmp_path):
     for n, m, token in [*accepted, (9, 10, 1), (1, 2, 1), (4, 4, 1), (2, 3, 10), (2, 3, -1)]:
         given = {"frames": random.random((3, 1, n, m), np.float32), "ids": np.full((3, 1, n), token)}
         assert check.require_same(Case(given, steps)) == ((n, m, token) in accepted)
+
+
+def test_rknn_is_fed_plain_pixels_channels_last_even_for_a_tensor(tmp_path):
+    source = [port("image", [1, 3, 6, 7], mean=MEAN, std=STD, color="bgr"), port("map", [1, 2, 5, 4])]
+    inputs = device_interface(Interface(inputs=source, outputs=[]), {}).inputs
+    bundle = described(inputs, [port("y", [1, 1])], {"types": {"image": "float32", "map": "float32"}}, backend="rknn")
+    check, random = step_check(bundle, tmp_path, compiler=[COMPILER["CXX"], "-Werror"]), np.random.default_rng(0)
+    for image in random.integers(0, 256, (9, 9, 3), np.uint8), random.standard_normal((1, 3, 6, 7), np.float32):
+        assert check.require_same(Case({"image": image, "map": random.random((1, 2, 5, 4), np.float32)}, NOTHING))
 
 
 @pytest.mark.parametrize(
