@@ -3,7 +3,7 @@
 import os
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, JsonValue, StringConstraints
+from pydantic import AfterValidator, Field, JsonValue, StringConstraints, WithJsonSchema
 
 from paritygate.schemas._base import Schema
 from paritygate.schemas.limits import Gates, Limits
@@ -19,6 +19,7 @@ Function = Annotated[str, StringConstraints(pattern=CALLABLE_PATTERN), _AT_HOME]
 Count = Annotated[int, Field(gt=0, strict=True)]
 Positive = Annotated[float, Field(gt=0)]
 Identifier = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_]\w*$")]
+Plain = Annotated[JsonValue, WithJsonSchema({})]  # what model.json can hold
 Dimension = Count | Identifier
 Size = dict[str, Count]
 Color = Literal["rgb", "bgr", "gray"]
@@ -123,7 +124,7 @@ class Model(Schema):
     state: dict[Text, Text] = Field({}, description="By input, the output that is fed to it at the next step.")
     parts: dict[Identifier, Part | None] = Field({}, description="The networks that `join` calls, by name.")
     join: Function | None = Field(None, description="Takes the inputs and the parts by name, and returns the answer.")
-    join_args: dict[Identifier, JsonValue] = Field({}, description="Keyword arguments for `join`. They ship with it.")
+    join_args: dict[Identifier, Plain] = Field({}, description="Keyword arguments for `join`. They ship with it.")
     ship: list[PathText] = Field([], description="The data files that `join` reads. They go into the release.")
     noise_inputs: bool = Field(False, description="Make each random draw an input, so that both sides get the same.")
     export: Export = Field(default_factory=Export)

@@ -57,8 +57,6 @@ def test_a_language_model_goes_from_init_to_its_own_text_with_no_edit(project):
     model.generation_config.eos_token_id = [END, expected[last]]
     save(project, model)
     assert "Next: dvc repro" in project.cli("init", "net", "--calibration", "prompts.txt").ok().out
-    with project.params():
-        pass
     assert list(project.release().targets) == ["net-mnn"]
     folder = project / "artifacts/net/release/net-mnn"
     assert (folder / "decoder/model.mnn").stat().st_size < 2 * (model.num_parameters() + 16 * WORDS)
