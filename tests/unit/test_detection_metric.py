@@ -84,10 +84,13 @@ def outputs_of(form, boxes, classes, scores):
     else:  # DETR has a column for each id, and the last for no object
         shares = np.concatenate([np.eye(8)[np.array(IDS)[classes]] * scores[..., None], 1 - scores[..., None]], -1)
         outputs = {"y": centred(corners) / SIDE, "logits": np.log(shares + 1e-12) + 5}
+    if form == "detr after features":
+        random = np.random.default_rng(0)
+        outputs = {"hidden": random.normal(size=(15, 24, 16)), "points": random.uniform(size=(15, 24, 6))} | outputs
     return {name: one[:, None].astype(np.float32 if one.dtype.kind == "f" else int) for name, one in outputs.items()}
 
 
-@pytest.mark.parametrize("form", ["yolov8", "yolov5", "end to end", "three outputs", "detr"])
+@pytest.mark.parametrize("form", ["yolov8", "yolov5", "end to end", "three outputs", "detr", "detr after features"])
 def test_map_in_the_photos_own_coordinates(form, tmp_path):
     has_no_nms = form.startswith("yolo")
     truth, *found = scene(copies=3 if has_no_nms else 1)

@@ -1,6 +1,7 @@
 """Where a detector's boxes and scores lie: in one output as YOLO has them, or in two as DETR has."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -14,6 +15,7 @@ from paritygate.schemas.params import Output
 
 DEFAULT_THRESHOLD = 0.25
 _SAMPLES_READ = 16
+_NAMED_AS_SCORES = re.compile("logit|score|conf|prob|cls|class", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -99,9 +101,10 @@ def _in_two_outputs(
 ) -> tuple[Columns, Columns] | None:
     """Boxes of four values and scores for as many rows, of which `name` is one or has the same rows."""
 
-    def preference(output: str) -> tuple[bool, bool, bool]:
-        declared = output in kinds and kinds[output].kind == "detections"
-        return bool(profiles[output].whole.all()), not declared, not profiles[output].probabilities
+    def preference(output: str) -> tuple[bool, ...]:
+        """Features or keypoints may have the same rows as the scores."""
+        declared, own = output in kinds and kinds[output].kind == "detections", profiles[output]
+        return bool(own.whole.all()), not declared, not _NAMED_AS_SCORES.search(output), not own.probabilities
 
     shapes = {output: profiles[output].mean.shape for output in sorted(profiles, key=preference)}
     # With four classes either output could be the boxes, but only logits go below zero.
