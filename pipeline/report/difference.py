@@ -32,7 +32,7 @@ def describe_difference(result: ReleaseDifference, as_markdown: bool = False) ->
 
 def _agreed(one: Agreement) -> str:
     if one.output is None:
-        return "the same, from the same files"
+        return "the same outputs, from the same files"
     at, error = f" at {one.size}" if one.size else "", "NaN" if one.error is None else f"error {number(one.error)}"
     percent = math.floor(round(1000 * one.agreement, 6)) / 10  # so that 100% means all
     return f'"{one.output}"{at}: {percent:g}% agreement on {one.inputs}, {error}'
