@@ -204,7 +204,9 @@ class Project:
     def target(self, name):
         for stage in "convert", "gate_target":
             self.stage(stage, name)
-        return self.verdict(name)
+        verdict = self.verdict(name)
+        assert not [one for one in verdict.warnings if "fails its check" in one and "its tail has" not in one]
+        return verdict
 
     def blocked(self, name):
         with contextlib.suppress(GateError):

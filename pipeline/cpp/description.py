@@ -13,7 +13,6 @@ from paritygate.schemas.contract import Contract
 from paritygate.schemas.ports import Pixels, Port
 
 Fields = dict[str, Any]
-_NO_BATCH = (None, 233)
 _ELEMENTS = {"float32": "float32", "int64": "int64", "int32": "int32", "uint8": "uint8", "bool": "boolean"}
 _LONGEST = 2**31 - 1
 
@@ -45,7 +44,7 @@ class Description:
             "name": port.name,
             "runtime_name": port.runtime_name,
             "shape": [named.get(axis, -1) if isinstance(axis, str) else axis for axis in shape],
-            "batch_axis": None if port.batch_index in _NO_BATCH else port.batch_index,
+            "batch_axis": port.batch_index if port.batch_index in range(len(shape)) else None,
         }
 
     def _input(self, port: Port) -> Fields:

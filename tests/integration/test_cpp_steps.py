@@ -168,6 +168,17 @@ def test_every_decoder_gives_pythons_answers_whatever_the_names_hold(fit, tmp_pa
     assert check.require_same(Case({"pixels": np.ones((1, 3, 24, 32), np.float32)}, [random_outputs(random, 4)]))
 
 
+@pytest.mark.parametrize("decoders", [{}, {"y": scoring("classes", 1)}])
+def test_a_photo_that_fills_a_batch_has_one_answer(decoders, tmp_path):
+    outputs = [port("y", [4, 3]), port("later", [2, 4, 3]), port("single", [1])]
+    outputs[2] = outputs[2].model_copy(update={"shape": [], "batch_index": 0})
+    bundle = described([port("image", [4, 3, 8, 8], resize="stretch")], outputs, decoders=decoders)
+    check, random = step_check(bundle, tmp_path), np.random.default_rng(0)
+    replayed = [{one.name: np.asarray(random.random(one.shape, np.float32)) for one in outputs}]
+    for image in random.integers(0, 256, (9, 9, 3), np.uint8), random.random((4, 3, 8, 8), np.float32):
+        assert check.require_same(Case({"image": image}, replayed))
+
+
 def test_it_feeds_the_state_back_and_refuses_what_run_py_refuses(tmp_path):
     inputs = [port("frames", [1, "n", "m"]), port("ids", [1, "n"], "int64"), port("state", [1, 2])]
     lengths = {"min": 2, "max": 9, "tried": 9}

@@ -1,6 +1,7 @@
 """Writing a bundle's C++, but only once it has been compiled and held to the Python that was gated."""
 
 import shutil
+import traceback
 from pathlib import Path
 
 from paritygate.pipeline._support.arrays import Arrays, evenly
@@ -28,6 +29,7 @@ from paritygate.schemas.jobs import TargetGateJob
 from paritygate.schemas.verdict import ABOUT_CPP, Cause
 
 _YARDSTICK = 8  # samples
+_NO_COMPILER = f"{ABOUT_CPP}there is no compiler to check it, so the release has no {FOLDER}/. {GET_ONE}"
 
 
 def write_and_try_cpp(
@@ -39,17 +41,19 @@ def write_and_try_cpp(
     """
     verdict, converted, workspace = gate.verdict, built.converted, gate.workspace.inside("cpp")
     places = list({one.place.name: one.place for one in gated.trials if isinstance(one.place, Compiled)}.values())
-    if not (compiler := host_compiler()):
-        verdict.notes.append(f"{ABOUT_CPP}there is no compiler to check it, so the release has no {FOLDER}/. {GET_ONE}")
-        return None
     try:
         selftest = expected_results(bundle, Vectors.read(folder, bundle), job.kinds, gated.limits, job.arm_limits)
         project = make_project(converted.job.target, bundle, converted.backend.templates, selftest)
+        if not (compiler := host_compiler()):  # asked only now, since a compiler would not help C++ that cannot be made
+            verdict.notes.append(_NO_COMPILER)
+            return None
         samples = _check(project, compiler, gate, built, bundle, gated, folder, workspace)
         for place in places if bundle.vectors else ():
             _run_selftest(place, project, built, folder, workspace.inside(place.kind))
-    except ToolError as error:
-        said = f"The C++ for this model fails its check: {error.reason.rstrip('.')}."
+    except OSError:  # a full disk must not decide what a release holds
+        raise
+    except Exception as error:  # whatever is wrong with the C++, the model itself has passed
+        said = f"The C++ for this model fails its check: {_reason(error, workspace).rstrip('.')}."
         if places:
             fix = f"Take {places[0].name} out of the target's devices to release it without the C++."
             verdict.causes.append(Cause(kind="cpp", message=said, fix=fix))
@@ -60,6 +64,14 @@ def write_and_try_cpp(
     shipped = ShippedCpp(project.names, samples, list(dict.fromkeys(place.summary for place in places)))
     verdict.notes.append(f"{ABOUT_CPP}{shipped.checked(converted.backend.name)}")
     return shipped
+
+
+def _reason(error: Exception, workspace: Workspace) -> str:
+    if isinstance(error, ToolError):
+        return error.reason
+    with workspace.log.open("a", encoding="utf-8") as log:
+        traceback.print_exception(error, file=log)
+    return f"paritygate raised {type(error).__name__}, and its log has the traceback"
 
 
 def _check(
