@@ -42,7 +42,10 @@ def require_known(keywords: Mapping[str, Any], from_file: bool) -> None:
 def with_folder_entry(keywords: Mapping[str, Any], entry: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     """The keywords over what a Hugging Face folder implies. Its `size` applies only if a target needs one."""
     targets = [own if isinstance(own, Mapping) else {} for own in (keywords.get("targets") or {"": {}}).values()]
-    names = {str(own.get("backend", keywords.get("backend"))) for own in targets if "size" not in own} & set(BACKENDS)
+    backends = [(str(own.get("backend", keywords.get("backend"))), "size" in own) for own in targets]
+    if any(backend_named(name).float_precision != "fp32" for name, _ in backends if name in BACKENDS):
+        entry = {**entry, "arithmetic": None}
+    names = {name for name, has_size in backends if name in BACKENDS and not has_size}
     needs_size = computes_positions(folder) or not all(backend_named(name).has_dynamic_attention for name in names)
     if "join" in entry:
         return _with_generation(keywords, entry, names)
@@ -62,8 +65,7 @@ def _with_generation(keywords: Mapping[str, Any], entry: Mapping[str, Any], back
             say(
                 f"Note: the cache has a fixed size of {arguments['context']} tokens. `join_args` can set its `context`."
             )
-    has_fp32 = all(backend_named(name).float_precision == "fp32" for name in backends)
-    return {**entry, "arithmetic": "fp32" if has_fp32 else None, **keywords, "join_args": arguments | dict(stated)}
+    return {**entry, **keywords, "join_args": arguments | dict(stated)}
 
 
 def params_from(checkpoint: str, calibration: str, keywords: Mapping[str, Any]) -> Params:

@@ -297,6 +297,7 @@ def test_a_speech_model_takes_recordings_of_their_own_lengths(project):
         )
     manifest = started(project, "speech").release()
     assert manifest.targets["net-ncnn"].inputs[0].shape == [1, 16000]
+    assert manifest.targets["net-mnn"].runtime.options["precision"] == "high"
     assert manifest.targets["net-mnn"].gate.metrics[-1].size == "their own lengths"
     assert manifest.output_kinds["logits"].blank == 5
     assert manifest.class_names == {"logits": ["a", " ", "n", "'", "", "", ""]}

@@ -43,7 +43,8 @@ def describe_folder(folder: Path, calibration: Path | None, is_trusted: bool, co
     """`inputs` and `outputs` as their settings, and the `size` for a runtime that needs a fixed one, if any varies.
 
     `question` asks for `columns`, where a file of text needs them. `note` says how much less than the model a target
-    with that `size` takes. A model that writes text gets `parts`, `join` and `join_args` too.
+    with that `size` takes. `arithmetic` is set for the kinds of model that a phone's fp16 often breaks. A model that
+    writes text gets `parts`, `join` and `join_args` too.
     """
     model, config = load_pretrained(folder, is_trusted).eval(), settings_in(folder / CONFIG)
     parameters, options = list(inspect.signature(model.forward).parameters), loading_options(is_trusted)
@@ -67,7 +68,7 @@ def describe_folder(folder: Path, calibration: Path | None, is_trusted: bool, co
         )
     with blaming_user(f"The tokenizer or processor of {folder} cannot be loaded"):
         entry, example = modalities[found[0]](folder, calibration, parameters, options)
-    entry = {"question": None, "note": None} | entry
+    entry = {"question": None, "note": None, "arithmetic": None} | entry
     if is_whisper or (generates and found == ["input_ids"]):
         inputs = {found[0]: entry["inputs"][found[0]]}
         return entry | {"inputs": inputs} | generation_entry(folder, model, (entry["size"] or {}).get("length", 0))
@@ -147,7 +148,9 @@ def _audio(folder: Path, calibration: Path | None, parameters: list[str], option
             f"The model takes audio of any length, but a target with `size: {{length: {size['length']}}}` refuses "
             "more. That holds the samples. Raise it if your audio is longer."
         )
-    return {"inputs": inputs, "size": size, "note": " ".join(notes) or None}, {name: short}
+    # wav2vec2 and its kin take the waveform itself, and their attention's scores are too large for fp16's digits.
+    arithmetic = "fp32" if short.ndim == 2 else None
+    return {"inputs": inputs, "size": size, "note": " ".join(notes) or None, "arithmetic": arithmetic}, {name: short}
 
 
 def _rounded_up(number: int, step: int) -> int:

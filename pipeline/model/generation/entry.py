@@ -53,6 +53,7 @@ def generation_entry(folder: Path, model: Any, prompt_tokens: int) -> Entry:
         "join_args": arguments,
         "outputs": {"text": {"kind": "sequence"}},
         "size": None,
+        "arithmetic": "fp32",
         "fixed_context": context if is_whisper else min(needed, context),
         "note": f"The release always takes the likeliest token, and ignores the folder's {ignored}."
         if ignored
