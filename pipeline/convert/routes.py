@@ -42,7 +42,7 @@ from paritygate.schemas.records import Recording, RepairOutcome
 from paritygate.schemas.verdict import NOT_TRIED, Cause
 
 FLOAT_CHECK_SAMPLES = 8  # per size; the gate then runs them all
-_ROOM_FOR_SHORTCUTS = 0.8  # of the float build's limits, which are an eighth of fp16's
+_ROOM_FOR_SHORTCUTS = 0.25  # of fp16's limits; added in quadrature to an error near them, that is 3% more
 _NO_WORSE = 1.1  # times the least error: among wrong builds this close, the earlier route goes on
 
 
@@ -150,10 +150,9 @@ class RouteSearch:
                 return None
             network = Network(partial(open_build, backend, build, folder, precision, workspace))
             model = single_calls(network, self._graphs.model, self._references)
-            limits = merged_limits("float_build")
-            (ran,) = evaluate(model, exact.recording.samples, [Host()], limits, workspace).trials
-            if ran.file and limit_use_of(ran.run) <= _ROOM_FOR_SHORTCUTS:
-                return replace(exact, source=source, folder=folder, build=build, outputs=ran.file)
+            (ran,) = evaluate(model, exact.recording.samples, [Host()], merged_limits("fp16"), workspace).trials
+            if limit_use_of(ran.run) <= _ROOM_FOR_SHORTCUTS:  # the exact build's outputs still show the route right
+                return replace(exact, source=source, folder=folder, build=build)
         return None
 
     def with_fewer_repairs(self, failure: Failure, singly: bool = True) -> Iterator[FloatBuild]:
