@@ -121,8 +121,7 @@ def _features(bundle: Bundle) -> dict[str, bool]:
     kinds = {decoder.kind for decoder in bundle.decoders.values()} - {"picture"}
     detectors = [one for one in bundle.decoders.values() if isinstance(one, Detections)]
     images = [port for port in bundle.inputs if port.pixels]
-    by_kind = {kind: kind in kinds for kind in ("classes", "labels", "mask", "sequence", "detections")}
-    return by_kind | {
+    features = {
         "decoders": bool(kinds),
         "keypoints": any(one.keypoints for one in detectors),
         "instances": any(one.prototypes for one in detectors),
@@ -132,6 +131,7 @@ def _features(bundle: Bundle) -> dict[str, bool]:
         "dynamic_images": any(isinstance(axis, str) for port in images for axis in port.shape[1:]),
         "other_layouts": any(port.source_layout or (port.pixels and port.pixels.built_in) for port in bundle.inputs),
     }
+    return features | {kind: kind in kinds for kind in ("classes", "labels", "mask", "sequence", "detections")}
 
 
 @cache
