@@ -141,7 +141,7 @@ class Evaluation:
                 one.asks_for_fp16 and place.computes_in_fp16(sessions[name]) for name, one in networks.items()
             )
             if place.budget < math.inf and self.model.loads:
-                first.share_among(processes_for(recording, self.model))
+                first.share_among(processes_for(recording, self.model, first))
             answers = self.model.driver.run(sessions, recording, self._limits_for(recording), file)
             # Only now, since an emulator would first have to load the model, and its other processes would wait.
             recording.options = first.options if len(sessions) == 1 else {}

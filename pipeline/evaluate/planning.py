@@ -38,10 +38,10 @@ def plan_for(place: Place, model: Model, indices: list[int], earlier: Sequence[T
     return plan
 
 
-def processes_for(recording: Recording, model: Model) -> int:
+def processes_for(recording: Recording, model: Model, session: Session) -> int:
     """Among how many processes a slow place's run is worth sharing."""
     work = sum(model.driver.work(index, model.loads) for index in recording.samples)
-    return min(1 + int(work / WORTH_A_PROCESS), len(recording.samples))
+    return min(1 + int(work / session.speed / WORTH_A_PROCESS), len(recording.samples))
 
 
 def begun_in(place: Place, model: Model, indices: list[int], workspace: Workspace) -> Session | None:
@@ -56,7 +56,7 @@ def begun_in(place: Place, model: Model, indices: list[int], workspace: Workspac
     if sum(model.driver.work(index, model.loads) for index in whole.samples) < WORTH_A_PROCESS:
         return None
     session = place.open(network.shipped, workspace)
-    session.share_among(processes_for(whole, model))
+    session.share_among(processes_for(whole, model, session))
     session.begin()
     return session
 

@@ -69,6 +69,7 @@ class Arm64(Place):
         return session
 
     def _emulated(self, model: Runnable, bundle: Mapping[str, bytes], most: int, workspace: Workspace) -> Session:
+        from paritygate.pipeline.places.emulator import arithmetic
         from paritygate.pipeline.places.emulator.environment import emulated_python
         from paritygate.pipeline.places.emulator.results import Results
         from paritygate.pipeline.places.emulator.session import EmulatedSession
@@ -82,7 +83,8 @@ class Arm64(Place):
         patient = workspace.tools.model_copy(update={"timeout": max(workspace.tools.timeout, Tools().timeout)})
         start = _starter(python, model.tool, bundle, replace(workspace, tools=patient))
         session = EmulatedSession(start, most, Results([*python, *_SERVE], bundle), model.interface, self.kind)
-        if sum(map(len, bundle.values())) > _SLOW_BYTES:
+        session.speed = arithmetic.SPEED if arithmetic.PLUGIN in python else 1
+        if sum(map(len, bundle.values())) > _SLOW_BYTES * session.speed:
             session.share_among(most)
         return session
 

@@ -22,6 +22,7 @@ class Session(Generic[WorkerT]):
     """A model that is loaded in a child process. `ran_on` and `options` are what a verdict says of the run."""
 
     on_arm = False  # and so it computes in fp16 if the options allow
+    speed = 1  # how many times less a slow place takes for a sample than its budget reckons with
     samples_per_copy = 16  # fewer are run in less time than it takes to load the model
 
     def __init__(

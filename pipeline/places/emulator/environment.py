@@ -11,6 +11,7 @@ from paritygate.pipeline._support.installing import cache_folder, install_once, 
 from paritygate.pipeline._support.process.spawn import run_program
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline._support.progress import say
+from paritygate.pipeline.places.emulator.arithmetic import with_quick_arithmetic
 from paritygate.schemas.bundle import Runtime
 
 _HERE = Path(__file__).parent
@@ -33,7 +34,7 @@ def emulated_python(runtime: Runtime, core: str, workspace: Workspace) -> list[s
     ]
     _require(system, "an Arm emulator", lambda: _install_system(system))
     _require(wheels, f"{runtime.package} for Arm", lambda: _install_wheels(wheels, runtime, command, workspace))
-    return command
+    return with_quick_arithmetic(command, system, workspace)
 
 
 def _require(folder: Path, what: str, install: Callable[[], None]) -> None:
