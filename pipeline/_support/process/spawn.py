@@ -19,7 +19,7 @@ _INHERITED = ("PATH", "HOME", "LD_LIBRARY_PATH", "XDG_RUNTIME_DIR", "VK_DRIVER_F
 _KEEP_MEMORY = f"glibc.malloc.hugetlb=1:glibc.malloc.mmap_threshold={2**25}:glibc.malloc.trim_threshold={2**28}"
 _FIXED = {
     "OMP_WAIT_POLICY": "PASSIVE",  # a spinning thread starves the parent, and stages that run beside it
-    "GOMP_SPINCOUNT": "30000",  # but with no spinning at all, torch is a third slower
+    "GOMP_SPINCOUNT": "2000",  # with none, torch is a quarter slower; with 30,000, three times slower on a busy machine
     "GLIBC_TUNABLES": _KEEP_MEMORY,
     "OPENBLAS_NUM_THREADS": "1",
     "PYTHONUTF8": "1",

@@ -49,20 +49,20 @@ class Worker(worker.Worker):
                 failed, mat = extractor.extract(blob)
                 if failed or mat.empty():
                     continue
+                values = mat.numpy(batch_index=0)
                 # Read as floats, token ids would seem about to underflow, and their table would stay in fp32.
-                peak = 0 if blob in self._ids else finite_peak(mat.numpy(batch_index=0))
+                peak = 0 if blob in self._ids else finite_peak(values)
                 for side in layer.name, self._users.get(blob, layer).name:
                     inside = peak * (WINOGRAD_GROWTH if side in self._fast else 1)
                     self._is_crowded |= side in self._half and inside > FP16_CROWDED
                     if inside > FP16_CROWDED / HEADROOM or 0 < peak < FP16_SMALLEST_NORMAL * HEADROOM:
                         self._at_risk.add(side)
                 if blob in self._rounded:
-                    extractor.input(blob, self._in_fp16(mat))
+                    extractor.input(blob, self._in_fp16(values))
         return self.model.outputs(extractor)
 
-    def _in_fp16(self, mat: Any) -> Any:
+    def _in_fp16(self, values: Any) -> Any:
         """With ncnn's own cast, which is ten times as fast as numpy's."""
-        values = mat.numpy(batch_index=0)
         flat = ncnn.Mat(row := np.ascontiguousarray(values).ravel())
         half = ncnn.cast_float32_to_float16(flat, self._casting)
         whole = ncnn.cast_float16_to_float32(half, self._casting)
