@@ -1,13 +1,17 @@
 """The simulator as a session. It shows intermediates only as outputs, so tracing means building again."""
 
-from collections.abc import Callable
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from paritygate.pipeline._support.arrays import Arrays, evenly, rms
+from paritygate.pipeline._support.progress import counted
 from paritygate.pipeline.backends.base import Source
 from paritygate.pipeline.passes.node_names import MOVES
 from paritygate.pipeline.places.blobs import Blob
+from paritygate.pipeline.places.cpu import MAX_COPIES
 from paritygate.pipeline.places.session import Session
 from paritygate.pipeline.runtime.tensors import with_tail
 from paritygate.schemas.ports import Port
@@ -17,6 +21,9 @@ if TYPE_CHECKING:
 
 MAX_EXPOSED = 150
 DISTURBED_ABOVE = 0.05
+WORTH_A_FORK = 0.05  # seconds of a sample
+_SAMPLES_PER_FORK = 8
+_IN_TIME = 4 * _SAMPLES_PER_FORK  # a whole batch has the time limit of one call
 _LAYERS = {"Conv", "ConvTranspose", "Gemm", "LayerNormalization", "Relu", "Resize"}
 _QDQ = {"QuantizeLinear", "DequantizeLinear"}
 
@@ -24,6 +31,19 @@ _QDQ = {"QuantizeLinear", "DequantizeLinear"}
 class SimulatorSession(Session):
     source: Source
     build_again: Callable[[Source], Session]
+
+    def run_all(self, samples: Sequence[Arrays], indices: Sequence[int], description: str) -> Iterator[Arrays]:
+        """Once a sample has proved slow enough, the others run in batches, each in forks of the simulator."""
+        count, ready, is_slow = min(self.child.workspace.threads, MAX_COPIES), deque[Arrays](), False
+        for at, index in enumerate(counted(indices, description)):
+            if not ready and is_slow and count > 1:
+                batch = [samples[one] for one in indices[at : at + count * _SAMPLES_PER_FORK]]
+                ready.extend(self.child.remote.run_side_by_side(batch, count))
+            elif not ready:
+                start = time.monotonic()
+                ready.append(self.run(samples[index]))
+                is_slow = WORTH_A_FORK <= time.monotonic() - start < self.child.workspace.tools.timeout / _IN_TIME
+            yield ready.popleft()
 
     def trace(self, inputs: Arrays) -> tuple[list[Blob], Arrays]:
         """Builds again with intermediates as outputs. If that changes the results, as in attention, with fewer."""

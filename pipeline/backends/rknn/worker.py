@@ -2,6 +2,8 @@
 
 import json
 import re
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +14,24 @@ from paritygate.pipeline._support.arrays import Arrays
 from paritygate.pipeline.places.blobs import Blob, RunnerWorker
 from paritygate.pipeline.runtime.rknn_runner import Model
 
+_forked: "Worker"
+
 
 def _require(step: str, status: int | None) -> None:
     if status != 0:
         raise RuntimeError(f"{step} failed")
+
+
+def _become_fork(worker: "Worker") -> None:
+    import torch
+
+    global _forked
+    _forked = worker
+    torch.set_num_threads(1)  # its other threads are not forked, and it would wait for them
+
+
+def _run_in_fork(inputs: Arrays) -> Arrays:
+    return _forked.run(inputs)
 
 
 class Worker(RunnerWorker):
@@ -52,6 +68,11 @@ class Worker(RunnerWorker):
         _require("export_rknn", self._toolkit.export_rknn(destination))
         _require("init_runtime", self._toolkit.init_runtime())
         self.model = Model(spec, runtime=self._toolkit)
+
+    def run_side_by_side(self, samples: list[Arrays], count: int) -> list[Arrays]:
+        """The simulator uses one core, and only a fork of this process has the build."""
+        with ProcessPoolExecutor(count, get_context("fork"), _become_fork, (self,)) as forks:
+            return list(forks.map(_run_in_fork, samples))
 
     def load(self, spec: dict[str, Any], device: str, threads: int) -> dict[str, Any]:
         """The shipped file, on a board that adb reaches."""
