@@ -4,7 +4,7 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cache
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,8 @@ _TOOLS = ["tools/files.cpp", "tools/json.cpp"]
 _PREDICT = ["tools/predict.cpp", "tools/batch.cpp"]
 _SELFTEST = ["tools/selftest.cpp", "tools/comparing.cpp", "tools/expected.cpp"]
 _PILLOW_CHOOSES_ORDER = 13  # the version from which it may scale down before it scales across
+_templates = partial(Templates, c=literal, c_lines=literal_lines)
+_TEMPLATES = _templates(TEMPLATES)
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,7 @@ def make_project(target: str, bundle: Bundle, adapter: Path, selftest: SelfTest 
     headers = [f"src/{name}.h" for name in ["types", "frame", "network", "steps", *modules]]
     headers += [f"tools/{name}.h" for name in ("files", "json", "printing", "batch", "comparing")]
     paths = [*library, *headers, *["src/operators.h"] * bool(bundle.tail), *_TOOLS, *_PREDICT, *_SELFTEST]
-    own, backend = _templates(TEMPLATES), _templates(adapter)
+    own, backend = _TEMPLATES, _templates(adapter)
     files = {path: own.render(f"{Path(path).name}.j2", **values) for path in paths}
     files[f"{names.namespace}.h"] = own.render("api.h.j2", **values)
     files[ADAPTER] = backend.render("network.cpp.j2", **values)
@@ -132,8 +134,3 @@ def _features(bundle: Bundle) -> dict[str, bool]:
         "other_layouts": any(port.source_layout or (port.pixels and port.pixels.built_in) for port in bundle.inputs),
     }
     return features | {kind: kind in kinds for kind in ("classes", "labels", "mask", "sequence", "detections")}
-
-
-@cache
-def _templates(folder: Path) -> Templates:
-    return Templates(folder, c=literal, c_lines=literal_lines)

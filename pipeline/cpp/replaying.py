@@ -18,7 +18,7 @@ from paritygate.pipeline.cpp.programs import failure, run
 from paritygate.pipeline.cpp.project import ADAPTER, FLAGS, Project
 
 MOST_CACHED = 100  # object files, of a megabyte or so each
-_OWN = ("model", "description", "expected")  # with the two programs, all that differs between models of a kind
+_OWN = ("model", "description", "expected")  # these hold the user's class names and constants, so they are not kept
 _BOTH_PROGRAMS = """#define main predict_main
 #include "tools/predict.cpp"
 #undef main
@@ -32,15 +32,16 @@ int main(int count, char** words) { return (words[1][0] == 'p' ? predict_main : 
 def compile_with_replay(project: Project, compiler: Sequence[str], workspace: Workspace) -> Path:
     """One program, whose first argument is `predict` or `selftest`. It raises ToolError if that does not compile.
 
-    Sources are compiled in groups, since the standard headers take most of the time. The groups that models of one
-    kind share are kept in the cache.
+    Sources are compiled in groups, since the standard headers take most of the time. The groups that several targets
+    may share are kept in the cache.
     """
     folder, sources = workspace.scratch, [name for name in project.files if name.endswith(".cpp") and name != ADAPTER]
     own = [name for name in sources if Path(name).stem in (*_OWN, "predict", "selftest")]
     tail = [name for name in sources if Path(name).stem == "tail"]
     library = [name for name in sources if name.startswith("src/") and name not in own + tail]
     units = {
-        "own.cpp": _including([name for name in own if Path(name).stem in _OWN]) + _BOTH_PROGRAMS,
+        "own.cpp": _including([name for name in own if Path(name).stem in _OWN]),
+        "programs.cpp": _BOTH_PROGRAMS,
         "library.cpp": _including(library),
         "tools.cpp": _including([*(name for name in sources if name not in own + tail + library), "replay.cpp"]),
     } | ({"steps.cpp": _including(tail)} if tail else {})
@@ -54,6 +55,7 @@ def compile_with_replay(project: Project, compiler: Sequence[str], workspace: Wo
     def compiled(unit: str) -> Path:
         command = [*compiler, "-std=c++17", *FLAGS, "-O1" if unit in ("library.cpp", "steps.cpp") else "-O0"]
         text = re.sub("|".join(renamed), lambda found: renamed[found[0]], "\0".join(_reached(unit, files).values()))
+        text = re.sub(r"^//.*", "", text, flags=re.MULTILINE)  # a comment names the target's runtime
         cached = cache_folder() / "cpp" / f"{hashlib.sha256(repr((version, command, text)).encode()).hexdigest()}.o"
         made = folder / f"{unit}.o"
         with suppress(OSError):
@@ -62,7 +64,7 @@ def compile_with_replay(project: Project, compiler: Sequence[str], workspace: Wo
         _require(
             [*command, *(f"-D{old}={new}" for old, new in renamed.items()), "-c", folder / unit, "-o", made], workspace
         )
-        if unit in ("library.cpp", "tools.cpp"):  # the others hold the user's class names and constants
+        if unit not in ("own.cpp", "steps.cpp"):
             _keep(made, cached)
         return made
 

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from paritygate.pipeline._support.pretrained import FEATURES, default_prompt
-from paritygate.pipeline.data.features import feature_recipe
 from paritygate.pipeline.runtime import lengths
 from paritygate.schemas.jobs import CalibrateJob
 from paritygate.schemas.params import App, Input, Layout, Preprocess
@@ -41,6 +40,8 @@ def input_ports(job: CalibrateJob) -> list[Port]:
         name, is_computed = port.name.lower(), settings.preprocess or (job.features and port.name in FEATURES)
         port.sample_rate = None if is_computed else settings.sample_rate
         if job.features and port.name in FEATURES and not settings.preprocess and not job.state:
+            from paritygate.pipeline.data.features import feature_recipe
+
             port.sample_rate, port.features = feature_recipe(Path(job.features)) or (None, None)
         takes_numbers = port.dtype.startswith("int") or "mask" in name
         if job.tokenizer and len(port.shape) == 2 and takes_numbers and not is_computed and port.name not in job.state:

@@ -1,6 +1,7 @@
 """The gate on a converted target: the shipped files, in fresh processes, from pixels."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -24,7 +25,7 @@ from paritygate.pipeline.judge.end_to_end import judge_end_to_end
 from paritygate.pipeline.judge.end_to_end_fixes import more_exact_setting
 from paritygate.pipeline.judge.gate import Gate, gate_with_parts
 from paritygate.pipeline.judge.graph import exact_network
-from paritygate.pipeline.judge.resize_effects import blocking_causes, measure_effects
+from paritygate.pipeline.judge.resize_effects import add_advice, blocking_causes, measure_effects
 from paritygate.pipeline.judge.target_causes import explain_target
 from paritygate.pipeline.model.exported import Graphs
 from paritygate.pipeline.places.host import Host
@@ -88,7 +89,7 @@ def judge_target(
     for name, own in gate.networks.items():
         if gate.is_clear:
             streams = whole if own is gate else None
-            write_and_try_bundle(own, job.part(name), builds[name], streams or calls[name], bundle / name)
+            _bundle_with_advice(own, job.part(name), builds[name], calls[name], streams, bundle / name)
     if gate.parts and gate.is_clear and whole:
         gate.verdict.causes += write_and_try_parts_bundle(graphs.model, converted, whole.trials[0], bundle, workspace)
     if (verdict := gate.finish()).passed:
@@ -118,11 +119,24 @@ def _judge_single_calls(gate: Gate, job: TargetGateJob, built: Built, equipment:
         explain_target(gate, built, in_float if in_float.wrong else evaluation, in_float, equipment)
     verdict.causes[:0] = done.causes
     gate.explain_metrics(evaluation)
-    verdict.resize_effects = measure_effects(gate, built, on_host)
-    verdict.causes += blocking_causes(verdict.resize_effects)
+    if on_host.limits.max_resize_error is not None:  # otherwise they are only advice, and come with the bundle
+        verdict.resize_effects = measure_effects(gate, built, on_host)
+        verdict.causes += blocking_causes(verdict.resize_effects)
     if gate.is_clear:
         probe_target(gate, built, evaluation)
     return evaluation
+
+
+def _bundle_with_advice(
+    gate: Gate, job: TargetGateJob, built: Built, calls: Evaluation, streams: Evaluation | None, folder: Path
+) -> None:
+    """Writes and tries one network's bundle. Meanwhile, another core measures what an application's resize changes."""
+    verdict = gate.verdict
+    with ThreadPoolExecutor(1) as aside:
+        effects = aside.submit(lambda: verdict.resize_effects or measure_effects(gate, built, calls.trials[0]))
+        cpp = write_and_try_bundle(gate, job, built, streams or calls, folder)
+    verdict.resize_effects = effects.result()
+    add_advice(verdict, f"{cpp.names.model}::run" if cpp else None)
 
 
 def _judge_float_build(gate: Gate, job: TargetGateJob, built: Built, recorded: Recorded) -> Evaluation:

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,6 +11,7 @@ from paritygate.pipeline._support.arrays import Lazy, evenly, select
 from paritygate.pipeline._support.files import fresh_folder, link
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline.bundle.results import read_results
+from paritygate.pipeline.bundle.texts import ShippedCpp
 from paritygate.pipeline.bundle.vectors import Examples, Vectors, vector_kinds, vector_limits
 from paritygate.pipeline.bundle.write import write_bundle, write_texts
 from paritygate.pipeline.convert.built import Built
@@ -23,7 +25,6 @@ from paritygate.pipeline.judge.bundling.description import describe_bundle
 from paritygate.pipeline.judge.bundling.made_up_vectors import made_up_vectors
 from paritygate.pipeline.judge.bundling.stream_vectors import choose_streams
 from paritygate.pipeline.judge.gate import Gate
-from paritygate.pipeline.judge.resize_effects import add_advice
 from paritygate.pipeline.places.cpu import host_is_arm
 from paritygate.schemas.bundle import Bundle
 from paritygate.schemas.jobs import TargetGateJob
@@ -43,8 +44,10 @@ _NOT_AS_GATED = Cause(
 )
 
 
-def write_and_try_bundle(gate: Gate, job: TargetGateJob, built: Built, gated: Evaluation, folder: Path) -> None:
-    """Writes one network's bundle into `folder`, and adds run.py's run to the gate's verdict.
+def write_and_try_bundle(
+    gate: Gate, job: TargetGateJob, built: Built, gated: Evaluation, folder: Path
+) -> ShippedCpp | None:
+    """Writes one network's bundle into `folder`, adds run.py's run to the gate's verdict, and returns its C++.
 
     `gated` holds the trials of its single calls, or for a model with `state`, of its streams.
     """
@@ -60,14 +63,17 @@ def write_and_try_bundle(gate: Gate, job: TargetGateJob, built: Built, gated: Ev
         if job.test_vectors is True:
             shipped, warnings = (tried, []) if can_be_judged else (shipped, [_TOO_ALIKE])
     workspace = gate.workspace.inside("bundle")
-    if run := _run_its_program(job, converted, write(tried, workspace.scratch), gated.limits, workspace):
+    to_try = write(tried, workspace.scratch)
+    with ThreadPoolExecutor(1) as aside:  # the compiler leaves a core idle
+        trying = aside.submit(_run_its_program, job, converted, to_try, gated.limits, workspace)
+        bundle = write(shipped, fresh_folder(folder))
+        cpp = write_and_try_cpp(gate, job, built, bundle, gated, folder)
+    if run := trying.result():
         gate.verdict.runs.append(run)
         gate.verdict.causes += [] if run.passed else [_NOT_AS_GATED]
-    bundle = write(shipped, fresh_folder(folder))
-    cpp = write_and_try_cpp(gate, job, built, bundle, gated, folder) if gate.is_clear else None
     write_texts(converted.job, bundle, converted.record.conditions, cpp, folder)
-    add_advice(gate.verdict, f"{cpp.names.model}::run" if cpp else None)
     gate.verdict.warnings += warnings
+    return cpp
 
 
 def _run_its_program(
