@@ -10,4 +10,4 @@ _OF_ONE_STAGE = ("DVC_STAGE", "DVC_NO_ANALYTICS", "PARITYGATE_THREADS", "PWD", "
 
 def warm_stage_process() -> WarmProcess:
     shared = {name: value for name, value in os.environ.items() if name not in _OF_ONE_STAGE}
-    return WarmProcess(sys.executable, f"{__package__}._preloading", {"OPENBLAS_NUM_THREADS": "1"} | shared)
+    return WarmProcess([sys.executable], f"{__package__}._preloading", {"OPENBLAS_NUM_THREADS": "1"} | shared)

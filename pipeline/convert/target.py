@@ -34,6 +34,7 @@ from paritygate.pipeline.evaluate.recording import record
 from paritygate.pipeline.gate.limits import limits_of, merged_limits
 from paritygate.pipeline.model.exported import RECORD, Exported, Graphs
 from paritygate.pipeline.passes.registry import CUT_DECODING, FOR_FP16
+from paritygate.pipeline.places.arm64 import Arm64
 from paritygate.pipeline.places.session import Session
 from paritygate.pipeline.probes.rounds import probe_build
 from paritygate.schemas.jobs import ConvertJob
@@ -70,7 +71,10 @@ def require_convertible(job: ConvertJob, model: Exported) -> None:
 
 
 def _convert_network(result: Converted, graphs: Graphs, workspace: Workspace) -> None:
-    search = RouteSearch(result.job, graphs, workspace)
+    job, search = result.job, RouteSearch(result.job, graphs, workspace)
+    if job.emulate != "never" and result.is_fp16_on_arm:  # it starts while the converter leaves a core idle
+        runtime = result.backend.runtime(job.arithmetic, job.platform, job.tools, graphs.model.record.interface)
+        Arm64().prepare(runtime, workspace)
     chosen, finish = search.choose(), partial(_finish, graphs=graphs, result=result, workspace=workspace)
     new_repair = partial(Fp16Repair, search, finish, graphs, result, workspace)
     conversion = _with_shortcuts(search.with_shortcuts(chosen), finish, new_repair)

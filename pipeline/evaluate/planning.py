@@ -55,9 +55,12 @@ def begun_in(place: Place, model: Model, indices: list[int], workspace: Workspac
         return None
     if sum(model.driver.work(index, model.loads) for index in whole.samples) < WORTH_A_PROCESS:
         return None
+    assert isinstance(model.driver, SingleCalls)
     session = place.open(network.shipped, workspace)
     session.share_among(processes_for(whole, model, session))
-    session.begin()
+    # The screen's worst is not known yet, but if there is room for two samples, the loudest is among them.
+    loudest = max(whole.samples, key=lambda index: network.loads[index].loudest)
+    session.begin(model.driver.inputs[loudest] if len(whole.samples) > 1 else None)
     return session
 
 

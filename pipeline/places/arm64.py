@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING
 
 from paritygate.pipeline._support.errors import Unavailable, choose_from
 from paritygate.pipeline._support.process.spawn import tool_environment
+from paritygate.pipeline._support.process.warm import WarmProcess
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline.places import cpu
 from paritygate.pipeline.places.base import Authority, Place, Runnable
 from paritygate.pipeline.places.emulator import budget
 from paritygate.pipeline.places.session import Session
+from paritygate.schemas.bundle import Runtime
 from paritygate.schemas.params import Tools
 
 if TYPE_CHECKING:
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
 DEFAULT_CORE = "cortex-a76"  # it has fp16 arithmetic and dot products, as an RK3588's big cores do
 CORES = (DEFAULT_CORE, "cortex-a35", "cortex-a53", "cortex-a55", "cortex-a57", "cortex-a72", "cortex-a710")
 _SERVE = ("--serve", "--threads", "1")  # the order of an fp16 sum follows the number of threads
+_ONE_THREAD = {"OMP_NUM_THREADS": "1"}
 _COPIED_BYTES = 500_000_000  # of model files in all processes together, since each holds the weights
 _SLOW_BYTES = 2_000_000  # one sample of a larger model takes longer than starting an emulator
 
@@ -55,6 +58,11 @@ class Arm64(Place):
     def describe(self) -> str:
         return "this computer's Arm CPU" if self.is_native else f"an emulated {(self.address or DEFAULT_CORE).title()}"
 
+    def prepare(self, runtime: Runtime, workspace: Workspace) -> None:
+        """Sets the emulator up for that runtime, and starts it without waiting."""
+        if not self.is_native:
+            self._warm_process(runtime, workspace).prepare()
+
     def open(self, model: Runnable, workspace: Workspace) -> Session:
         """Starts the model's run.py. The first use on a machine installs the emulator."""
         from paritygate.pipeline.places.served import ServedSession
@@ -70,27 +78,32 @@ class Arm64(Place):
 
     def _emulated(self, model: Runnable, bundle: Mapping[str, bytes], most: int, workspace: Workspace) -> Session:
         from paritygate.pipeline.places.emulator import arithmetic
-        from paritygate.pipeline.places.emulator.environment import emulated_python
         from paritygate.pipeline.places.emulator.results import Results
         from paritygate.pipeline.places.emulator.session import EmulatedSession
 
         assert model.runtime
-        try:
-            python = emulated_python(model.runtime, self.address or DEFAULT_CORE, workspace)
-        except Unavailable as error:
-            raise NoEmulator(error.reason) from None
+        warm = self._warm_process(model.runtime, workspace)
         # The work is held to a budget instead, so that a verdict does not depend on this computer's speed.
         patient = workspace.tools.model_copy(update={"timeout": max(workspace.tools.timeout, Tools().timeout)})
-        start = _starter(python, model.tool, bundle, replace(workspace, tools=patient))
-        session = EmulatedSession(start, most, Results([*python, *_SERVE], bundle), model.interface, self.kind)
-        session.speed = arithmetic.SPEED if arithmetic.PLUGIN in python else 1
+        start = _starter(warm.python, model.tool, bundle, replace(workspace, tools=patient), warm)
+        session = EmulatedSession(start, most, Results([*warm.python, *_SERVE], bundle), model.interface, self.kind)
+        session.speed = arithmetic.SPEED if arithmetic.PLUGIN in warm.python else 1
         if sum(map(len, bundle.values())) > _SLOW_BYTES * session.speed:
             session.share_among(most)
         return session
 
+    def _warm_process(self, runtime: Runtime, workspace: Workspace) -> WarmProcess:
+        from paritygate.pipeline.places.emulator.environment import emulated_python
+
+        try:
+            python = emulated_python(runtime, self.address or DEFAULT_CORE, workspace)
+        except Unavailable as error:
+            raise NoEmulator(error.reason) from None
+        return WarmProcess(python, f"{__package__}.emulator.guest", tool_environment(_ONE_THREAD))
+
 
 def _starter(
-    python: Sequence[str], tool: str, bundle: Mapping[str, bytes], workspace: Workspace
+    python: Sequence[str], tool: str, bundle: Mapping[str, bytes], workspace: Workspace, warm: WarmProcess | None = None
 ) -> "Callable[[], Served]":
     """Writes the bundle into the scratch folder, and returns what starts its run.py."""
     from paritygate.pipeline.places.served import Served
@@ -100,4 +113,4 @@ def _starter(
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_bytes(content)
     command = [*python, str(folder / "run.py"), *_SERVE]
-    return partial(Served, tool, command, tool_environment({"OMP_NUM_THREADS": "1"}), workspace)
+    return partial(Served, tool, command, tool_environment(_ONE_THREAD), workspace, warm)

@@ -13,6 +13,7 @@ from paritygate.pipeline._support.errors import ToolError
 from paritygate.pipeline._support.process.child import Child
 from paritygate.pipeline._support.process.lifetime import die_with_parent
 from paritygate.pipeline._support.process.spawn import exit_error, stop, timeout_error
+from paritygate.pipeline._support.process.warm import WarmProcess
 from paritygate.pipeline._support.process.workspace import Workspace
 from paritygate.pipeline.places.blobs import Blob
 from paritygate.pipeline.places.cpu import is_arm
@@ -28,7 +29,15 @@ class Served(Child[Any]):
 
     has_failed = False
 
-    def __init__(self, tool: str, command: Sequence[str], env: Mapping[str, str], workspace: Workspace) -> None:
+    def __init__(
+        self,
+        tool: str,
+        command: Sequence[str],
+        env: Mapping[str, str],
+        workspace: Workspace,
+        warm: WarmProcess | None = None,
+    ) -> None:
+        """If the command starts with the Python of `warm`, that is asked to run the rest."""
         self.tool, self.workspace = tool, workspace
         self.costs: list[dict[str, Any]] = []  # of each run: its seconds, and the peak bytes so far
         self._log_start = workspace.log.stat().st_size
@@ -36,7 +45,9 @@ class Served(Child[Any]):
         self._socket.settimeout(workspace.tools.timeout)
         self._replies, self.requests = self._socket.makefile("rb"), self._socket.makefile("wb")
         with theirs, workspace.log.open("ab") as log:
-            self._process = subprocess.Popen(
+            streams, timeout = [theirs.fileno(), log.fileno()], workspace.tools.timeout
+            fork = warm and warm.fork([warm.module, *command[len(warm.python) :]], env, "/", streams, timeout)
+            self._process = fork or subprocess.Popen(
                 command,
                 env=env,
                 stdin=theirs.fileno(),

@@ -61,8 +61,8 @@ class Session(Generic[WorkerT]):
         """Says that the samples to come are enough work for that many processes, however few they are."""
         self.copies, self.samples_per_copy = self.copies[: count - 1], 1
 
-    def begin(self) -> None:
-        """A session that loads the model only when it must does so now, without waiting."""
+    def begin(self, inputs: Arrays | None) -> None:
+        """Without waiting, one that puts off loading the model does so now, and starts on inputs that are to come."""
 
     def trace(self, inputs: Arrays) -> tuple[list[Blob], Arrays]:
         """Every intermediate in the order made, and the outputs of that same run."""

@@ -114,9 +114,12 @@ def test_the_emulator_overrules_the_screen(tmp_path):
     assert result.passed and any("overrules" in note for note in result.verdicts[-1].notes), result
 
 
-def test_the_budget_takes_the_hardest_samples(tmp_path, monkeypatch):
-    """As a larger model's would, they run in two processes, which start during the screen."""
-    monkeypatch.setenv("PARITYGATE_THREADS", "2")
+@pytest.mark.parametrize("processes", [1, 2])
+def test_the_budget_takes_the_hardest_samples(processes, tmp_path, monkeypatch):
+    """As for a larger model, the emulator starts during the screen. One process also begins with the loudest sample."""
+    given, send = [], Served.send
+    monkeypatch.setattr(Served, "send", lambda child, *call: given.append(child) or send(child, *call))
+    monkeypatch.setenv("PARITYGATE_THREADS", str(processes))
     monkeypatch.setenv("PARITYGATE_EMULATED_MB", "0")
     monkeypatch.setattr(planning, "WORTH_A_PROCESS", 1)
     monkeypatch.setattr(choosing, "LEAST_WORK", choosing.BUDGET / 2)
@@ -125,6 +128,7 @@ def test_the_budget_takes_the_hardest_samples(tmp_path, monkeypatch):
     result = paritygate.convert(Hazard("wide_average").eval(), samples, "ncnn", out=tmp_path)
     on_arm = runs_of(result)["arm64"]
     assert on_arm.outputs[0].samples == 2 and 7 in [one.index for one in on_arm.outputs[0].worst_samples]
+    assert (len(given), len(set(given))) == (2, processes)
     assert on_arm.measured is None and "hardest 2 of 12 samples" in str(result)
     verdict = result.verdicts[-1]
     assert (verdict.error, verdict.error_on) == (on_arm.outputs[0].error, "arm64") and " on arm64 (" in str(result)

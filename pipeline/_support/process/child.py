@@ -27,7 +27,7 @@ from paritygate.pipeline._support.process.workspace import Workspace
 
 def warm_worker(module: str, python: str = sys.executable, env: Mapping[str, str] | None = None) -> WarmProcess:
     """The warm process from which children of that worker module are forked."""
-    return WarmProcess(python, module, tool_environment(env))
+    return WarmProcess([python], module, tool_environment(env))
 
 
 WorkerT = TypeVar("WorkerT", covariant=True, default=object)

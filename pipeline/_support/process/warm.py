@@ -55,9 +55,9 @@ class Fork:
 
 
 class WarmProcess(NamedTuple):
-    """Identifies a warm process: its Python, the module that it imports, and the variables that it starts with."""
+    """Identifies a warm process: its Python's command, the module that it imports, and its variables."""
 
-    python: str
+    python: Sequence[str]
     module: str
     environment: Mapping[str, str]
 
@@ -108,7 +108,7 @@ class WarmProcess(NamedTuple):
             listener.listen(socket.SOMAXCONN)
             arguments = [f"{__package__}.fork_server", self.module, str(listener.fileno()), str(_owner)]
             process = subprocess.Popen(
-                [self.python, BOOT, *arguments],
+                [*self.python, BOOT, *arguments],
                 cwd="/",
                 env=environment,
                 stdin=subprocess.DEVNULL,

@@ -1,6 +1,7 @@
 """A bundle on the emulator. Its processes start side by side, and only for inputs that have not run there before."""
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 
 from paritygate.pipeline._support.arrays import Arrays
@@ -23,6 +24,7 @@ class EmulatedSession(Session):
         self.interface, self._in_the_bundle, self.ran_on = interface, interface, ran_on
         self._children: list[Served] = []
         self._about = results.key_of(({}, {}))
+        self._under_way: bytes | None = None  # the key of what the first process was given to begin with
 
     @cached_property
     def options(self) -> dict[str, str | int | bool]:  # type: ignore[override]
@@ -33,17 +35,23 @@ class EmulatedSession(Session):
     def share_among(self, count: int) -> None:
         self._most, self.samples_per_copy = min(self._most, count), 1
 
-    def begin(self) -> None:
-        if not self._results.get(self._about):  # otherwise its samples have most likely run too
-            self._started(self._most)
+    def begin(self, inputs: Arrays | None) -> None:
+        if self._results.get(self._about):  # then its samples have most likely run too
+            return
+        first, *others = self._started(self._most)
+        if inputs and not others:  # they would have to wait for it
+            self._under_way = self._key_of(inputs)
+            ThreadPoolExecutor(1).submit(first.send, "run", inputs)  # it reads them only once it has loaded the model
 
     def run(self, inputs: Arrays) -> Arrays:
+        self._catch_up()
         key = self._key_of(inputs)
         return (
             known[1] if (known := self._results.get(key)) else self._kept(key, self._started(1)[0].remote.run(inputs))
         )
 
     def run_all(self, samples: Sequence[Arrays], indices: Sequence[int], description: str) -> Iterator[Arrays]:
+        self._catch_up()
         keys = {index: self._key_of(samples[index]) for index in indices}
         new = [index for index in indices if not self._results.get(keys[index])]
         children = self._started(min(1 + len(new) // self.samples_per_copy, len(new), self._most))
@@ -55,6 +63,7 @@ class EmulatedSession(Session):
         return [], self.run(inputs)  # run.py shows no intermediates
 
     def rebind(self, interface: Interface) -> None:
+        self._catch_up()
         self.interface = interface
         for child in self._children:
             child.remote.rebind(interface.model_dump())
@@ -65,6 +74,11 @@ class EmulatedSession(Session):
         # A sample that passed may have caused the crash, which a later run without it would not show.
         if not any(child.has_failed for child in self._children):
             self._results.save()
+
+    def _catch_up(self) -> None:
+        if key := self._under_way:
+            self._under_way = None
+            self._kept(key, self._children[0].receive())
 
     def _key_of(self, inputs: Arrays) -> bytes:
         changes = {} if self.interface == self._in_the_bundle else self.interface.model_dump()
