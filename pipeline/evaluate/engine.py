@@ -206,6 +206,6 @@ class Evaluation:
 
     def _note_too_large(self, place: Place, what: str, instead: str) -> None:
         self._notes.append(
-            f"{what} would take many minutes on {place.describe()}, so {instead}. "
+            f"{what} is too much work for {place.describe()}, so {instead}. "
             f"Add {place.name} to the target's devices to run it whole."
         )
