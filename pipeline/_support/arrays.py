@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import math
 import random
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -75,10 +76,13 @@ def read_samples(path: Path) -> Sequence[Arrays]:
 
     def read(position: int) -> Arrays:
         # Not a memory map: mapped pages would count towards the process's memory as the set is read.
-        return {
-            name: np.fromfile(path, dtype, int(np.prod(shape)), offset=offset).reshape(shape)
-            for name, (offset, dtype, shape) in index[position].items()
-        }
+        sample = {}
+        with open(path, "rb") as file:
+            for name, (offset, dtype, shape) in index[position].items():
+                raw = np.empty(math.prod(shape) * np.dtype(dtype).itemsize, np.uint8)
+                file.seek(offset)
+                sample[name] = raw[: file.readinto(raw.data)].view(dtype).reshape(shape)
+        return sample
 
     return Lazy(range(len(index)), read)
 

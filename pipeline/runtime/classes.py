@@ -32,7 +32,8 @@ def sigmoid(logits: Any) -> Any:
 
 
 def softmax(rows: Any) -> Any:
-    powers = np.exp(rows - rows.max(1, keepdims=True))
+    with np.errstate(invalid="ignore"):  # a row that is masked whole has no probabilities
+        powers = np.exp(rows - rows.max(1, keepdims=True))
     return powers / powers.sum(1, keepdims=True)
 
 

@@ -5,8 +5,8 @@ import math
 import onnx_ir as ir
 
 from paritygate.pipeline.passes.graphs import attribute, constant_input, may_use_winograd
+from paritygate.pipeline.places.emulator.budget import ANY_VALUE
 
-ANY_VALUE = 20  # rounding and storing it, and the activation that mostly follows
 WINOGRAD = 1 / 3  # of the multiply-adds are left in a 3 × 3 convolution with stride 1
 
 
