@@ -51,6 +51,7 @@ def runs_of(result):
         ("winograd", "ncnn", "fp32_layers", 1),  # no tensor leaves it, but a fast convolution's inner values do
         ("winograd", "mnn", "fp16_scales", 0),
         ("ids_used_twice", "ncnn", "whole_token_ids", 1),
+        ("compared_ids", "ncnn", "fp32_layers", 4),  # the table that turns ids into floats must not be rounded
         ("lowest_mask", "ncnn", "fp32_layers", 3),
         ("rms_norm", "mnn", "fp16_scales", 0),
         ("log_power", "mnn", "fp16_scales", 0),

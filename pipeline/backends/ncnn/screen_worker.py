@@ -36,11 +36,11 @@ class Worker(worker.Worker):
 
     def keep_in_fp32(self, names: Collection[str]) -> None:
         """From now on, `run` takes these layers to be in fp32, and all others that can be in fp16."""
-        half = {one.name for one in self._layers if one.name not in names and one.type not in fp32_layers.ALWAYS_FP32}
-        self._half, self._rounded = (
-            half,
-            {blob for one in self._layers if one.name in half for blob in [*one.inputs, *one.outputs]},
-        )
+        others = [one for one in self._layers if one.name not in names]
+        self._half = {one.name for one in others if one.type not in fp32_layers.ALWAYS_FP32}
+        self._rounded = {blob for one in others if one.name in self._half for blob in [*one.inputs, *one.outputs]}
+        # An Embed computes in fp32, but its table is stored in fp16, which the float build does not show.
+        self._rounded |= {blob for one in others if one.type == "Embed" for blob in one.outputs}
 
     def run(self, inputs: Arrays) -> Arrays:
         extractor = self.model.extractor(inputs)
