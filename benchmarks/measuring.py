@@ -22,14 +22,16 @@ class Measured:
     printed: str
 
 
-def measured(folder: Path, *command: str | Path, check: bool = True, env: dict | None = None) -> Measured:
+def measured(
+    folder: Path, *command: str | Path, check: bool = True, env: dict | None = None, memory: bool = True
+) -> Measured:
     # Warm processes outlive the stage that started them. This makes them our children, so that they are counted.
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1)
     with tempfile.TemporaryFile("w+") as log:
         start, peak = time.monotonic(), 0
         process = subprocess.Popen(command, cwd=folder, env=ENVIRONMENT | (env or {}), stdout=log, stderr=log)
         while process.poll() is None:
-            peak = max(peak, sum(map(_memory, psutil.Process().children(recursive=True))))
+            peak = max(peak, sum(map(_memory, psutil.Process().children(recursive=True)))) if memory else 0
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.wait(1)
         seconds = time.monotonic() - start

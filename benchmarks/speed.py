@@ -1,15 +1,18 @@
 """The example against the plain script, in turns, in one run, with and without the Arm emulator.
 
-python -m benchmarks.speed [ROUNDS]
+python -m benchmarks.speed [ROUNDS] [--memory]
+
+Sampling the memory takes CPU time from a build that uses every core, so the times are taken without it.
 """
 
 import shutil
 import sys
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 from statistics import median
 
-from benchmarks.measuring import measured
+from benchmarks import measuring
 from benchmarks.projects import WORK, run
 from paritygate.pipeline.backends.rknn.environment import rknn_python
 from paritygate.pipeline.places.emulator.results import SIZE_VARIABLE
@@ -31,14 +34,16 @@ def copy_of(example: Path, name: str, emulate: bool = False) -> Path:
     return folder
 
 
-def main(rounds: str = "3") -> None:
+def main(*arguments: str) -> None:
+    rounds, memory = next((int(one) for one in arguments if one.isdigit()), 3), "--memory" in arguments
+    measured = partial(measuring.measured, memory=memory)
     shutil.rmtree(example := WORK / "speed", ignore_errors=True)
     example.mkdir(parents=True)
     run(example, "paritygate", "init", "--example")
     run(example, "dvc", "repro", "examples/dvc.yaml")
     results, script = defaultdict(list), [sys.executable, Path(__file__).with_name("baseline.py"), rknn_python(Tools())]
     run(copy_of(example, "speed-again", emulate=True), "paritygate", "build")  # this fills the caches
-    for _ in range(int(rounds)):
+    for _ in range(rounds):
         results["script"].append(measured(copy_of(example, "speed-script"), *script))
         results["cold build -j 2"].append(measured(copy_of(example, "speed-build"), "paritygate", "build", "-j", "2"))
         results["cold dvc repro"].append(measured(folder := copy_of(example, "speed-repro"), "dvc", "repro"))
@@ -52,13 +57,11 @@ def main(rounds: str = "3") -> None:
             folder = copy_of(example, "speed-emulated", emulate=True)
             results[name].append(measured(folder, *command, env={SIZE_VARIABLE: "0"}))
         results["the same, emulated before"].append(measured(copy_of(example, "speed-again", emulate=True), *command))
-    seconds = {name: median(one.seconds for one in runs) for name, runs in results.items()}
-    memory = {name: median(one.gigabytes for one in runs) for name, runs in results.items()}
-    print(f"The script: {seconds['script']:.1f} s, {memory['script']:.2f} GB. Medians of {rounds}.")
-    for name in list(results)[1:]:
-        aim = f" (at most {AIMS[name]}×)" if name in AIMS else ""
-        time = f"{seconds[name]:5.1f} s  {seconds[name] / seconds['script']:.2f}×{aim}"
-        print(f"{name:28}{time:36}{memory[name]:.2f} GB  {memory[name] / memory['script']:.2f}×")
+    figures = {name: median(one.gigabytes if memory else one.seconds for one in runs) for name, runs in results.items()}
+    print(f"Medians of {rounds}.")
+    for name, figure in figures.items():
+        aim = f" (at most {AIMS[name]}×)" if name in AIMS and not memory else ""
+        print(f"{name:28}{figure:6.2f} {'GB' if memory else 's'}  {figure / figures['script']:.2f}×{aim}")
 
 
 if __name__ == "__main__":
