@@ -4,7 +4,7 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -30,8 +30,8 @@ _TOOLS = ["tools/files.cpp", "tools/json.cpp"]
 _PREDICT = ["tools/predict.cpp", "tools/batch.cpp"]
 _SELFTEST = ["tools/selftest.cpp", "tools/comparing.cpp", "tools/expected.cpp"]
 _PILLOW_CHOOSES_ORDER = 13  # the version from which it may scale down before it scales across
-_templates = partial(Templates, c=literal, c_lines=literal_lines)
-_TEMPLATES = _templates(TEMPLATES)
+_templates = cache(partial(Templates, c=literal, c_lines=literal_lines))
+_TEMPLATES = _templates(TEMPLATES)  # made on import, so that a warm process compiles them
 
 
 @dataclass(frozen=True)
